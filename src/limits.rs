@@ -1,0 +1,18 @@
+//! Bounds on what marline accepts, each far above real use. `docs/limits.md` states them for users.
+
+/// Axes of a tensor.
+pub(crate) const RANK: usize = 32;
+/// Axes inside an op's definition, which may add a window axis per axis.
+pub(crate) const INNER_RANK: usize = 2 * RANK + 8;
+/// Nesting of parentheses, `min`, `max` and `//` in a dim.
+pub(crate) const DIM_DEPTH: usize = 32;
+/// Terms and atoms of a dim, once multiplied out.
+pub(crate) const DIM_SIZE: usize = 1024;
+/// Nesting of `call`, `if` and `scan`.
+pub(crate) const CALL_DEPTH: usize = 64;
+/// Boxes after every call is inlined.
+pub(crate) const BOXES: usize = 4_000_000;
+/// Params, those of called definitions included.
+pub(crate) const PARAMS: usize = 500_000;
+/// Results of one `split`.
+pub(crate) const PARTS: usize = 65_536;

@@ -1,0 +1,461 @@
+//! Sizes as polynomials over non-negative symbols, kept in a normal form.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::{Add, Mul, Neg, Sub};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use crate::error::{Result, ensure};
+use crate::limits;
+
+/// The size of an axis: an integer, or an expression over non-negative symbols.
+///
+/// Two dims are `==` when their normal forms are, so `2*n` equals `n + n`. Expressions are interned for the life of
+/// the process, which makes a dim `Copy`. Arithmetic that overflows gives a dim that every op refuses.
+///
+/// ```
+/// use marline::Dim;
+/// let (batch, length) = (Dim::symbol("b"), Dim::symbol("s"));
+/// assert_eq!((batch * length * 12).floor_div(batch * 4), "3*s".parse().unwrap());
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Dim(Repr);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Repr {
+    Symbolic(Interned),
+    Constant(i64),
+    /// The result of an overflow, of a division by zero, or of passing a limit.
+    Invalid,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Atom {
+    Symbol(Box<str>),
+    FloorDiv(Dim, Dim),
+    Min(Dim, Dim),
+    Max(Dim, Dim),
+}
+
+/// A coefficient times a sorted product of atoms.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Term {
+    pub atoms: Vec<Atom>,
+    pub coefficient: i64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Polynomial {
+    terms: Vec<Term>,
+    size: usize,
+    depth: usize,
+}
+
+#[derive(Clone, Copy, Eq)]
+struct Interned(&'static Polynomial);
+
+impl PartialEq for Interned {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Hash for Interned {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+// By structure, not by address, so that a dim prints the same in every process.
+impl Ord for Interned {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.0.terms.cmp(&other.0.terms) }
+    }
+}
+
+impl PartialOrd for Interned {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Interned {
+    fn new(polynomial: Polynomial) -> Self {
+        static TABLE: LazyLock<Mutex<HashSet<&'static Polynomial>>> = LazyLock::new(Mutex::default);
+        let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = table.get(&polynomial) {
+            return Self(known);
+        }
+        let fresh = &*Box::leak(Box::new(polynomial));
+        table.insert(fresh);
+        Self(fresh)
+    }
+}
+
+// Written out because `Dim` has no `Ord`, which would look like an order of sizes.
+impl Ord for Atom {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.sort_key().cmp(&other.sort_key())
+    }
+}
+
+impl PartialOrd for Atom {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Atom {
+    fn sort_key(&self) -> (u8, &str, Repr, Repr) {
+        match self {
+            Atom::Symbol(name) => (0, name, Repr::Invalid, Repr::Invalid),
+            Atom::FloorDiv(a, b) => (1, "", a.0, b.0),
+            Atom::Min(a, b) => (2, "", a.0, b.0),
+            Atom::Max(a, b) => (3, "", a.0, b.0),
+        }
+    }
+
+    fn operands(&self) -> impl Iterator<Item = Dim> + use<> {
+        match *self {
+            Atom::Symbol(_) => None,
+            Atom::FloorDiv(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => Some([a, b]),
+        }
+        .into_iter()
+        .flatten()
+    }
+}
+
+impl Term {
+    /// `self / divisor`, if that is a term again.
+    fn divided_by(&self, divisor: &Term) -> Option<Term> {
+        let mut atoms = self.atoms.clone();
+        for atom in &divisor.atoms {
+            atoms.remove(atoms.iter().position(|own| own == atom)?);
+        }
+        (self.coefficient.checked_rem(divisor.coefficient)? == 0)
+            .then(|| Term { atoms, coefficient: self.coefficient / divisor.coefficient })
+    }
+}
+
+impl Dim {
+    pub(crate) const ZERO: Dim = Dim(Repr::Constant(0));
+    pub(crate) const ONE: Dim = Dim(Repr::Constant(1));
+    const INVALID: Dim = Dim(Repr::Invalid);
+
+    /// A non-negative size known only at run time. The name is a letter or `_`, then letters, digits and `_`.
+    pub fn symbol(name: &str) -> Dim {
+        let starts_well = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
+        if starts_well && name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+            Dim::atom(Atom::Symbol(name.into()))
+        } else {
+            Dim::INVALID
+        }
+    }
+
+    /// The integer, if this dim has no symbols.
+    pub fn constant(self) -> Option<i64> {
+        if let Repr::Constant(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// The name, if this dim is one symbol standing alone.
+    pub(crate) fn as_symbol(self) -> Option<&'static str> {
+        match self.symbolic_terms() {
+            [Term { atoms, coefficient: 1 }] => match &atoms[..] {
+                [Atom::Symbol(name)] => Some(name),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The symbols that occur in this dim, with repeats.
+    pub(crate) fn symbols(self) -> Vec<&'static str> {
+        let of_atom = |atom: &'static Atom| match atom {
+            Atom::Symbol(name) => vec![&**name],
+            _ => atom.operands().flat_map(Dim::symbols).collect(),
+        };
+        self.symbolic_terms().iter().flat_map(|term| &term.atoms).flat_map(of_atom).collect()
+    }
+
+    pub(crate) fn validate(self) -> Result<Dim> {
+        ensure!(
+            self != Dim::INVALID,
+            Limit,
+            "has a size that overflows 64 bits, divides by zero, misnames a symbol, or passes the limit of {} terms \
+             nested {} deep",
+            limits::DIM_SIZE,
+            limits::DIM_DEPTH
+        );
+        Ok(self)
+    }
+
+    /// Division that rounds down, as Python's `//`.
+    pub fn floor_div(self, divisor: impl Into<Dim>) -> Dim {
+        let divisor = divisor.into();
+        match (self.0, divisor.0) {
+            (Repr::Invalid, _) | (_, Repr::Invalid | Repr::Constant(0)) => Dim::INVALID,
+            (Repr::Constant(a), Repr::Constant(b)) => floor_div(a, b).map_or(Dim::INVALID, Dim::from),
+            (_, Repr::Constant(b)) if b < 0 => (-self).floor_div(-divisor),
+            (_, Repr::Constant(b)) => self.floor_div_by_positive(b),
+            _ => self.exact_div(divisor).unwrap_or_else(|| Dim::atom(Atom::FloorDiv(self, divisor))),
+        }
+    }
+
+    /// Takes whole multiples out of the division, and merges nested ones, so that equal quotients look equal.
+    fn floor_div_by_positive(self, divisor: i64) -> Dim {
+        let part = |of: fn(i64, i64) -> i64| {
+            Dim::from_terms(
+                self.terms().into_iter().map(|term| Term { coefficient: of(term.coefficient, divisor), ..term }),
+            )
+        };
+        let (whole, rest) = (part(i64::div_euclid), part(i64::rem_euclid));
+        if rest.constant().is_some() {
+            return whole;
+        }
+        let terms = rest.terms();
+        let common =
+            terms.iter().filter(|term| !term.atoms.is_empty()).fold(divisor, |g, term| gcd(g, term.coefficient));
+        if common > 1 {
+            return whole + rest.floor_div_by_positive(common).floor_div(divisor / common);
+        }
+        for term in &terms {
+            if let ([Atom::FloorDiv(inner, by)], 1) = (&term.atoms[..], term.coefficient)
+                && by.constant().is_some()
+            {
+                let others = rest - Dim::from_terms([term.clone()]);
+                return whole + (*inner + others * *by).floor_div(*by * divisor);
+            }
+        }
+        whole + Dim::atom(Atom::FloorDiv(rest, divisor.into()))
+    }
+
+    /// The polynomial that gives `self` when multiplied by `divisor`, if there is one.
+    pub(crate) fn exact_div(self, divisor: Dim) -> Option<Dim> {
+        let leading = |dim: Dim| dim.terms().into_iter().max_by_key(|term| (term.atoms.len(), term.atoms.clone()));
+        let (by, mut rest, mut quotient) = (leading(divisor)?, self, Dim::ZERO);
+        for _ in 0..limits::DIM_SIZE {
+            if rest == Dim::ZERO {
+                return Some(quotient);
+            }
+            let step = Dim::from_terms([leading(rest)?.divided_by(&by)?]);
+            (rest, quotient) = (rest - step * divisor, quotient + step);
+        }
+        None
+    }
+
+    /// The smaller of two dims.
+    pub fn min(self, other: impl Into<Dim>) -> Dim {
+        let other = other.into();
+        self.ordered(other).map_or_else(|| Dim::atom(self.commuting(other, Atom::Min)), |(low, _)| low)
+    }
+
+    /// The larger of two dims.
+    pub fn max(self, other: impl Into<Dim>) -> Dim {
+        let other = other.into();
+        self.ordered(other).map_or_else(|| Dim::atom(self.commuting(other, Atom::Max)), |(_, high)| high)
+    }
+
+    fn commuting(self, other: Dim, atom: fn(Dim, Dim) -> Atom) -> Atom {
+        atom(Dim(self.0.min(other.0)), Dim(self.0.max(other.0)))
+    }
+
+    /// The two dims, smaller first, if their order is the same for all sizes.
+    fn ordered(self, other: Dim) -> Option<(Dim, Dim)> {
+        if self == Dim::INVALID || other == Dim::INVALID {
+            Some((Dim::INVALID, Dim::INVALID))
+        } else if other.is_at_least(self) {
+            Some((self, other))
+        } else {
+            self.is_at_least(other).then_some((other, self))
+        }
+    }
+
+    /// Replaces each symbol for which `by` has a dim.
+    pub(crate) fn substitute(self, by: &dyn Fn(&str) -> Option<Dim>) -> Dim {
+        let Repr::Symbolic(Interned(polynomial)) = self.0 else { return self };
+        let of_atom = |atom: &Atom| match atom {
+            Atom::Symbol(name) => by(name).unwrap_or_else(|| Dim::symbol(name)),
+            Atom::FloorDiv(a, b) => a.substitute(by).floor_div(b.substitute(by)),
+            Atom::Min(a, b) => a.substitute(by).min(b.substitute(by)),
+            Atom::Max(a, b) => a.substitute(by).max(b.substitute(by)),
+        };
+        polynomial.terms.iter().map(|term| term.atoms.iter().map(of_atom).product::<Dim>() * term.coefficient).sum()
+    }
+
+    /// The value for these sizes; `None` if a symbol has none, or on overflow or division by zero.
+    pub(crate) fn evaluate(self, size_of: &dyn Fn(&str) -> Option<i64>) -> Option<i64> {
+        let Repr::Symbolic(Interned(polynomial)) = self.0 else { return self.constant() };
+        let of_atom = |atom: &Atom| match atom {
+            Atom::Symbol(name) => size_of(name),
+            Atom::FloorDiv(a, b) => floor_div(a.evaluate(size_of)?, b.evaluate(size_of)?),
+            Atom::Min(a, b) => Some(a.evaluate(size_of)?.min(b.evaluate(size_of)?)),
+            Atom::Max(a, b) => Some(a.evaluate(size_of)?.max(b.evaluate(size_of)?)),
+        };
+        let of_term =
+            |term: &Term| term.atoms.iter().try_fold(term.coefficient, |p, atom| p.checked_mul(of_atom(atom)?));
+        polynomial.terms.iter().try_fold(0i64, |sum, term| sum.checked_add(of_term(term)?))
+    }
+
+    fn symbolic_terms(self) -> &'static [Term] {
+        if let Repr::Symbolic(Interned(polynomial)) = self.0 { &polynomial.terms } else { &[] }
+    }
+
+    pub(super) fn terms(self) -> Vec<Term> {
+        match self.0 {
+            Repr::Constant(coefficient) if coefficient != 0 => vec![Term { atoms: Vec::new(), coefficient }],
+            _ => self.symbolic_terms().to_vec(),
+        }
+    }
+
+    fn atom(atom: Atom) -> Dim {
+        Dim::from_terms([Term { atoms: vec![atom], coefficient: 1 }])
+    }
+
+    /// The normal form of a sum of terms: like terms merged, the constant last.
+    pub(super) fn from_terms(terms: impl IntoIterator<Item = Term>) -> Dim {
+        let mut merged = BTreeMap::new();
+        for Term { atoms, coefficient } in terms {
+            let total: &mut i64 = merged.entry((atoms.is_empty(), atoms)).or_default();
+            let Some(sum) = total.checked_add(coefficient) else { return Dim::INVALID };
+            *total = sum;
+        }
+        merged.retain(|_, coefficient| *coefficient != 0);
+        let terms: Vec<Term> =
+            merged.into_iter().map(|((_, atoms), coefficient)| Term { atoms, coefficient }).collect();
+        if terms.iter().all(|term| term.atoms.is_empty()) {
+            return terms.first().map_or(0, |term| term.coefficient).into();
+        }
+        let (mut size, mut depth) = (terms.iter().map(|term| term.atoms.len().max(1)).sum(), 0);
+        for operand in terms.iter().flat_map(|term| &term.atoms).flat_map(Atom::operands) {
+            if let Repr::Symbolic(Interned(inner)) = operand.0 {
+                (size, depth) = (size + inner.size, depth.max(inner.depth + 1));
+            }
+        }
+        // The most negative coefficient has no magnitude to print.
+        if size > limits::DIM_SIZE || depth > limits::DIM_DEPTH || terms.iter().any(|t| t.coefficient == i64::MIN) {
+            return Dim::INVALID;
+        }
+        Dim(Repr::Symbolic(Interned::new(Polynomial { terms, size, depth })))
+    }
+
+    fn plus(self, other: Dim) -> Dim {
+        match (self.0, other.0) {
+            (Repr::Invalid, _) | (_, Repr::Invalid) => Dim::INVALID,
+            (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Dim::INVALID, Dim::from),
+            (_, Repr::Constant(0)) => self,
+            (Repr::Constant(0), _) => other,
+            _ => Dim::from_terms(self.terms().into_iter().chain(other.terms())),
+        }
+    }
+
+    fn times(self, other: Dim) -> Dim {
+        match (self.0, other.0) {
+            (Repr::Invalid, _) | (_, Repr::Invalid) => return Dim::INVALID,
+            (Repr::Constant(a), Repr::Constant(b)) => return a.checked_mul(b).map_or(Dim::INVALID, Dim::from),
+            (_, Repr::Constant(1)) => return self,
+            (Repr::Constant(1), _) => return other,
+            _ => {}
+        }
+        let (left, right) = (self.terms(), other.terms());
+        if left.len() * right.len() > 4 * limits::DIM_SIZE {
+            return Dim::INVALID;
+        }
+        let product = |a: &Term, b: &Term| {
+            let mut atoms = [&a.atoms[..], &b.atoms[..]].concat();
+            atoms.sort();
+            Some(Term { atoms, coefficient: a.coefficient.checked_mul(b.coefficient)? })
+        };
+        let products = left.iter().flat_map(|a| right.iter().map(move |b| product(a, b)));
+        products.collect::<Option<Vec<_>>>().map_or(Dim::INVALID, Dim::from_terms)
+    }
+
+    pub(super) fn is_invalid(self) -> bool {
+        self == Dim::INVALID
+    }
+}
+
+fn floor_div(a: i64, b: i64) -> Option<i64> {
+    let quotient = a.checked_div(b)?;
+    Some(quotient - i64::from(a % b != 0 && (a < 0) != (b < 0)))
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+impl From<i64> for Dim {
+    fn from(value: i64) -> Dim {
+        Dim(Repr::Constant(value))
+    }
+}
+
+impl From<i32> for Dim {
+    fn from(value: i32) -> Dim {
+        i64::from(value).into()
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(value: usize) -> Dim {
+        i64::try_from(value).map_or(Dim::INVALID, Dim::from)
+    }
+}
+
+/// A symbol or an expression. Text that does not parse gives a dim that every op refuses; `str::parse` says why.
+impl From<&str> for Dim {
+    fn from(text: &str) -> Dim {
+        text.parse().unwrap_or(Dim::INVALID)
+    }
+}
+
+impl<T: Into<Dim>> Add<T> for Dim {
+    type Output = Dim;
+
+    fn add(self, other: T) -> Dim {
+        self.plus(other.into())
+    }
+}
+
+impl<T: Into<Dim>> Sub<T> for Dim {
+    type Output = Dim;
+
+    fn sub(self, other: T) -> Dim {
+        self.plus(other.into().neg())
+    }
+}
+
+impl<T: Into<Dim>> Mul<T> for Dim {
+    type Output = Dim;
+
+    fn mul(self, other: T) -> Dim {
+        self.times(other.into())
+    }
+}
+
+impl Neg for Dim {
+    type Output = Dim;
+
+    fn neg(self) -> Dim {
+        self.times(Dim::from(-1))
+    }
+}
+
+impl std::iter::Sum for Dim {
+    fn sum<I: Iterator<Item = Dim>>(dims: I) -> Dim {
+        dims.fold(Dim::ZERO, Dim::plus)
+    }
+}
+
+impl std::iter::Product for Dim {
+    fn product<I: Iterator<Item = Dim>>(dims: I) -> Dim {
+        dims.fold(Dim::ONE, Dim::times)
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

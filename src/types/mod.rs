@@ -1,0 +1,16 @@
+//! What a wire carries: a dtype and a shape of symbolic dims.
+
+mod bounds;
+mod condition;
+mod dim;
+mod dtype;
+mod parse;
+mod scalar;
+mod shape;
+
+pub use condition::Condition;
+pub(crate) use condition::Relation;
+pub use dim::Dim;
+pub use dtype::DType;
+pub use scalar::Scalar;
+pub use shape::{Shape, Type};
