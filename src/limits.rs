@@ -16,3 +16,5 @@ pub(crate) const BOXES: usize = 4_000_000;
 pub(crate) const PARAMS: usize = 500_000;
 /// Results of one `split`.
 pub(crate) const PARTS: usize = 65_536;
+/// Bytes in the header of a safetensors or `.npy` file.
+pub(crate) const HEADER_BYTES: u64 = 100_000_000;

@@ -1,0 +1,198 @@
+//! NumPy's `.npy` files, in either order of axes and of bytes.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+
+use super::text::excerpt;
+use super::{AtomicFile, Tensors};
+use crate::error::{Error, Result, bail, ensure, error, listed};
+use crate::limits;
+use crate::tensor::{Tensor, byte_count};
+use crate::types::DType;
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// NumPy's code for a dtype, less the byte order.
+fn code(dtype: DType) -> Option<String> {
+    let kind = match dtype {
+        DType::BF16 => return None,
+        _ => &dtype.name()[..1],
+    };
+    Some(format!("{kind}{}", dtype.size()))
+}
+
+struct Header {
+    dtype: DType,
+    shape: Vec<usize>,
+    is_big_endian: bool,
+    is_column_major: bool,
+}
+
+impl Header {
+    /// Reads the Python literal `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
+    fn parse(text: &str) -> Result<Header> {
+        let text = text.replace('"', "'");
+        let malformed = |key: &str| error!(Format, "cannot read `{key}` in the .npy header `{}`", excerpt(&text));
+        let after = |key: &str| {
+            let value = text.split_once(&format!("'{key}'")).and_then(|(_, rest)| rest.trim_start().strip_prefix(':'));
+            value.map(str::trim_start).ok_or_else(|| malformed(key))
+        };
+        let between = |key: &str, open: char, close: char| {
+            let inside = after(key)?.strip_prefix(open).and_then(|rest| rest.split_once(close));
+            inside.map(|(inside, _)| inside).ok_or_else(|| malformed(key))
+        };
+        ensure!(!after("descr")?.starts_with('['), Unsupported, "the array holds records, not numbers");
+        let descr = between("descr", '\'', '\'')?;
+        let bare = descr.trim_start_matches(['<', '>', '|', '=']);
+        let Some(&dtype) = DType::ALL.iter().find(|&&dtype| code(dtype).is_some_and(|code| code == bare)) else {
+            bail!(Unsupported, "the array has NumPy's dtype `{}`, which marline lacks", excerpt(descr))
+        };
+        let sizes = between("shape", '(', ')')?.split(',').map(str::trim).filter(|size| !size.is_empty());
+        let shape: Vec<usize> = sizes.map(str::parse).collect::<Result<_, _>>().map_err(|_| malformed("shape"))?;
+        ensure!(
+            shape.len() <= limits::RANK,
+            Limit,
+            "the array has {} axes; the limit is {}",
+            shape.len(),
+            limits::RANK
+        );
+        let is_column_major = after("fortran_order")?.starts_with("True");
+        if !is_column_major && !after("fortran_order")?.starts_with("False") {
+            return Err(malformed("fortran_order"));
+        }
+        Ok(Header { dtype, shape, is_big_endian: descr.starts_with('>'), is_column_major })
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<Tensor> {
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (length, mut file) = opened.map_err(|cause| Error::io("read", path, cause))?;
+    read(&mut file, length)
+}
+
+/// Reads an array that takes up exactly `length` bytes.
+pub(super) fn read(reader: &mut dyn Read, length: u64) -> Result<Tensor> {
+    let mut reader = reader.take(length);
+    let header = read_header(&mut reader)?;
+    let Header { dtype, shape, .. } = &header;
+    let left = reader.limit();
+    ensure!(
+        byte_count(*dtype, shape).is_ok_and(|bytes| bytes as u64 == left),
+        Format,
+        "the .npy header promises {dtype}[{}], but {left} bytes follow it",
+        listed(shape)
+    );
+    let tensor = Tensor::filled_by(*dtype, shape.clone(), |bytes| {
+        reader.read_exact(bytes).map_err(|cause| error!(Format, "cannot read the array's data: {cause}"))?;
+        if header.is_big_endian {
+            let word = if *dtype == DType::C64 { 4 } else { dtype.size() };
+            bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    })?;
+    if header.is_column_major { to_row_major(&tensor) } else { Ok(tensor) }
+}
+
+fn read_header(reader: &mut dyn Read) -> Result<Header> {
+    let mut take = |count: u64| {
+        let mut bytes = Vec::new();
+        reader.take(count).read_to_end(&mut bytes).map_err(|cause| error!(Io, "cannot read the array: {cause}"))?;
+        ensure!(bytes.len() as u64 == count, Format, "the .npy file ends inside its header");
+        Ok(bytes)
+    };
+    let start = take(8)?;
+    ensure!(start.starts_with(MAGIC), Format, "not a .npy file: it does not start with NumPy's mark");
+    let width = match start[6] {
+        1 => 2,
+        2 | 3 => 4,
+        version => bail!(Unsupported, "the .npy file has version {version}; marline reads 1 to 3"),
+    };
+    let promised = take(width)?.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
+    let most = limits::HEADER_BYTES;
+    ensure!(promised <= most, Limit, "the header promises {promised} bytes; the limit is {most}");
+    Header::parse(&String::from_utf8_lossy(&take(promised)?))
+}
+
+/// Reorders elements that were stored with the first axis moving fastest.
+fn to_row_major(stored: &Tensor) -> Result<Tensor> {
+    let (shape, width) = (stored.shape(), stored.dtype().size());
+    let strides: Vec<usize> = (0..shape.len()).map(|axis| width * shape[..axis].iter().product::<usize>()).collect();
+    Tensor::filled_by(stored.dtype(), shape.to_vec(), |bytes| {
+        let (mut index, mut offset) = (vec![0; shape.len()], 0);
+        for element in bytes.chunks_exact_mut(width) {
+            element.copy_from_slice(&stored.as_bytes()[offset..][..width]);
+            for axis in (0..shape.len()).rev() {
+                if index[axis] + 1 < shape[axis] {
+                    (index[axis], offset) = (index[axis] + 1, offset + strides[axis]);
+                    break;
+                }
+                (index[axis], offset) = (0, offset - index[axis] * strides[axis]);
+            }
+        }
+        Ok(())
+    })
+}
+
+/// What precedes the data. Its length does not depend on the first axis, so that it can be written again in place.
+pub(super) fn header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
+    const ALIGNMENT: usize = 64;
+    const LONGEST_SIZE: usize = 20;
+    let code =
+        code(dtype).ok_or_else(|| error!(DType, "NumPy's files cannot hold {dtype}; use .safetensors or .json"))?;
+    let (order, comma) = (if dtype.size() == 1 { '|' } else { '<' }, if shape.len() == 1 { "," } else { "" });
+    let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({}{comma}), }}", listed(shape));
+    let room = LONGEST_SIZE - shape.first().map_or(0, |rows| rows.to_string().len());
+    let prefix = MAGIC.len() + 4;
+    let length = (prefix + text.len() + room + 1).next_multiple_of(ALIGNMENT) - prefix;
+    let padded = format!("{text:width$}\n", width = length - 1);
+    Ok([MAGIC, &[1, 0], &(length as u16).to_le_bytes(), padded.as_bytes()].concat())
+}
+
+pub(super) fn write_only(file: &mut AtomicFile, tensors: &Tensors) -> Result<()> {
+    ensure!(
+        tensors.len() == 1,
+        Format,
+        "a .npy file holds one tensor, not {} ({}); use .npz or .safetensors",
+        tensors.len(),
+        excerpt(&listed(tensors.keys()))
+    );
+    let tensor = tensors[0].get()?;
+    file.put(&header(tensor.dtype(), tensor.shape())?)?;
+    file.put(tensor.as_bytes())
+}
+
+/// Writes a `.npy` file some rows at a time, so that the whole array is never in memory. The file appears when
+/// [`finish`](NpyWriter::finish) is called.
+#[derive(Debug)]
+pub struct NpyWriter {
+    file: AtomicFile,
+    dtype: DType,
+    shape: Vec<usize>,
+}
+
+impl NpyWriter {
+    /// Starts an array with no rows, each of which will have the shape `row`.
+    pub fn create(path: impl AsRef<Path>, dtype: DType, row: &[usize]) -> Result<NpyWriter> {
+        ensure!(row.len() < limits::RANK, Limit, "the array has {} axes; the limit is {}", row.len() + 1, limits::RANK);
+        let (mut file, shape) = (AtomicFile::create(path)?, [&[0], row].concat());
+        file.put(&header(dtype, &shape)?)?;
+        Ok(NpyWriter { file, dtype, shape })
+    }
+
+    /// Adds the rows along the first axis of `rows`.
+    pub fn append(&mut self, rows: &Tensor) -> Result<()> {
+        let (dtype, row) = (self.dtype, &self.shape[1..]);
+        let fits = rows.dtype() == dtype && rows.shape().get(1..) == Some(row);
+        ensure!(fits, Shape, "cannot append {} to an array whose rows are {dtype}[{}]", rows.ty(), listed(row));
+        self.shape[0] += rows.shape()[0];
+        self.file.put(rows.as_bytes())
+    }
+
+    /// Records the number of rows, and puts the file in place.
+    pub fn finish(mut self) -> Result<()> {
+        self.file.rewind().map_err(|cause| self.file.failure(cause))?;
+        self.file.put(&header(self.dtype, &self.shape)?)?;
+        self.file.commit()
+    }
+}

@@ -1,0 +1,62 @@
+//! What the text formats share: reading UTF-8, and JSON objects that lose no key.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde::de::{Deserialize, Deserializer, Error as _, MapAccess, Visitor};
+
+use crate::error::{Error, Result, error};
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
+    String::from_utf8(bytes).map_err(|cause| {
+        let line = cause.as_bytes()[..cause.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
+        error!(Format, "line {line} is not UTF-8 text; save the file as UTF-8").in_file(path)
+    })
+}
+
+pub(super) fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+pub(crate) fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+    serde_json::from_str(without_bom(text)).map_err(|cause| error!(Format, "cannot read the JSON: {cause}"))
+}
+
+/// A JSON object in its own order. A repeated key is an error, where serde's maps would keep the last in silence.
+pub(super) struct Object<V>(pub IndexMap<String, V>);
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Object<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Entries(PhantomData))
+    }
+}
+
+struct Entries<V>(PhantomData<V>);
+
+impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
+    type Value = Object<V>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<V>, A::Error> {
+        let mut entries = IndexMap::new();
+        while let Some(key) = map.next_key::<String>()? {
+            if entries.contains_key(&key) {
+                return Err(A::Error::custom(format!("the key `{key}` appears twice")));
+            }
+            entries.insert(key, map.next_value()?);
+        }
+        Ok(Object(entries))
+    }
+}
+
+/// The start of a user's text, short enough for a message.
+pub(super) fn excerpt(text: &str) -> String {
+    let shown = text.chars().take(40).map(|c| if c.is_control() { ' ' } else { c });
+    shown.chain(text.chars().nth(40).map(|_| '…')).collect()
+}
