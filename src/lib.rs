@@ -4,6 +4,8 @@
 #![warn(missing_docs)]
 
 mod error;
+#[cfg(feature = "hub")]
+pub mod hub;
 mod formats;
 mod limits;
 mod tensor;
