@@ -4,9 +4,9 @@
 #![warn(missing_docs)]
 
 mod error;
+mod formats;
 #[cfg(feature = "hub")]
 pub mod hub;
-mod formats;
 mod limits;
 mod tensor;
 mod types;
@@ -21,5 +21,5 @@ pub use weights::Weights;
 
 /// Reading tensors for a program's inputs, and writing files so that a failure loses nothing.
 pub mod files {
-    pub use crate::formats::{AtomicFile, NpyWriter, write};
+    pub use crate::formats::{AtomicFile, NpyWriter, Table, read_input, read_inputs, write};
 }

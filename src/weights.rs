@@ -89,7 +89,7 @@ impl Weights {
 }
 
 fn open_file(path: &Path) -> Result<Tensors> {
-    formats::open(path, &|_| None)
+    formats::open(path, &|_, _| None)
 }
 
 fn open_checkpoint(folder: &Path) -> Result<Tensors> {

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::literal::{self, Elements};
 use super::text::{Object, excerpt, parse_json};
-use super::{AtomicFile, Stored, Tensors};
+use super::{AtomicFile, Stored, Tensors, Wanted};
 use crate::error::{Error, Result, bail, ensure, error, listed, suggest};
 use crate::limits;
 use crate::tensor::{Complex, Tensor};
@@ -35,14 +35,15 @@ impl Tensor {
 }
 
 /// The tensors of a document. One that stands alone is called `unnamed`.
-pub(super) fn named(text: &str, unnamed: &str, wanted: &dyn Fn(&str) -> Option<Type>) -> Result<Tensors> {
+pub(super) fn named(text: &str, unnamed: &str, wanted: Wanted) -> Result<Tensors> {
     let whole: &RawValue = parse_json(text)?;
     let entries = match whole.get().starts_with('{') {
         true => Some(parse_json::<Object<&RawValue>>(text)?.0).filter(|entries| !is_one_tensor(entries)),
         false => None,
     };
     let entries = entries.unwrap_or_else(|| [(unnamed.to_owned(), whole)].into());
-    let read_entry = |(name, value): (String, &RawValue)| match read(value, wanted(&name).as_ref()) {
+    let is_alone = entries.len() == 1;
+    let read_entry = |(name, value): (String, &RawValue)| match read(value, wanted(&name, is_alone).as_ref()) {
         Ok(tensor) => Ok((name, Stored::Ready(tensor))),
         Err(cause) => Err(Error::new(cause.kind(), format!("in `{name}`, {}", cause.headline()))),
     };

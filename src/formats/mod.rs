@@ -1,6 +1,8 @@
 //! The files that marline reads and writes.
 
 mod atomic;
+mod csv;
+mod inputs;
 mod json;
 mod literal;
 mod npy;
@@ -12,6 +14,8 @@ mod text;
 use std::path::Path;
 
 pub use atomic::{AtomicFile, write};
+pub use csv::Table;
+pub use inputs::{read_input, read_inputs};
 pub use npy::NpyWriter;
 pub(crate) use stored::{Loader, Stored, Tensors};
 pub(crate) use text::{parse_json, read_text};
@@ -47,8 +51,11 @@ impl Format {
     }
 }
 
+/// The type for a plain JSON list, given its name and whether it is alone in its file.
+type Wanted<'a> = &'a dyn Fn(&str, bool) -> Option<Type>;
+
 /// The tensors of a file. One that has no name in the file takes the file's stem.
-pub(crate) fn open(path: &Path, wanted: &dyn Fn(&str) -> Option<Type>) -> Result<Tensors> {
+pub(crate) fn open(path: &Path, wanted: Wanted) -> Result<Tensors> {
     let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let tensors = match Format::of(path)? {
         Format::Safetensors => safetensors::open(path),
