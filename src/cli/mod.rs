@@ -1,0 +1,50 @@
+//! The command line: a file for each command, and the pieces that they share.
+
+mod failure;
+mod output;
+mod progress;
+
+mod completions;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::{Failure, Outcome};
+
+/// Checks, draws and runs tensor programs written as typed string diagrams.
+#[derive(Parser)]
+#[command(name = "marline", version, after_help = EXAMPLE)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLE: &str = "Example:
+  marline run model.json --input x='[[1, 2], [3, 4]]'
+
+Exit status: 0 done, 1 the graph, data or model is at fault, 2 the call is.";
+
+/// Each command is a module with `Args`, whose doc comment and `after_help` are its help, and `fn run(Args) -> Outcome`.
+macro_rules! commands {
+    ($($variant:ident $module:ident,)*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($variant($module::Args),)*
+        }
+
+        fn run(command: Command) -> Outcome {
+            match command {
+                $(Command::$variant(args) => $module::run(args),)*
+            }
+        }
+    };
+}
+
+commands! {
+    Completions completions,
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse().command).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
