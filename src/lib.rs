@@ -3,19 +3,37 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
+mod backend;
+mod diagram;
 mod error;
 mod formats;
 #[cfg(feature = "hub")]
 pub mod hub;
+mod interpreter;
 mod limits;
+pub mod nn;
+mod ops;
 mod tensor;
+mod transform;
 mod types;
 mod weights;
 
 pub use half::{bf16, f16};
 
+pub use backend::{Backend, Call, Ndarray};
+pub use diagram::{Builder, Definition, Diagram, Operand, Operation, Port, Scope, Wire};
 pub use error::{Error, ErrorKind, Location, Result};
+pub use interpreter::{KernelTime, Plan, Program, Resident};
+pub use ops::arange::Bound;
+pub use ops::attention::Attention;
+pub use ops::conv::Conv;
+pub use ops::gather::Combine;
+pub use ops::primitive::{MapOp, Nan, Primitive, ReduceOp, Sliding};
+pub use ops::reduce::{Axes, keepdims};
+pub use ops::slice::{Index, Indices, step};
+pub use ops::window::{Pool, Window};
 pub use tensor::{Complex, Element, Tensor};
+pub use transform::{Functor, Image, Source};
 pub use types::{Condition, DType, Dim, Scalar, Shape, Type};
 pub use weights::Weights;
 

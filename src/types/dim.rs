@@ -179,6 +179,11 @@ impl Dim {
         self.symbolic_terms().iter().flat_map(|term| &term.atoms).flat_map(of_atom).collect()
     }
 
+    /// Whether this dim is free of `//`, `min` and `max`, so that its normal form is unique.
+    pub(crate) fn is_polynomial(self) -> bool {
+        self.symbolic_terms().iter().flat_map(|term| &term.atoms).all(|atom| matches!(atom, Atom::Symbol(_)))
+    }
+
     pub(crate) fn validate(self) -> Result<Dim> {
         ensure!(
             self != Dim::INVALID,

@@ -138,3 +138,11 @@ macro_rules! shape_from_tuples {
 }
 
 shape_from_tuples!(() (A 0) (A 0 B 1) (A 0 B 1 C 2) (A 0 B 1 C 2 D 3) (A 0 B 1 C 2 D 3 E 4) (A 0 B 1 C 2 D 3 E 4 F 5));
+
+impl TryFrom<&str> for Type {
+    type Error = Error;
+
+    fn try_from(text: &str) -> Result<Type> {
+        text.parse()
+    }
+}

@@ -1,0 +1,225 @@
+//! The open hypergraph under a diagram, and the one way to add a box to it: through the checker.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use open_hypergraphs::lax::{Hyperedge, NodeId, OpenHypergraph};
+use serde_json::Value;
+
+use super::Definition;
+use super::check::Check;
+use crate::error::{Error, Location, Result, bail, ensure, listed};
+use crate::limits;
+use crate::ops::Op;
+use crate::types::{Condition, Type};
+
+/// The op that a user wrote, and where. Boxes that explain it inherit this, so errors speak of the user's op.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    pub op: &'static str,
+    pub location: Location,
+}
+
+impl Origin {
+    pub fn blame(&self, cause: Error) -> Error {
+        cause.in_op(self.op).at(self.location.clone())
+    }
+}
+
+/// What a hyperedge is labelled with.
+#[derive(Clone)]
+pub(crate) struct Label {
+    pub op: Op,
+    pub origin: Origin,
+    pub conditions: Vec<Condition>,
+    pub meta: Option<Arc<Value>>,
+}
+
+/// What a wire on the boundary is labelled with.
+#[derive(Clone)]
+pub(crate) struct PortLabel {
+    pub name: Arc<str>,
+    pub meta: Option<Arc<Value>>,
+}
+
+/// What a graph file holds besides its main diagram, kept so that loading and saving loses nothing.
+#[derive(Clone, Default)]
+pub(crate) struct FileExtras {
+    pub weights: Option<String>,
+    pub meta: Option<Arc<Value>>,
+    pub unused_definitions: Vec<Definition>,
+}
+
+/// Nodes are wires, labelled with types; hyperedges are boxes. Every wire is an input or the result of one box, and
+/// boxes are stored in an order in which they can run. A param is a box with no operands, one for each name.
+#[derive(Clone)]
+pub(crate) struct Graph {
+    pub open: OpenHypergraph<Type, Label>,
+    /// The name of each wire, where it has one. Names need not be unique.
+    pub names: Vec<Option<Arc<str>>>,
+    pub inputs: Vec<PortLabel>,
+    pub outputs: Vec<PortLabel>,
+    /// Every param read here or in a definition, under its full name.
+    pub params: IndexMap<String, Type>,
+    param_wires: HashMap<String, NodeId>,
+    /// Boxes once every definition is inlined.
+    pub inlined_boxes: usize,
+    pub call_depth: usize,
+    /// Set in the explanation of an op, and in lowered diagrams: see [`Check::is_unconditional`].
+    pub unconditional: bool,
+    pub file: FileExtras,
+}
+
+impl Graph {
+    pub fn new() -> Graph {
+        Graph {
+            open: OpenHypergraph::empty(),
+            names: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            params: IndexMap::new(),
+            param_wires: HashMap::new(),
+            inlined_boxes: 0,
+            call_depth: 0,
+            unconditional: false,
+            file: FileExtras::default(),
+        }
+    }
+
+    pub fn ty(&self, wire: NodeId) -> &Type {
+        &self.open.hypergraph.nodes[wire.0]
+    }
+
+    pub fn types(&self, wires: &[NodeId]) -> Vec<Type> {
+        wires.iter().map(|&wire| self.ty(wire).clone()).collect()
+    }
+
+    /// The wire's name, or `%` and its number.
+    pub fn name(&self, wire: NodeId) -> String {
+        self.names[wire.0].as_deref().map_or_else(|| format!("%{}", wire.0), str::to_owned)
+    }
+
+    /// Each box with its operands (`sources`) and results (`targets`), in an order in which they can run.
+    pub fn boxes(&self) -> impl DoubleEndedIterator<Item = (&Label, &Hyperedge)> + ExactSizeIterator {
+        self.open.hypergraph.edges.iter().zip(&self.open.hypergraph.adjacency)
+    }
+
+    pub fn add_input(&mut self, port: PortLabel, ty: Type) -> Result<NodeId> {
+        let refuse = |cause: Error| Error::new(cause.kind(), format!("the input `{}` {}", port.name, cause.headline()));
+        ty.validate(self.most_axes()).map_err(refuse)?;
+        let wire = self.add_wire(ty, Some(port.name.clone()).filter(|name| !name.is_empty()));
+        self.open.sources.push(wire);
+        self.inputs.push(port);
+        Ok(wire)
+    }
+
+    pub fn add_output(&mut self, port: PortLabel, wire: NodeId) {
+        self.open.targets.push(wire);
+        self.outputs.push(port);
+    }
+
+    /// Infers a box's results and adds it. `names`, if given, are for the results, one each.
+    pub fn add(&mut self, op: Op, operands: &[NodeId], origin: Origin, names: Option<&[&str]>) -> Result<Vec<NodeId>> {
+        let (results, check) = self.infer(&op, operands, names).map_err(|cause| {
+            let shown = operands.iter().take(12).map(|&wire| (self.name(wire), self.ty(wire).to_string()));
+            let shown: Vec<_> = shown.collect();
+            let left = names.map_or_else(String::new, |names| format!("{} = ", listed(names.iter().take(12))));
+            let equation = format!("{left}{}({})", op.name(), listed(shown.iter().map(|(name, _)| name)));
+            origin.blame(cause.in_op(op.name())).showing(equation, &shown)
+        })?;
+        let label = Label { op, origin: origin.clone(), conditions: check.conditions, meta: None };
+        let wires = self.admit(check.params).and_then(|()| self.add_typed(label, operands, results));
+        let wires = wires.map_err(|cause| cause.at(origin.location))?;
+        for (wire, name) in wires.iter().zip(names.unwrap_or_default()) {
+            self.names[wire.0] = Some((*name).into());
+        }
+        Ok(wires)
+    }
+
+    fn infer(&self, op: &Op, operands: &[NodeId], names: Option<&[&str]>) -> Result<(Vec<Type>, Check)> {
+        let (arity, given) = (op.rule().arity(), operands.len());
+        match (*arity.start(), *arity.end()) {
+            _ if arity.contains(&given) => {}
+            (least, usize::MAX) => bail!(Arity, "takes {least} or more operands, not {given}"),
+            (1, 1) => bail!(Arity, "takes 1 operand, not {given}"),
+            (least, most) if least == most => bail!(Arity, "takes {least} operands, not {given}"),
+            (least, most) => bail!(Arity, "takes {least} or {most} operands, not {given}"),
+        }
+        let mut check = Check::new(op.name(), self.unconditional);
+        let results = op.rule().infer(&mut check, &self.types(operands))?;
+        results.iter().try_for_each(|ty| ty.validate(self.most_axes()))?;
+        let named = names.map_or(results.len(), <[_]>::len);
+        ensure!(named == results.len(), Arity, "has {} results, not {named}", results.len());
+        Ok((results, check))
+    }
+
+    /// Adds a box whose types and nested params are settled.
+    pub(super) fn add_typed(&mut self, label: Label, operands: &[NodeId], results: Vec<Type>) -> Result<Vec<NodeId>> {
+        if let Op::Param(param) = &label.op {
+            self.admit([(param.name.clone(), param.ty.clone())])?;
+            if let Some(&shared) = self.param_wires.get(&param.name) {
+                return Ok(vec![shared]);
+            }
+        }
+        self.inlined_boxes += 1;
+        for (_, definition) in label.op.definitions() {
+            self.inlined_boxes += definition.graph().inlined_boxes;
+            self.call_depth = self.call_depth.max(definition.graph().call_depth + 1);
+        }
+        let (depth, boxes) = (limits::CALL_DEPTH, limits::BOXES);
+        ensure!(self.call_depth <= depth, Limit, "calls nest deeper than the limit of {depth}");
+        let fits = self.unconditional || self.inlined_boxes <= boxes;
+        ensure!(fits, Limit, "the diagram passes the limit of {boxes} boxes once its calls are inlined");
+        let targets: Vec<NodeId> = results.into_iter().map(|ty| self.add_wire(ty, None)).collect();
+        if let Op::Param(param) = &label.op {
+            self.param_wires.insert(param.name.clone(), targets[0]);
+            self.names[targets[0].0] = Some(param.name.as_str().into());
+        }
+        self.open.new_edge(label, Hyperedge { sources: operands.to_vec(), targets: targets.clone() });
+        Ok(targets)
+    }
+
+    /// Params are shared by name, so every use of a name has to agree on its type.
+    pub(super) fn admit(&mut self, params: impl IntoIterator<Item = (String, Type)>) -> Result<()> {
+        for (name, ty) in params {
+            match self.params.get(&name) {
+                Some(known) => ensure!(*known == ty, Graph, "the param `{name}` is both {known} and {ty}"),
+                None => drop(self.params.insert(name, ty)),
+            }
+            ensure!(
+                self.params.len() <= limits::PARAMS,
+                Limit,
+                "the diagram passes the limit of {} params",
+                limits::PARAMS
+            );
+        }
+        Ok(())
+    }
+
+    /// The label of the box added last.
+    pub fn last_label(&mut self) -> Option<&mut Label> {
+        self.open.hypergraph.edges.last_mut()
+    }
+
+    fn add_wire(&mut self, ty: Type, name: Option<Arc<str>>) -> NodeId {
+        self.names.push(name);
+        self.open.new_node(ty)
+    }
+
+    fn most_axes(&self) -> usize {
+        if self.unconditional { limits::INNER_RANK } else { limits::RANK }
+    }
+
+    /// Which wires the outputs depend on.
+    pub fn live_wires(&self) -> Vec<bool> {
+        let mut live = vec![false; self.names.len()];
+        self.open.targets.iter().for_each(|wire| live[wire.0] = true);
+        for (_, edge) in self.boxes().rev() {
+            if edge.targets.iter().any(|wire| live[wire.0]) {
+                edge.sources.iter().for_each(|wire| live[wire.0] = true);
+            }
+        }
+        live
+    }
+}

@@ -1,0 +1,79 @@
+//! Reading a diagram: its ports and boxes.
+
+use open_hypergraphs::lax::{Hyperedge, NodeId};
+use serde_json::Value;
+
+use super::{Definition, Graph, Label};
+use crate::error::Location;
+use crate::types::Type;
+
+/// A name and a type: an input, an output, a param, or a wire at a box.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    name: String,
+    ty: Type,
+}
+
+impl Port {
+    pub(super) fn new(name: &str, ty: &Type) -> Port {
+        Port { name: name.to_owned(), ty: ty.clone() }
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type.
+    pub fn ty(&self) -> &Type {
+        &self.ty
+    }
+}
+
+/// One box of a diagram: an op with its attributes, operands and results.
+#[derive(Clone, Copy)]
+pub struct Operation<'a> {
+    graph: &'a Graph,
+    pub(crate) label: &'a Label,
+    pub(crate) edge: &'a Hyperedge,
+}
+
+impl<'a> Operation<'a> {
+    pub(super) fn new(graph: &'a Graph, label: &'a Label, edge: &'a Hyperedge) -> Self {
+        Operation { graph, label, edge }
+    }
+
+    /// The op's name in graph files, or `param`.
+    pub fn name(&self) -> &'static str {
+        self.label.op.name()
+    }
+
+    /// An attribute as a graph file would spell it, its default included.
+    pub fn attribute(&self, key: &str) -> Option<Value> {
+        self.label.op.attribute(key)
+    }
+
+    /// The wires that go in. One without a name of its own is called `%` and its number.
+    pub fn operands(&self) -> Vec<Port> {
+        self.ports(&self.edge.sources)
+    }
+
+    /// The wires that come out.
+    pub fn results(&self) -> Vec<Port> {
+        self.ports(&self.edge.targets)
+    }
+
+    /// The definitions that a `call`, `if` or `scan` runs.
+    pub fn definitions(&self) -> Vec<&'a Definition> {
+        self.label.op.definitions().into_iter().map(|(_, definition)| definition).collect()
+    }
+
+    /// Where the op was written.
+    pub fn location(&self) -> &'a Location {
+        &self.label.origin.location
+    }
+
+    fn ports(&self, wires: &[NodeId]) -> Vec<Port> {
+        wires.iter().map(|&wire| Port::new(&self.graph.name(wire), self.graph.ty(wire))).collect()
+    }
+}

@@ -1,0 +1,14 @@
+//! From a diagram to a program, and running it on any backend.
+
+mod fold;
+mod plan;
+mod profile;
+mod program;
+mod schedule;
+mod sizes;
+mod walk;
+
+pub use plan::Plan;
+pub(crate) use plan::{Action, Kernel, Step, Steps, WireId};
+pub use profile::KernelTime;
+pub use program::{Program, Resident};

@@ -1,0 +1,160 @@
+//! A diagram joined with its weights and a backend.
+
+use std::fmt;
+
+use super::plan::Plan;
+use super::profile::{KernelTime, Profile};
+use super::schedule::Schedule;
+use super::sizes::Sizes;
+use super::walk::{Run, Shape};
+use crate::backend::{Backend, Call};
+use crate::diagram::{Diagram, Port};
+use crate::error::{Result, bail, ensure, listed, suggest};
+use crate::tensor::Tensor;
+use crate::types::DType;
+use crate::weights::Weights;
+
+/// A diagram made ready to run: constants folded, kernels chosen and weights packed, once.
+///
+/// One program serves every size of its symbols, and any number of threads at once. It prints as the plan that it runs.
+pub struct Program<B: Backend> {
+    backend: B,
+    schedule: Schedule<B>,
+    outputs: Vec<Port>,
+}
+
+/// A tensor that stays on the backend between the [steps](Program::step) of a program.
+pub struct Resident<B: Backend> {
+    value: B::Value,
+    dtype: DType,
+    shape: Shape,
+}
+
+impl<B: Backend> Resident<B> {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+}
+
+/// Shares the data, so a step can no longer reuse its memory.
+impl<B: Backend> Clone for Resident<B> {
+    fn clone(&self) -> Self {
+        Resident { value: self.value.clone(), dtype: self.dtype, shape: self.shape.clone() }
+    }
+}
+
+impl Diagram {
+    /// Makes a program of this diagram. Every param must be in the weights with its type; `f16` and `bf16` may feed
+    /// an `f32` param.
+    pub fn prepare<B: Backend>(&self, backend: B, weights: &Weights) -> Result<Program<B>> {
+        let symbolic_params = check_weights(self, weights)?;
+        let mut schedule = Plan::schedule(&backend, weights, self, "")?;
+        schedule.contract.params = symbolic_params;
+        Ok(Program { backend, schedule, outputs: self.outputs() })
+    }
+}
+
+/// Gives the params whose shapes can only be checked once symbols are bound.
+fn check_weights(diagram: &Diagram, weights: &Weights) -> Result<Vec<(Port, Vec<usize>)>> {
+    let (mut missing, mut symbolic) = (Vec::new(), Vec::new());
+    for param in diagram.params() {
+        let (name, ty) = (param.name(), param.ty());
+        let Some(stored) = weights.type_of(name) else {
+            missing.push(param);
+            continue;
+        };
+        let dtype_fits = stored.dtype() == ty.dtype() || stored.dtype().widened() == ty.dtype();
+        let axis_fits = |(own, wanted): (_, &crate::Dim)| own == wanted || wanted.constant().is_none();
+        let shape_fits = stored.rank() == ty.rank() && stored.shape().iter().zip(ty.shape()).all(axis_fits);
+        ensure!(dtype_fits && shape_fits, Weights, "the param `{name}` is {ty}, but the weights hold {stored}");
+        if ty.sizes().is_none() {
+            symbolic.push((param, stored.sizes().unwrap_or_default()));
+        }
+    }
+    match &missing[..] {
+        [] => Ok(symbolic),
+        [param] => bail!(Weights, "the weights lack the param {param}{}", suggest(param.name(), weights.names())),
+        _ => bail!(Weights, "the weights lack {} params: {}", missing.len(), listed(missing.iter().map(Port::name))),
+    }
+}
+
+impl<B: Backend> Program<B> {
+    /// The input ports, in the order in which `run` takes them.
+    pub fn inputs(&self) -> &[Port] {
+        &self.schedule.contract.inputs
+    }
+
+    /// The output ports, in the order in which `run` gives them.
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    /// Runs the program on a tensor for each input.
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.run_with(inputs, &[])
+    }
+
+    /// As [`run`](Self::run), with sizes for symbols that no input binds.
+    pub fn run_with(&self, inputs: &[Tensor], sizes: &[(&str, usize)]) -> Result<Vec<Tensor>> {
+        self.walk(self.upload_all(inputs)?, sizes, None)?.into_iter().map(|output| self.download(output)).collect()
+    }
+
+    /// Runs the program on values that stay on the backend. It consumes them, so a kernel may work in place: appending
+    /// to a cache that nothing else holds copies none of it.
+    pub fn step(&self, inputs: Vec<Resident<B>>) -> Result<Vec<Resident<B>>> {
+        self.walk(inputs, &[], None)
+    }
+
+    /// Brings a tensor to the backend, for [`step`](Self::step).
+    pub fn upload(&self, tensor: &Tensor) -> Result<Resident<B>> {
+        Ok(Resident { value: self.backend.upload(tensor)?, dtype: tensor.dtype(), shape: tensor.shape().into() })
+    }
+
+    /// Brings a value back to the host.
+    pub fn download(&self, resident: Resident<B>) -> Result<Tensor> {
+        let (tensor, dtype, shape) = (self.backend.download(resident.value)?, resident.dtype, &resident.shape[..]);
+        let fits = tensor.dtype() == dtype && tensor.shape() == shape;
+        ensure!(fits, Backend, "the backend gave {} for a wire of {dtype}[{}]", tensor.ty(), listed(shape));
+        Ok(tensor)
+    }
+
+    /// Runs the program once and says where the time went, slowest kernel first.
+    pub fn profile(&self, inputs: &[Tensor], sizes: &[(&str, usize)]) -> Result<Vec<KernelTime>> {
+        let mut profile = Profile::default();
+        self.walk(self.upload_all(inputs)?, sizes, Some(&mut profile))?;
+        Ok(profile.slowest_first())
+    }
+
+    fn upload_all(&self, inputs: &[Tensor]) -> Result<Vec<Resident<B>>> {
+        inputs.iter().map(|tensor| self.upload(tensor)).collect()
+    }
+
+    fn walk(
+        &self,
+        inputs: Vec<Resident<B>>,
+        sizes: &[(&str, usize)],
+        profile: Option<&mut Profile>,
+    ) -> Result<Vec<Resident<B>>> {
+        let symbols = self.schedule.contract.symbols.iter().map(String::as_str);
+        if let Some((unknown, _)) = sizes.iter().find(|(given, _)| !symbols.clone().any(|own| own == *given)) {
+            bail!(Input, "the program has no symbol `{unknown}`{}", suggest(unknown, symbols));
+        }
+        let calls: Vec<Call> = inputs.iter().map(|input| Call { dtype: input.dtype, shape: &input.shape }).collect();
+        let run = Run::new(&self.schedule, &self.backend, &calls, Sizes::given(sizes))?;
+        let values = run.walk(inputs.into_iter().map(|input| input.value).collect(), profile)?;
+        let resident = |(value, call): (_, Call)| Resident { value, dtype: call.dtype, shape: call.shape.into() };
+        Ok(values.into_iter().zip(run.output_calls()).map(resident).collect())
+    }
+}
+
+impl<B: Backend> fmt::Display for Program<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.schedule.fmt(f)
+    }
+}

@@ -1,0 +1,175 @@
+//! The interpreter: one walk over a schedule, the same for every backend.
+
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use super::plan::{Action, Step};
+use super::profile::Profile;
+use super::schedule::{Read, Schedule};
+use super::sizes::Sizes;
+use crate::backend::{Backend, Call};
+use crate::error::{Result, bail, error};
+use crate::ops::Op;
+use crate::ops::primitive::Primitive;
+use crate::tensor::{Tensor, byte_count};
+
+pub(super) type Shape = SmallVec<[usize; 6]>;
+type Calls<'a> = SmallVec<[Call<'a>; 4]>;
+
+/// One run of a schedule, with its symbols bound and its conditions tested.
+pub(super) struct Run<'a, B: Backend> {
+    schedule: &'a Schedule<B>,
+    backend: &'a B,
+    sizes: Sizes<'a>,
+    shapes: Vec<Shape>,
+}
+
+impl<'a, B: Backend> Run<'a, B> {
+    pub fn new(schedule: &'a Schedule<B>, backend: &'a B, inputs: &[Call], given: Sizes<'a>) -> Result<Self> {
+        let sizes = schedule.contract.bind(inputs, given)?;
+        let mut shapes = Vec::with_capacity(schedule.types.len());
+        for (ty, producer) in &schedule.types {
+            let size = |dim: &crate::Dim| usize::try_from(dim.evaluate(&|symbol| sizes.get(symbol))?).ok();
+            let shape = ty.shape().iter().map(size).collect::<Option<Shape>>();
+            let shape =
+                shape.ok_or_else(|| error!(Limit, "has the type {ty}, in which a size overflows or divides by zero"));
+            let shape = shape.and_then(|shape| byte_count(ty.dtype(), &shape).map(|_| shape));
+            shapes.push(shape.map_err(|cause| match producer {
+                Some(position) => schedule.steps.list[*position].origin.blame(cause),
+                None => cause,
+            })?);
+        }
+        Ok(Run { schedule, backend, sizes, shapes })
+    }
+
+    fn calls(&self, wires: &[usize]) -> Calls<'_> {
+        let call = |index: usize| Call { dtype: self.schedule.types[index].0.dtype(), shape: &self.shapes[index] };
+        wires.iter().map(|&wire| call(self.schedule.type_of[wire])).collect()
+    }
+
+    pub fn output_calls(&self) -> Calls<'_> {
+        self.calls(&self.schedule.steps.outputs)
+    }
+
+    pub fn walk(&self, inputs: Vec<B::Value>, mut profile: Option<&mut Profile>) -> Result<Vec<B::Value>> {
+        let Schedule { steps, tasks, is_read, .. } = self.schedule;
+        let mut slots: Vec<Option<B::Value>> = std::iter::repeat_with(|| None).take(steps.types.len()).collect();
+        steps.inputs.iter().zip(inputs).for_each(|(&wire, value)| slots[wire] = is_read[wire].then_some(value));
+        let mut results = Vec::new();
+        for task in tasks {
+            let step = &steps.list[task.position];
+            let (operands, calls) = (self.read(&task.reads, &mut slots)?, self.calls(&step.results));
+            let started = profile.is_some().then(Instant::now);
+            self.step(step, operands, &calls, &mut results).map_err(|cause| step.origin.blame(cause))?;
+            if let Some((profile, started)) = profile.as_deref_mut().zip(started) {
+                profile.record(started.elapsed(), &step.action, &self.calls(&step.operands), &calls);
+            }
+            step.results
+                .iter()
+                .zip(results.drain(..))
+                .for_each(|(&wire, value)| slots[wire] = is_read[wire].then_some(value));
+        }
+        self.read(&self.schedule.output_reads, &mut slots)
+    }
+
+    fn read(&self, reads: &[Read], slots: &mut [Option<B::Value>]) -> Result<Vec<B::Value>> {
+        let mut values = Vec::with_capacity(reads.len());
+        for read in reads {
+            let value = match *read {
+                Read::Constant(position) => match &self.schedule.steps.list[position].action {
+                    Action::Value(value) => Some(value.clone()),
+                    _ => None,
+                },
+                Read::Clone(wire) => slots[wire].clone(),
+                Read::Take(wire) => slots[wire].take(),
+            };
+            values.push(value.ok_or_else(|| error!(Backend, "a kernel gave too few results"))?);
+        }
+        Ok(values)
+    }
+
+    fn step(
+        &self,
+        step: &Step<B>,
+        mut operands: Vec<B::Value>,
+        calls: &[Call],
+        results: &mut Vec<B::Value>,
+    ) -> Result<()> {
+        match &step.action {
+            Action::Branch(branches) => {
+                let holds = self.backend.download(operands.remove(0))?.as_slice::<bool>()? == [true];
+                let inputs = self.calls(&step.operands[1..]);
+                let branch = Run::new(&branches[usize::from(!holds)], self.backend, &inputs, Sizes::default())?;
+                *results = branch.walk(operands, None)?;
+            }
+            Action::Loop { body, carries } => {
+                *results = self.scan(body, *carries, operands, &self.calls(&step.operands), calls)?
+            }
+            action => perform(self.backend, action, operands, calls, &|symbol| self.sizes.get(symbol), results)?,
+        }
+        Ok(())
+    }
+
+    fn scan(
+        &self,
+        body: &Schedule<B>,
+        count: usize,
+        mut carries: Vec<B::Value>,
+        given: &[Call],
+        calls: &[Call],
+    ) -> Result<Vec<B::Value>> {
+        fn row<'a>(stack: &Call<'a>) -> Call<'a> {
+            Call { dtype: stack.dtype, shape: &stack.shape[1..] }
+        }
+        let as_one_row = |primitive: &Primitive, value, stack: &Call| {
+            let shape: Shape = std::iter::once(1).chain(stack.shape[1..].iter().copied()).collect();
+            self.backend.apply(primitive, vec![value], &Call { dtype: stack.dtype, shape: &shape })
+        };
+        let (backend, sequences) = (self.backend, carries.split_off(count));
+        let inputs: Calls = given[..count].iter().copied().chain(given[count..].iter().map(row)).collect();
+        let run = Run::new(body, backend, &inputs, Sizes::default())?;
+        let mut stacks = vec![Vec::new(); calls.len() - count];
+        for start in 0..given[count].shape[0] as i64 {
+            for (sequence, call) in sequences.iter().zip(&given[count..]) {
+                let slice = as_one_row(&Primitive::Slice { axis: 0, start, step: 1 }, sequence.clone(), call)?;
+                carries.push(backend.apply(&Primitive::Reshape, vec![slice], &row(call))?);
+            }
+            carries = run.walk(carries, None)?;
+            for ((stack, value), call) in stacks.iter_mut().zip(carries.drain(count..)).zip(&calls[count..]) {
+                stack.push(as_one_row(&Primitive::Reshape, value, call)?);
+            }
+        }
+        for (rows, call) in stacks.into_iter().zip(&calls[count..]) {
+            carries.push(match rows.is_empty() {
+                true => backend.upload(&Tensor::from_bytes(call.dtype, call.shape, &[])?)?,
+                false => backend.apply(&Primitive::Concat { axis: 0 }, rows, call)?,
+            });
+        }
+        Ok(carries)
+    }
+}
+
+/// Runs any action but control flow.
+pub(super) fn perform<B: Backend>(
+    backend: &B,
+    action: &Action<B>,
+    operands: Vec<B::Value>,
+    calls: &[Call],
+    size_of: &dyn Fn(&str) -> Option<i64>,
+    results: &mut Vec<B::Value>,
+) -> Result<()> {
+    match action {
+        Action::Value(value) => results.push(value.clone()),
+        Action::Kernel(kernel) => kernel.run(backend, operands, calls, results)?,
+        Action::Op(Op::Lowered(lowered)) => {
+            let Some(start) = lowered.start.evaluate(size_of) else {
+                bail!(Limit, "starts at {}, which overflows", lowered.start)
+            };
+            let bound = lowered.starting_at(start);
+            results.push(backend.apply(bound.as_ref().unwrap_or(&lowered.primitive), operands, &calls[0])?);
+        }
+        other => bail!(Backend, "has no kernel: the backend left `{}` in its plan", other.name()),
+    }
+    Ok(())
+}

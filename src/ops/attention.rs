@@ -1,0 +1,101 @@
+//! Scaled dot-product attention with grouped heads.
+
+use super::prelude::*;
+use super::reduce::keepdims;
+
+op! {
+    /// The settings of an [`attention`](Wire::attention): `Attention::default().causal(true)`.
+    #[derive(Default)]
+    pub Attention "attention" { causal: bool = false, scale: Option<Scalar> = None }
+}
+
+impl Attention {
+    /// Lets query `i` of `s` see only the keys up to `i + t - s` of `t`: its own and earlier ones.
+    pub fn causal(self, causal: bool) -> Attention {
+        Attention { causal, ..self }
+    }
+
+    /// Multiplies the scores by this instead of `1 / sqrt(d)`.
+    pub fn scale(self, scale: f64) -> Attention {
+        Attention { scale: Some(scale.into()), ..self }
+    }
+
+    /// The factor on the scores, as a scalar of the dtype of `q`.
+    pub(crate) fn factor<'g>(&self, q: Wire<'g>) -> Wire<'g> {
+        match self.scale {
+            Some(scale) => q.builder().full(q.dtype(), (), scale),
+            None => q.size_as_value(q.dim(-1).max(1)).rsqrt(),
+        }
+    }
+
+    /// How much each query attends to each key, `[b, h, s, t]`.
+    pub(crate) fn weights<'g>(&self, q: Wire<'g>, k: Wire<'g>, mask: Option<Wire<'g>>) -> Wire<'g> {
+        let (g, [b, h, s, _], t) = (q.builder(), q.shape_n(), k.dim(2));
+        let mut scores = grouped(q, k).matmul(k.t()).reshape((b, h, s, t)) * self.factor(q);
+        scores = match mask {
+            Some(sees) if sees.dtype() == DType::Bool => sees.select(scores, f64::NEG_INFINITY),
+            Some(bias) => scores + bias.cast(scores.dtype()),
+            None => scores,
+        };
+        if self.causal {
+            let last_seen = g.arange(DType::I64, t - s, t, 1).unsqueeze(1);
+            scores = g.arange(DType::I64, 0, t, 1).le(last_seen).select(scores, f64::NEG_INFINITY);
+        }
+        // A softmax, but a row that sees nothing gives zeros.
+        let peak = scores.max(keepdims(-1)).stop_gradient();
+        let blind = peak.eq(f64::NEG_INFINITY);
+        let weights = (scores - blind.select(0.0, peak)).exp();
+        weights / blind.select(1.0, weights.sum(keepdims(-1)))
+    }
+}
+
+/// `[b, h, s, n]` with the heads that share one head of `keys` stacked into one matrix.
+pub(crate) fn grouped<'g>(x: Wire<'g>, keys: Wire<'g>) -> Wire<'g> {
+    let ([b, h, s, n], groups) = (x.shape_n(), keys.dim(1));
+    x.reshape((b, groups, h.floor_div(groups) * s, n))
+}
+
+impl Rule for Attention {
+    fn arity(&self) -> RangeInclusive<usize> {
+        3..=4
+    }
+
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        let (&[b, h, s, d], &[_, g, t, key_size], &[_, _, _, value_size]) =
+            (operands[0].shape(), operands[1].shape(), operands[2].shape())
+        else {
+            bail!(Shape, "needs q, k and v of four axes: [batch, heads, length, size]")
+        };
+        ensure!(key_size == d, Shape, "cannot contract queries of size {d} with keys of size {key_size}");
+        for operand in &operands[1..3] {
+            ensure!(operand.shape()[..3] == [b, g, t], Shape, "needs k and v to start [{b}, {g}, {t}], not {operand}");
+        }
+        check.require(g, Relation::AtLeast, Dim::ONE, "at least one head of keys")?;
+        check.require(g, Relation::Divides, h, "heads of keys that divide the heads of queries")?;
+        if let Some(mask) = operands.get(3) {
+            let dtype = mask.dtype();
+            ensure!(dtype == DType::Bool || dtype.is_float(), DType, "needs a bool or float mask, not {dtype}");
+            check::broadcasts_to(mask.shape(), &[b, h, s, t])?;
+        }
+        self.scale.map_or(Ok(()), |scale| check::literal(scale, DType::F64))?;
+        Ok(vec![Type::new(check::floating(&operands[..3])?, [b, h, s, value_size])])
+    }
+
+    fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
+        Some(Promotion::floating(&operands[..3]))
+    }
+
+    fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let (q, k, v) = (operands[0], operands[1], operands[2]);
+        vec![grouped(self.weights(q, k, operands.get(3).copied()), k).matmul(v).reshape(site.result().shape())]
+    }
+}
+
+impl<'g> Wire<'g> {
+    /// Attends from these queries `[b, h, s, d]` to keys and values `[b, g, t, ..]`, where `g` divides `h`.
+    /// The mask is bool (true attends) or additive, and broadcasts to `[b, h, s, t]`.
+    #[track_caller]
+    pub fn attention(self, keys: Wire<'g>, values: Wire<'g>, mask: Option<Wire<'g>>, settings: Attention) -> Wire<'g> {
+        self.then(settings, &[&[keys, values], mask.as_slice()].concat())
+    }
+}

@@ -1,0 +1,132 @@
+//! Ops that run a definition: once, on a condition, or along a sequence.
+
+use super::Op;
+use super::prelude::*;
+use crate::diagram::{Definition, Scope, scoped_name};
+use crate::error::listed;
+
+op!(pub(crate) Call "call" { definition: Definition, scope: String = String::new() });
+
+impl Rule for Call {
+    fn arity(&self) -> RangeInclusive<usize> {
+        0..=usize::MAX
+    }
+
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        self.definition.enter(check, operands, &self.scope, true)
+    }
+}
+
+op!(pub(crate) If "if" { then: Definition, otherwise as "else": Definition, scope: String = String::new() });
+
+impl Rule for If {
+    fn arity(&self) -> RangeInclusive<usize> {
+        1..=usize::MAX
+    }
+
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        let condition = &operands[0];
+        ensure!(condition.dtype() == DType::Bool, DType, "needs a bool[] condition, not {condition}");
+        ensure!(condition.rank() == 0, Shape, "needs a bool[] condition, not {condition}");
+        // A branch's conditions are tested on entering it.
+        let then = self.then.enter(check, &operands[1..], &self.scope, false)?;
+        let otherwise = self.otherwise.enter(check, &operands[1..], &self.scope, false)?;
+        ensure!(then == otherwise, Shape, "has branches that give ({}) and ({})", listed(&then), listed(&otherwise));
+        Ok(then)
+    }
+}
+
+op!(pub(crate) Scan "scan" { body: Definition, carries: i64, scope: String = String::new() });
+
+impl Rule for Scan {
+    fn arity(&self) -> RangeInclusive<usize> {
+        1..=usize::MAX
+    }
+
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        let Some(count) = usize::try_from(self.carries).ok().filter(|&count| count < operands.len()) else {
+            bail!(Arity, "cannot find {} carries and a sequence among {} operands", self.carries, operands.len())
+        };
+        let (carries, sequences) = operands.split_at(count);
+        let Some(&steps) = sequences[0].shape().first() else { bail!(Shape, "cannot step along a scalar") };
+        let mut inputs = carries.to_vec();
+        for sequence in sequences {
+            ensure!(
+                sequence.shape().first() == Some(&steps),
+                Shape,
+                "needs sequences of {steps} steps, not {sequence}"
+            );
+            inputs.push(sequence.with_shape(&sequence.shape()[1..]));
+        }
+        let mut results = self.body.enter(check, &inputs, &self.scope, true)?;
+        let gives = listed(results.iter().take(count));
+        ensure!(
+            results.starts_with(carries),
+            Shape,
+            "carries ({}), but its body gives back ({gives})",
+            listed(carries)
+        );
+        results[count..].iter_mut().for_each(|row| *row = row.with_shape([&[steps], row.shape()].concat()));
+        Ok(results)
+    }
+}
+
+impl Op {
+    /// The definitions that this op runs, each under its attribute's key.
+    pub fn definitions(&self) -> Vec<(&'static str, &Definition)> {
+        match self {
+            Op::Call(call) => vec![("definition", &call.definition)],
+            Op::If(branch) => vec![("then", &branch.then), ("else", &branch.otherwise)],
+            Op::Scan(scan) => vec![("body", &scan.body)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// This op with `prefix` before the names of the params that it reads.
+    pub fn scoped(mut self, prefix: &str) -> Op {
+        match &mut self {
+            Op::Call(Call { scope: name, .. })
+            | Op::If(If { scope: name, .. })
+            | Op::Scan(Scan { scope: name, .. })
+            | Op::Param(super::source::Param { name, .. }) => *name = scoped_name(prefix, name),
+            _ => {}
+        }
+        self
+    }
+}
+
+impl<'g> Scope<'g> {
+    /// Runs a definition, whose params are found within this scope.
+    #[track_caller]
+    pub fn call(self, definition: &Definition, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let call = Call { definition: definition.clone(), scope: self.name() };
+        self.builder().push_many(call, operands, definition.result_count())
+    }
+
+    /// [`call`](Self::call) for a known number of results: `let [y] = p.call_n(&layer, &[x])`.
+    #[track_caller]
+    pub fn call_n<const N: usize>(self, definition: &Definition, operands: &[Wire<'g>]) -> [Wire<'g>; N] {
+        self.builder().push_n(Call { definition: definition.clone(), scope: self.name() }, operands)
+    }
+
+    /// The `if` op: runs only the definition that a `bool[]` chooses.
+    #[track_caller]
+    pub fn branch(
+        self,
+        condition: Wire<'g>,
+        then: &Definition,
+        otherwise: &Definition,
+        operands: &[Wire<'g>],
+    ) -> Vec<Wire<'g>> {
+        let branch = If { then: then.clone(), otherwise: otherwise.clone(), scope: self.name() };
+        self.builder().push_many(branch, &[&[condition], operands].concat(), then.result_count())
+    }
+
+    /// Steps along axis 0 of the sequences. The body takes the carries and a row of each sequence; it gives the new
+    /// carries, then rows to stack. The results are the last carries, then the stacks.
+    #[track_caller]
+    pub fn scan(self, body: &Definition, carries: &[Wire<'g>], sequences: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let scan = Scan { body: body.clone(), carries: carries.len() as i64, scope: self.name() };
+        self.builder().push_many(scan, &[carries, sequences].concat(), body.result_count())
+    }
+}

@@ -1,0 +1,71 @@
+//! Normalisation over the last axis.
+
+use super::prelude::*;
+use super::reduce::keepdims;
+
+fn normalized(operands: &[Type], eps: Scalar) -> Result<Vec<Type>> {
+    let x = &operands[0];
+    ensure!(x.rank() > 0, Shape, "does not take a scalar");
+    ensure!(eps.fits(DType::F64) && eps.to_f64() >= 0.0, Attribute, "needs an `eps` that is not negative, not {eps}");
+    for scale in &operands[1..] {
+        let last = x.shape()[x.rank() - 1];
+        ensure!(scale.shape() == [last], Shape, "needs its scales to have the last axis's shape [{last}], not {scale}");
+    }
+    Ok(vec![x.with_dtype(check::floating(operands)?)])
+}
+
+op!(pub(crate) LayerNorm "layer_norm" { eps: Scalar = Scalar::Float(1e-5) });
+
+impl Rule for LayerNorm {
+    fn arity(&self) -> RangeInclusive<usize> {
+        3..=3
+    }
+
+    fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        normalized(operands, self.eps)
+    }
+
+    fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
+        Some(Promotion::floating(operands))
+    }
+
+    fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let (x, weight, bias) = (operands[0], operands[1], operands[2]);
+        vec![(x - x.mean(keepdims(-1))).rms_norm(weight, self.eps.to_f64()) + bias]
+    }
+}
+
+op!(pub(crate) RmsNorm "rms_norm" { eps: Scalar = Scalar::Float(1e-5) });
+
+impl Rule for RmsNorm {
+    fn arity(&self) -> RangeInclusive<usize> {
+        2..=2
+    }
+
+    fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        normalized(operands, self.eps)
+    }
+
+    fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
+        Some(Promotion::floating(operands))
+    }
+
+    fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let (x, weight) = (operands[0], operands[1]);
+        vec![x * ((x * x).mean(keepdims(-1)) + self.eps.to_f64()).rsqrt() * weight]
+    }
+}
+
+impl<'g> Wire<'g> {
+    /// Brings the last axis to mean zero and variance one, then scales and shifts it.
+    #[track_caller]
+    pub fn layer_norm(self, weight: Wire<'g>, bias: Wire<'g>, eps: f64) -> Wire<'g> {
+        self.then(LayerNorm { eps: eps.into() }, &[weight, bias])
+    }
+
+    /// Divides the last axis by its root mean square, then scales it.
+    #[track_caller]
+    pub fn rms_norm(self, weight: Wire<'g>, eps: f64) -> Wire<'g> {
+        self.then(RmsNorm { eps: eps.into() }, &[weight])
+    }
+}
