@@ -2,6 +2,7 @@
 
 mod atomic;
 mod csv;
+mod graph;
 mod inputs;
 mod json;
 mod literal;
@@ -15,6 +16,7 @@ use std::path::Path;
 
 pub use atomic::{AtomicFile, write};
 pub use csv::Table;
+pub(crate) use graph::{FailedLoad, FaultyBox, Partial};
 pub use inputs::{read_input, read_inputs};
 pub use npy::NpyWriter;
 pub(crate) use stored::{Loader, Stored, Tensors};

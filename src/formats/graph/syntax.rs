@@ -1,0 +1,188 @@
+//! The keys of a graph file, read but not yet checked against each other.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::{FORMAT, VERSION};
+use crate::error::{Result, bail, ensure, error, listed, suggest};
+use crate::formats::text::{Object, excerpt, parse_json};
+use crate::types::Type;
+
+/// An object whose keys are taken one by one. Values stay text until needed, which keeps a large file small in memory.
+struct Keys<'a> {
+    what: &'static str,
+    entries: IndexMap<String, &'a RawValue>,
+}
+
+impl<'a> Keys<'a> {
+    fn of(what: &'static str, value: &'a RawValue) -> Result<Keys<'a>> {
+        Ok(Keys { what, entries: object(what, value)? })
+    }
+
+    fn only(self, known: &[&str]) -> Result<Keys<'a>> {
+        let Some(key) = self.entries.keys().find(|key| !known.contains(&key.as_str())) else { return Ok(self) };
+        let unknown = error!(Format, "{} has no key `{}`{}", self.what, excerpt(key), suggest(key, known.to_vec()));
+        Err(unknown.note(format!("its keys: {}", listed(known))))
+    }
+
+    fn optional<T: Deserialize<'a>>(&mut self, key: &str, expected: &str) -> Result<Option<T>> {
+        let Some(value) = self.entries.swap_remove(key) else { return Ok(None) };
+        serde_json::from_str(value.get())
+            .map_err(|_| error!(Format, "`{key}` must be {expected}, not {}", excerpt(value.get())))
+    }
+
+    fn required<T: Deserialize<'a>>(&mut self, key: &str, expected: &str) -> Result<T> {
+        self.optional(key, expected)?.ok_or_else(|| {
+            let is_near = |given: &&String| !suggest(given, [key]).is_empty();
+            let typo = self.entries.keys().find(is_near).map(|given| format!("; is `{given}` meant for it?"));
+            error!(Format, "{} lacks the key `{key}`{}", self.what, typo.unwrap_or_default())
+        })
+    }
+
+    fn meta(&mut self) -> Result<Option<Arc<Value>>> {
+        self.entries.swap_remove("meta").map(|meta| value("meta", meta).map(Arc::new)).transpose()
+    }
+}
+
+fn object<'a>(what: &str, value: &'a RawValue) -> Result<IndexMap<String, &'a RawValue>> {
+    ensure!(value.get().starts_with('{'), Format, "{what} must be an object, not {}", excerpt(value.get()));
+    let Object(entries) =
+        serde_json::from_str(value.get()).map_err(|cause| error!(Format, "in {what}, {}", bare(&cause)))?;
+    Ok(entries)
+}
+
+fn value(key: &str, text: &RawValue) -> Result<Value> {
+    serde_json::from_str(text.get()).map_err(|cause| error!(Format, "cannot read `{key}`: {}", bare(&cause)))
+}
+
+/// The message without its line and column, which count from the start of a fragment.
+fn bare(cause: &serde_json::Error) -> String {
+    let message = cause.to_string();
+    message.rsplit_once(" at line ").map_or(message.as_str(), |(bare, _)| bare).to_owned()
+}
+
+pub(super) struct File<'a> {
+    pub weights: Option<String>,
+    pub meta: Option<Arc<Value>>,
+    pub main: &'a RawValue,
+    pub definitions: IndexMap<String, &'a RawValue>,
+}
+
+impl<'a> File<'a> {
+    pub fn read(text: &'a str) -> Result<File<'a>> {
+        const KEYS: [&str; 6] = ["format", "version", "weights", "meta", "main", "definitions"];
+        let mut keys = Keys::of("a graph file", parse_json(text)?)?;
+        // These two first: the keys of another format, or of a later version, are no mistakes.
+        let format: String = keys.required("format", "a string")?;
+        ensure!(format == FORMAT, Format, "the file's format is `{}`, not `{FORMAT}`", excerpt(&format));
+        match keys.required("version", "a whole number")? {
+            VERSION => {}
+            0 => bail!(Format, "there is no version 0 of graph files; the first is 1"),
+            newer => bail!(Unsupported, "the file has version {newer}, but this marline reads up to version {VERSION}"),
+        }
+        let mut keys = keys.only(&KEYS)?;
+        let definitions = keys.optional("definitions", "an object")?;
+        Ok(File {
+            weights: keys.optional("weights", "a string")?,
+            meta: keys.meta()?,
+            main: keys.required("main", "an object")?,
+            definitions: definitions.map(|all| object("`definitions`", all)).transpose()?.unwrap_or_default(),
+        })
+    }
+}
+
+/// `main`, or a definition.
+pub(super) struct Body<'a> {
+    pub inputs: Vec<&'a RawValue>,
+    pub params: Vec<&'a RawValue>,
+    pub ops: Vec<&'a RawValue>,
+    pub outputs: Vec<&'a RawValue>,
+}
+
+impl<'a> Body<'a> {
+    pub fn read(text: &'a RawValue) -> Result<Body<'a>> {
+        let mut keys = Keys::of("a diagram", text)?.only(&["inputs", "params", "ops", "outputs"])?;
+        Ok(Body {
+            inputs: keys.required("inputs", "a list")?,
+            params: keys.optional("params", "a list")?.unwrap_or_default(),
+            ops: keys.required("ops", "a list")?,
+            outputs: keys.required("outputs", "a list")?,
+        })
+    }
+}
+
+/// An input or a param.
+pub(super) struct Source {
+    pub name: String,
+    pub ty: Type,
+    pub meta: Option<Arc<Value>>,
+}
+
+impl Source {
+    pub fn read(text: &RawValue) -> Result<Source> {
+        let mut keys = Keys::of("a port", text)?.only(&["name", "type", "meta"])?;
+        let (name, ty) = (port_name(&mut keys)?, keys.required::<String>("type", "a string")?);
+        Ok(Source { ty: port_type(&name, &ty)?, name, meta: keys.meta()? })
+    }
+}
+
+pub(super) struct Output {
+    pub name: String,
+    pub wire: Option<String>,
+    pub ty: Option<Type>,
+    pub meta: Option<Arc<Value>>,
+}
+
+impl Output {
+    pub fn read(text: &RawValue) -> Result<Output> {
+        let mut keys = Keys::of("an output", text)?.only(&["name", "wire", "type", "meta"])?;
+        let name = port_name(&mut keys)?;
+        let ty = keys.optional::<String>("type", "a string")?.map(|ty| port_type(&name, &ty)).transpose()?;
+        Ok(Output { name, wire: keys.optional("wire", "a wire's name")?, ty, meta: keys.meta()? })
+    }
+}
+
+fn port_name(keys: &mut Keys) -> Result<String> {
+    let name: String = keys.required("name", "a string")?;
+    ensure!(!name.is_empty(), Format, "a port's `name` is empty");
+    Ok(name)
+}
+
+fn port_type(name: &str, text: &str) -> Result<Type> {
+    text.parse().map_err(|cause: crate::Error| cause.note(format!("in the type of `{name}`")))
+}
+
+pub(super) struct OpLine<'a> {
+    pub op: String,
+    pub operands: Vec<String>,
+    pub results: Vec<String>,
+    pub meta: Option<Arc<Value>>,
+    attributes: Vec<(String, &'a RawValue)>,
+}
+
+impl<'a> OpLine<'a> {
+    pub fn read(text: &'a RawValue) -> Result<OpLine<'a>> {
+        let mut keys = Keys::of("an op", text)?;
+        Ok(OpLine {
+            op: keys.required("op", "an op's name")?,
+            operands: keys.optional("in", "a list of wires' names")?.unwrap_or_default(),
+            results: keys.required("out", "a list of wires' names")?,
+            meta: keys.meta()?,
+            attributes: keys.entries.into_iter().collect(),
+        })
+    }
+
+    pub fn attributes(&self) -> Result<Map<String, Value>> {
+        self.attributes.iter().map(|(key, text)| Ok((key.clone(), value(key, text)?))).collect()
+    }
+
+    /// `y = matmul(h, w)`
+    pub fn equation(&self) -> String {
+        let few = |names: &[String]| listed(names.iter().take(12));
+        format!("{} = {}({})", few(&self.results), self.op, few(&self.operands))
+    }
+}
