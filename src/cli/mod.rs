@@ -1,10 +1,18 @@
 //! The command line: a file for each command, and the pieces that they share.
 
+mod compute;
 mod failure;
+mod graph;
+mod inputs;
 mod output;
 mod progress;
+mod random;
 
+mod bench;
+mod check;
 mod completions;
+mod run;
+mod show;
 
 use std::process::ExitCode;
 
@@ -42,6 +50,10 @@ macro_rules! commands {
 }
 
 commands! {
+    Check check,
+    Show show,
+    Run run,
+    Bench bench,
     Completions completions,
 }
 

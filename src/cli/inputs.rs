@@ -1,0 +1,127 @@
+//! A graph's inputs from the command line: files, literals and seeded random values.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use marline::{Diagram, Dim, ErrorKind, Port, Tensor, Type, files};
+
+use super::{Failure, Outcome, output, random};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Inputs")]
+pub struct InputArgs {
+    /// One input, from a file (.npy, .npz, .safetensors, .json, .csv) or as JSON: x='[[1, 2], [3, 4]]'
+    #[arg(long, value_name = "NAME=FILE|JSON", value_parser = assignment::<String>)]
+    input: Vec<(String, String)>,
+    /// Inputs by name, from a .safetensors, .npz or .json file, or a .csv file's columns
+    #[arg(long, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+    /// Fill the other inputs with seeded values: floats in [-1, 1), and 0 or 1 for the rest
+    #[arg(long)]
+    random: bool,
+    /// The size of a symbol that no given input binds
+    #[arg(long, value_name = "SYMBOL=SIZE", value_delimiter = ',', value_parser = assignment::<usize>)]
+    dim: Vec<(String, usize)>,
+    /// The seed of --random
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "random")]
+    seed: u64,
+}
+
+fn assignment<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
+    Ok((name.trim().to_owned(), value.trim().parse().map_err(|cause| format!("{cause}"))?))
+}
+
+/// A tensor for each input in order, and the sizes that the caller gave.
+pub struct Bound {
+    pub tensors: Vec<Tensor>,
+    sizes: Vec<(String, usize)>,
+}
+
+impl Bound {
+    pub fn sizes(&self) -> Vec<(&str, usize)> {
+        self.sizes.iter().map(|(symbol, size)| (symbol.as_str(), *size)).collect()
+    }
+}
+
+impl InputArgs {
+    pub fn bind(&self, diagram: &Diagram) -> Outcome<Bound> {
+        refuse_repeats("--dim", &self.dim)?;
+        let ports = diagram.inputs();
+        let mut given = self.given(&ports.iter().map(|port| (port.name(), port.ty().clone())).collect::<Vec<_>>())?;
+        let missing: Vec<&Port> = ports.iter().filter(|port| !given.contains_key(port.name())).collect();
+        if let (Some(first), false) = (missing.first(), self.random) {
+            let all = missing.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            let fix = format!("give --input {}=FILE, --inputs FILE or --random", first.name());
+            return Err(Failure::fault(ErrorKind::Input, format!("no value is given for {all}\n  {fix}")));
+        }
+        let mut rng = fastrand::Rng::with_seed(self.seed);
+        for (port, ty) in missing.iter().zip(self.settle(&missing, &ports, &given)?) {
+            given.insert(port.name().to_owned(), random::tensor(&mut rng, &ty)?);
+        }
+        Ok(Bound { tensors: ports.iter().map(|port| given[port.name()].clone()).collect(), sizes: self.dim.clone() })
+    }
+
+    /// The tensors of `--inputs` and `--input`, the latter winning, read for these ports.
+    pub fn given(&self, ports: &[(&str, Type)]) -> Outcome<HashMap<String, Tensor>> {
+        refuse_repeats("--input", &self.input)?;
+        let (types, mut given) = (ports.iter().cloned().collect::<HashMap<_, _>>(), HashMap::new());
+        for path in &self.inputs {
+            for (name, tensor) in files::read_inputs(path, ports)? {
+                if !types.contains_key(name.as_str()) {
+                    output::warning(format_args!("`{name}` in {} is not an input of the graph", path.display()));
+                } else if given.insert(name.clone(), tensor).is_some() {
+                    return Err(Failure::fault(ErrorKind::Input, format!("two --inputs files hold `{name}`")));
+                }
+            }
+        }
+        for (name, value) in &self.input {
+            let Some(ty) = types.get(name.as_str()) else {
+                let known = ports.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+                return Err(Failure::fault(
+                    ErrorKind::Input,
+                    format!("the graph has no input `{name}`, only [{known}]"),
+                ));
+            };
+            let named = |cause: marline::Error| Failure::fault(cause.kind(), format!("in the input `{name}`, {cause}"));
+            given.insert(name.clone(), read_value(name, value, ty).map_err(named)?);
+        }
+        Ok(given)
+    }
+
+    /// The types of the missing inputs, with the sizes from `--dim` and from the given inputs in place of symbols.
+    fn settle(&self, missing: &[&Port], ports: &[Port], given: &HashMap<String, Tensor>) -> Outcome<Vec<Type>> {
+        let types = Diagram::identity(&missing.iter().map(|port| port.ty().clone()).collect::<Vec<_>>())?;
+        let axes = ports.iter().filter_map(|port| Some(port.ty().shape().iter().zip(given.get(port.name())?.shape())));
+        let mut known: HashMap<Dim, usize> = axes.flatten().map(|(&dim, &size)| (dim, size)).collect();
+        known.extend(self.dim.iter().map(|(symbol, size)| (Dim::symbol(symbol), *size)));
+        let symbols = types.symbols();
+        let unknown = symbols.iter().filter(|symbol| !known.contains_key(&Dim::symbol(symbol)));
+        let flags: String = unknown.map(|symbol| format!(" --dim {symbol}=N")).collect();
+        if !flags.is_empty() {
+            return Err(Failure::fault(
+                ErrorKind::Input,
+                format!("--random needs the size of each symbol: give{flags}"),
+            ));
+        }
+        let settled = types.substitute(symbols.iter().map(|symbol| (symbol.as_str(), known[&Dim::symbol(symbol)])))?;
+        Ok(settled.inputs().iter().map(|port| port.ty().clone()).collect())
+    }
+}
+
+fn refuse_repeats<T>(flag: &str, assignments: &[(String, T)]) -> Outcome {
+    let mut seen = std::collections::HashSet::new();
+    match assignments.iter().find(|(name, _)| !seen.insert(name)) {
+        Some((name, _)) => Err(Failure::Usage(format!("{flag} is given twice for `{name}`"))),
+        None => Ok(()),
+    }
+}
+
+fn read_value(name: &str, value: &str, ty: &Type) -> marline::Result<Tensor> {
+    let is_word = value.parse::<f64>().is_ok() || value.to_lowercase().parse::<bool>().is_ok();
+    match value {
+        _ if is_word => Tensor::from_json(&format!("\"{value}\""), ty),
+        _ if value.starts_with(['[', '{', '"']) && !Path::new(value).exists() => Tensor::from_json(value, ty),
+        path => files::read_input(path, name, ty),
+    }
+}
