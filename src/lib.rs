@@ -13,6 +13,8 @@ mod interpreter;
 mod limits;
 pub mod nn;
 mod ops;
+#[cfg(feature = "pretrained")]
+pub mod pretrained;
 mod tensor;
 mod transform;
 mod types;

@@ -11,4 +11,6 @@ mod walk;
 pub use plan::Plan;
 pub(crate) use plan::{Action, Kernel, Step, Steps, WireId};
 pub use profile::KernelTime;
+#[cfg(feature = "pretrained")]
+pub(crate) use program::check_weights;
 pub use program::{Program, Resident};

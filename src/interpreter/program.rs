@@ -61,7 +61,7 @@ impl Diagram {
 }
 
 /// Gives the params whose shapes can only be checked once symbols are bound.
-fn check_weights(diagram: &Diagram, weights: &Weights) -> Result<Vec<(Port, Vec<usize>)>> {
+pub(crate) fn check_weights(diagram: &Diagram, weights: &Weights) -> Result<Vec<(Port, Vec<usize>)>> {
     let (mut missing, mut symbolic) = (Vec::new(), Vec::new());
     for param in diagram.params() {
         let (name, ty) = (param.name(), param.ty());

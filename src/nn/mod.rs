@@ -1,6 +1,6 @@
 //! Common layers, with params named and laid out as PyTorch's.
 
-use crate::{Dim, Scope, Wire};
+use crate::{Conv, Dim, Scope, Wire};
 
 /// `x @ weight.T + bias`, with `weight` of `[outputs, inputs]`.
 #[track_caller]
@@ -13,4 +13,71 @@ pub fn linear<'g>(p: Scope<'g>, x: Wire<'g>, outputs: impl Into<Dim>) -> Wire<'g
 #[track_caller]
 pub fn linear_no_bias<'g>(p: Scope<'g>, x: Wire<'g>, outputs: impl Into<Dim>) -> Wire<'g> {
     x.matmul(p.param("weight", (outputs.into(), x.dim(-1))).t())
+}
+
+/// The rows that `ids` name in a `weight` of `[count, width]`.
+#[track_caller]
+pub fn embedding<'g>(p: Scope<'g>, ids: Wire<'g>, count: impl Into<Dim>, width: impl Into<Dim>) -> Wire<'g> {
+    p.param("weight", [count.into(), width.into()]).gather(ids, 0)
+}
+
+/// [`Wire::layer_norm`] with a `weight` and a `bias`.
+#[track_caller]
+pub fn layer_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
+    x.layer_norm(p.param("weight", [x.dim(-1)]), p.param("bias", [x.dim(-1)]), eps)
+}
+
+/// [`Wire::rms_norm`] with a `weight`.
+#[track_caller]
+pub fn rms_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
+    x.rms_norm(p.param("weight", [x.dim(-1)]), eps)
+}
+
+/// Normalises the channels of `[batch, channels, ..]` by a stored `running_mean` and `running_var`, as at inference,
+/// then applies a `weight` and a `bias`.
+#[track_caller]
+pub fn batch_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
+    let channels = [x.dim(1)];
+    let scale = p.param("weight", channels) / (p.param("running_var", channels) + eps).sqrt();
+    let shift = p.param("bias", channels) - p.param("running_mean", channels) * scale;
+    let per_channel: Vec<Dim> = (1..x.rank()).map(|axis| if axis == 1 { channels[0] } else { 1.into() }).collect();
+    x * scale.reshape(&per_channel[..]) + shift.reshape(per_channel)
+}
+
+/// Convolves `[batch, inputs, height, width]` with a `weight` of `[outputs, inputs, size, size]`, and adds a `bias`.
+#[track_caller]
+pub fn conv2d<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, size: usize, stride: usize, padding: usize) -> Wire<'g> {
+    let filters = p.param("weight", (outputs, x.dim(1), size, size));
+    x.conv(filters, Some(p.param("bias", [outputs])), square(stride, padding))
+}
+
+/// [`conv2d`] without the bias, as before a [`batch_norm`].
+#[track_caller]
+pub fn conv2d_no_bias<'g>(
+    p: Scope<'g>,
+    x: Wire<'g>,
+    outputs: usize,
+    size: usize,
+    stride: usize,
+    padding: usize,
+) -> Wire<'g> {
+    x.conv(p.param("weight", (outputs, x.dim(1), size, size)), None, square(stride, padding))
+}
+
+fn square(stride: usize, padding: usize) -> Conv {
+    Conv::default().strides([stride as i64; 2]).padding([[padding as i64; 2]; 2])
+}
+
+/// From `[batch, length, heads * width]` to the `[batch, heads, length, width]` that [`Wire::attention`] takes.
+#[track_caller]
+pub fn split_heads(x: Wire<'_>, heads: impl Into<Dim>) -> Wire<'_> {
+    let ([batch, length, all], heads) = (x.shape_n(), heads.into());
+    x.reshape((batch, length, heads, all.floor_div(heads))).swap_axes(1, 2)
+}
+
+/// Undoes [`split_heads`].
+#[track_caller]
+pub fn merge_heads(x: Wire<'_>) -> Wire<'_> {
+    let [batch, heads, length, width] = x.shape_n();
+    x.swap_axes(1, 2).reshape((batch, length, heads * width))
 }

@@ -1,0 +1,168 @@
+//! Llama (Touvron et al., 2023): a decoder with RMS norms, rotary positions, grouped heads and a gated feed-forward
+//! block. Mistral adds a sliding window, Qwen2 biases, and Qwen3 norms on queries and keys.
+
+use super::decoder::{Cache, Decoder, Head, Layout};
+use super::rotary::Rotary;
+use super::{Activation, Architecture, Config, activation, body, floats};
+use crate::nn::{linear, linear_no_bias, merge_heads, rms_norm, split_heads};
+use crate::{Attention, Builder, DType, Definition, Result, Scope, Type, Weights, Wire};
+
+struct Llama {
+    layout: Layout,
+    vocabulary: usize,
+    width: usize,
+    heads: usize,
+    hidden: usize,
+    activation: Activation,
+    eps: f64,
+    rotary: Rotary,
+    head: Head,
+    variant: Variant,
+}
+
+#[derive(Default)]
+struct Variant {
+    head_width: Option<usize>,
+    qkv_bias: bool,
+    output_bias: bool,
+    feed_forward_bias: bool,
+    norms_queries_and_keys: bool,
+    /// How many positions a query sees, its own included, in the layers that slide.
+    window: Option<usize>,
+    /// The layers that see everything even so.
+    global_layers: Vec<usize>,
+}
+
+pub(super) fn read(config: &Config) -> Result<Architecture> {
+    let (bias, feed_forward_bias) = (config.get_or("attention_bias", false)?, config.get_or("mlp_bias", false)?);
+    read_with(config, Variant { qkv_bias: bias, output_bias: bias, feed_forward_bias, ..Variant::default() })
+}
+
+pub(super) fn read_mistral(config: &Config) -> Result<Architecture> {
+    read_with(config, sliding(config, 0)?)
+}
+
+pub(super) fn read_qwen2(config: &Config) -> Result<Architecture> {
+    read_with(config, Variant { qkv_bias: true, ..qwen(config)? })
+}
+
+pub(super) fn read_qwen3(config: &Config) -> Result<Architecture> {
+    let bias = config.get_or("attention_bias", false)?;
+    let variant = Variant { qkv_bias: bias, output_bias: bias, norms_queries_and_keys: true, ..qwen(config)? };
+    read_with(config, Variant { head_width: Some(128), ..variant })
+}
+
+fn qwen(config: &Config) -> Result<Variant> {
+    match config.get_or("use_sliding_window", false)? {
+        true => sliding(config, config.get_or("max_window_layers", 28)?),
+        false => Ok(Variant::default()),
+    }
+}
+
+fn sliding(config: &Config, first_sliding_layer: usize) -> Result<Variant> {
+    let is_off = config.mentions("sliding_window") && config.raw("sliding_window").is_none();
+    let kinds = config.list::<String>("layer_types")?;
+    if kinds.iter().any(|kind| kind != "full_attention" && kind != "sliding_attention") {
+        return Err(config.unsupported("layer_types", "full_attention, sliding_attention"));
+    }
+    let is_global =
+        |&index: &usize| kinds.get(index).map_or(index < first_sliding_layer, |kind| kind == "full_attention");
+    Ok(Variant {
+        window: if is_off { None } else { Some(config.size_or("sliding_window", 4096)?) },
+        global_layers: (0..config.layers("num_hidden_layers")?).filter(is_global).collect(),
+        ..Variant::default()
+    })
+}
+
+fn read_with(config: &Config, variant: Variant) -> Result<Architecture> {
+    let (width, heads) = (config.size("hidden_size")?, config.size("num_attention_heads")?);
+    let grouped = config.raw("num_key_value_heads").is_some();
+    let layout = Layout {
+        layers: config.layers("num_hidden_layers")?,
+        key_heads: if grouped { config.divisor("num_key_value_heads", heads)? } else { heads },
+        head_width: config.size_or("head_dim", variant.head_width.unwrap_or(width / heads))?,
+        context: config.size_or("max_position_embeddings", 2048)?,
+    };
+    Ok(Architecture::Decoder(Box::new(Llama {
+        layout,
+        vocabulary: config.size("vocab_size")?,
+        width,
+        heads,
+        hidden: config.size("intermediate_size")?,
+        activation: activation(config, "hidden_act", "silu")?,
+        eps: config.get_or("rms_norm_eps", 1e-6)?,
+        rotary: Rotary::read(config)?,
+        head: Head::read(config)?,
+        variant,
+    })))
+}
+
+impl Decoder for Llama {
+    fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
+        let (g, end) = (ids.builder(), cache.past() + ids.dim(1));
+        let p = body(g, weights, "model");
+        let positions = g.arange(DType::I64, cache.past(), end, 1);
+        let angles = self.rotary.angles(positions, self.layout.head_width);
+        let (cos, sin) = (angles.cos().named("cos"), angles.sin().named("sin"));
+        let near = |window: usize| g.arange(DType::I64, 0, end, 1).gt(positions.unsqueeze(1) - window as i64);
+        let near = self.variant.window.map(|window| near(window).named("near"));
+
+        let words = p.param("embed_tokens.weight", (self.vocabulary, self.width));
+        let mut x = words.gather(ids, 0);
+        let (global, sliding) = (self.layer(cache, false)?, self.layer(cache, true)?);
+        for index in 0..self.layout.layers {
+            x = match near.filter(|_| !self.variant.global_layers.contains(&index)) {
+                Some(near) => cache.call(p.at("layers").at(index), &sliding, &[x, cos, sin, near]),
+                None => cache.call(p.at("layers").at(index), &global, &[x, cos, sin]),
+            };
+        }
+        Ok(self.head.logits(rms_norm(p.at("norm"), cache.wanted(x), self.eps), words, weights))
+    }
+}
+
+impl Llama {
+    fn layer(&self, cache: &Cache, slides: bool) -> Result<Definition> {
+        let g = Builder::new();
+        let (p, mut cache) = (g.root(), cache.for_layer());
+        let x = g.input("x", floats(("batch", "length", self.width)));
+        let turn = ["cos", "sin"].map(|name| g.input(name, floats(("length", self.layout.head_width.div_ceil(2)))));
+        let near = slides.then(|| g.input("near", Type::new(DType::Bool, ("length", cache.past() + "length"))));
+        let x =
+            x + self.attend(p.at("self_attn"), rms_norm(p.at("input_layernorm"), x, self.eps), turn, near, &mut cache);
+        let x = x + self.feed_forward(p.at("mlp"), rms_norm(p.at("post_attention_layernorm"), x, self.eps));
+        cache.define(if slides { "sliding_decoder_layer" } else { "decoder_layer" }, x)
+    }
+
+    fn attend<'g>(
+        &self,
+        p: Scope<'g>,
+        x: Wire<'g>,
+        [cos, sin]: [Wire<'g>; 2],
+        near: Option<Wire<'g>>,
+        cache: &mut Cache<'g>,
+    ) -> Wire<'g> {
+        let Layout { key_heads, head_width, .. } = self.layout;
+        let heads = |name, count| split_heads(project(p.at(name), x, count * head_width, self.variant.qkv_bias), count);
+        let (mut q, mut k, v) = (heads("q_proj", self.heads), heads("k_proj", key_heads), heads("v_proj", key_heads));
+        if self.variant.norms_queries_and_keys {
+            (q, k) = (rms_norm(p.at("q_norm"), q, self.eps), rms_norm(p.at("k_norm"), k, self.eps));
+        }
+        let [k, v] = cache.extend(k.rotary(cos, sin), v);
+        let attended = q.rotary(cos, sin).attention(k, v, near, Attention::default().causal(true));
+        project(p.at("o_proj"), merge_heads(attended), self.width, self.variant.output_bias)
+    }
+
+    fn feed_forward<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
+        let project = |name, x, outputs| project(p.at(name), x, outputs, self.variant.feed_forward_bias);
+        let gate = (self.activation)(project("gate_proj", x, self.hidden));
+        project("down_proj", gate * project("up_proj", x, self.hidden), self.width)
+    }
+}
+
+fn project<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, has_bias: bool) -> Wire<'g> {
+    if has_bias { linear(p, x, outputs) } else { linear_no_bias(p, x, outputs) }
+}

@@ -1,0 +1,91 @@
+//! Each architecture as a diagram whose params have the names in its checkpoints.
+
+mod bert;
+mod decoder;
+mod gpt2;
+mod llama;
+mod resnet;
+mod rotary;
+mod vit;
+
+pub(super) use bert::{Bert, Encoded};
+pub(super) use decoder::{Decoder, Layout};
+
+use super::config::Config;
+use crate::{Builder, DType, Diagram, Result, Scope, Shape, Type, Weights, Wire};
+
+/// A model's settings, by what it can do.
+pub(super) enum Architecture {
+    Decoder(Box<dyn Decoder>),
+    Encoder(Bert),
+    Vision(Box<dyn Vision>),
+}
+
+/// An image classifier.
+pub(super) trait Vision {
+    /// From `pixel_values` to `logits`.
+    fn diagram(&self, weights: &Weights) -> Result<Diagram>;
+}
+
+type Reader = fn(&Config) -> Result<Architecture>;
+
+/// By `model_type`.
+const ARCHITECTURES: &[(&str, Reader)] = &[
+    ("bert", bert::read),
+    ("gpt2", gpt2::read),
+    ("llama", llama::read),
+    ("mistral", llama::read_mistral),
+    ("qwen2", llama::read_qwen2),
+    ("qwen3", llama::read_qwen3),
+    ("resnet", resnet::read),
+    ("vit", vit::read),
+];
+
+impl Architecture {
+    pub(super) fn read(config: &Config) -> Result<Architecture> {
+        let read = config.choice("model_type", "", ARCHITECTURES)?;
+        if config.raw("quantization_config").is_some() {
+            return Err(config.unsupported("quantization_config", "weights in f32, f16 or bf16"));
+        }
+        read(config)
+    }
+}
+
+type Activation = for<'g> fn(Wire<'g>) -> Wire<'g>;
+
+fn activation(config: &Config, key: &str, default: &str) -> Result<Activation> {
+    let table: [(&str, Activation); 7] = [
+        ("gelu", |x| x.gelu()),
+        ("gelu_new", |x| x.gelu_tanh()),
+        ("gelu_fast", |x| x.gelu_tanh()),
+        ("gelu_pytorch_tanh", |x| x.gelu_tanh()),
+        ("relu", |x| x.relu()),
+        ("silu", |x| x.silu()),
+        ("swish", |x| x.silu()),
+    ];
+    config.choice(key, default, &table)
+}
+
+/// Refuses a checkpoint saved with a head that is not the `wanted` one, whose answers would be plausible and wrong.
+fn require_head(config: &Config, wanted: &str) -> Result<()> {
+    match config.list::<String>("architectures")?.iter().any(|name| name.contains("For") && !name.ends_with(wanted)) {
+        true => Err(config.unsupported("architectures", &format!("models whose class ends in {wanted}"))),
+        false => Ok(()),
+    }
+}
+
+/// Transformers leaves out the names of the labels when there are two.
+fn label_count(config: &Config) -> Result<usize> {
+    let named = config.raw("id2label").and_then(|labels| labels.as_object()).map(|labels| labels.len());
+    named.map_or_else(|| config.size_or("num_labels", 2), Ok)
+}
+
+/// A model's body is saved under a prefix if it has a head, and under none if it has not.
+fn body<'g>(g: &'g Builder, weights: &Weights, prefix: &str) -> Scope<'g> {
+    let has_prefix = weights.names().any(|name| name.split('.').next() == Some(prefix));
+    g.scope(if has_prefix { prefix } else { "" })
+}
+
+fn floats(shape: impl Into<Shape>) -> Type {
+    Type::new(DType::F32, shape)
+}

@@ -1,0 +1,106 @@
+//! Sentence embeddings.
+
+use super::architectures::Architecture;
+use super::config::Config;
+use super::pooling::Pooling;
+use super::text::Tokenizer;
+use super::{Model, batch};
+use crate::{Backend, Builder, Program, Result, Tensor};
+
+/// Turns texts into vectors, with a model's own tokenizer, length limit and pooling.
+///
+/// ```no_run
+/// use marline::{Ndarray, pretrained::Embedder};
+/// let embedder = Embedder::load(Ndarray::new(), "sentence-transformers/all-MiniLM-L6-v2")?;
+/// let embeddings = embedder.embed(&["A rope is made of strands.", "Hi"])?;
+/// assert_eq!(embeddings.rows().len(), 2);
+/// # Ok::<(), marline::Error>(())
+/// ```
+pub struct Embedder<B: Backend> {
+    program: Program<B>,
+    tokenizer: Tokenizer,
+    max_tokens: usize,
+    dimensions: usize,
+    lowers_case: bool,
+    default_prefix: String,
+}
+
+/// A vector for each text, in the texts' order.
+#[derive(Clone, Debug)]
+pub struct Embeddings {
+    tensor: Tensor,
+    truncated: Vec<usize>,
+}
+
+impl<B: Backend> Embedder<B> {
+    /// Loads a BERT model, downloading it if need be.
+    pub fn load(backend: B, model: impl Into<Model>) -> Result<Embedder<B>> {
+        let checkpoint = model.into().open()?;
+        let Architecture::Encoder(bert) = &checkpoint.architecture else { return Err(checkpoint.cannot("embed")) };
+        let files = &checkpoint.files;
+        let (pooling, settings) = (Pooling::read(files)?, Config::optional(files, "sentence_bert_config.json")?);
+        let prompts = Config::optional(files, "config_sentence_transformers.json")?;
+        let default_prefix = match (prompts.get::<String>("default_prompt_name")?, prompts.section("prompts")?) {
+            (Some(name), Some(prompts)) => prompts.need(&name)?,
+            _ => String::new(),
+        };
+        let tokenizer = Tokenizer::load(files)?;
+        let program = checkpoint.prepare(backend, |weights| {
+            let g = Builder::new();
+            g.finish([("sentence_embedding", pooling.apply(bert.encode(&g, weights)?))])
+        })?;
+        Ok(Embedder {
+            dimensions: program.outputs()[0].ty().shape()[1].constant().unwrap_or(0) as usize,
+            max_tokens: settings.size_or("max_seq_length", bert.positions)?.min(bert.positions),
+            lowers_case: settings.get_or("do_lower_case", false)?,
+            program,
+            tokenizer,
+            default_prefix,
+        })
+    }
+
+    /// The length of each embedding.
+    pub fn dimensions(&self) -> usize {
+        self.dimensions
+    }
+
+    /// How many of a text's tokens the model reads, its special ones included.
+    pub fn max_tokens(&self) -> usize {
+        self.max_tokens
+    }
+
+    /// Embeds any number of texts, each after the model's default prompt if it has one.
+    pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Embeddings> {
+        self.embed_with_prefix(&self.default_prefix, texts)
+    }
+
+    /// Embeds each text after a prefix, such as the `query: ` that E5 models expect.
+    pub fn embed_with_prefix(&self, prefix: &str, texts: &[impl AsRef<str>]) -> Result<Embeddings> {
+        let tokens = |text: &str| {
+            let text = [prefix, text].concat();
+            self.tokenizer.fit(&if self.lowers_case { text.to_lowercase() } else { text }, None, self.max_tokens)
+        };
+        let texts = texts.iter().map(|text| tokens(text.as_ref())).collect::<Result<Vec<_>>>()?;
+        Ok(Embeddings {
+            tensor: Tensor::new([texts.len(), self.dimensions], batch::run(&self.program, &texts, self.dimensions)?)?,
+            truncated: (0..texts.len()).filter(|&index| texts[index].truncated).collect(),
+        })
+    }
+}
+
+impl Embeddings {
+    /// Each text's vector.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[f32]> {
+        self.tensor.as_slice().unwrap_or_default().chunks(self.tensor.shape()[1])
+    }
+
+    /// All of them as `f32[texts, dimensions]`.
+    pub fn tensor(&self) -> &Tensor {
+        &self.tensor
+    }
+
+    /// The indices of the texts that were cut to [`Embedder::max_tokens`].
+    pub fn truncated(&self) -> &[usize] {
+        &self.truncated
+    }
+}

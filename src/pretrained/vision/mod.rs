@@ -1,0 +1,8 @@
+//! From image files to the pixels that a vision model was trained on.
+
+mod image;
+mod preprocess;
+mod resample;
+
+pub use image::Image;
+pub(super) use preprocess::Preprocessor;

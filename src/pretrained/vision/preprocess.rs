@@ -1,0 +1,119 @@
+//! What `preprocessor_config.json` asks for: resize, crop, rescale, normalise.
+
+use super::Image;
+use super::resample::{Axis, Filter, resample};
+use crate::Tensor;
+use crate::error::Result;
+use crate::pretrained::config::Config;
+
+const LONGEST_SIDE: usize = 8192;
+
+#[derive(Clone, Copy)]
+enum Family {
+    ConvNext,
+    Vit,
+}
+
+enum Resize {
+    Keep,
+    Squash {
+        height: usize,
+        width: usize,
+    },
+    /// The shorter side becomes `shorter`, and the central square of side `crop` is kept.
+    Crop {
+        shorter: usize,
+        crop: usize,
+    },
+}
+
+pub(crate) struct Preprocessor {
+    resize: Resize,
+    filter: Filter,
+    rescale: f64,
+    mean: [f32; 3],
+    deviation: [f32; 3],
+}
+
+fn family(config: &Config, model_type: &str) -> Result<Family> {
+    let key =
+        if config.raw("image_processor_type").is_some() { "image_processor_type" } else { "feature_extractor_type" };
+    match config.get::<String>(key)? {
+        Some(name) if name.starts_with("ConvNext") => Ok(Family::ConvNext),
+        Some(name) if name.starts_with("ViTImageProcessor") || name == "ViTFeatureExtractor" => Ok(Family::Vit),
+        Some(_) => Err(config.unsupported(key, "ConvNextImageProcessor, ViTImageProcessor")),
+        None => Ok(if model_type == "resnet" { Family::ConvNext } else { Family::Vit }),
+    }
+}
+
+fn resize(config: &Config, family: Family) -> Result<Resize> {
+    if !config.get_or("do_resize", true)? {
+        return Ok(Resize::Keep);
+    }
+    let sizes = if config.raw("size").is_some_and(|size| size.is_object()) { config.section("size")? } else { None };
+    let side = |key, default| {
+        let side = sizes.as_ref().map_or_else(|| config.size_or("size", default), |sizes| sizes.size(key))?;
+        if side > LONGEST_SIDE { Err(config.unsupported("size", &format!("up to {LONGEST_SIDE}"))) } else { Ok(side) }
+    };
+    match family {
+        Family::Vit => Ok(Resize::Squash { height: side("height", 224)?, width: side("width", 224)? }),
+        Family::ConvNext => match (side("shortest_edge", 384)?, config.get_or("crop_pct", 0.875f64)?) {
+            (side @ 384.., _) => Ok(Resize::Squash { height: side, width: side }),
+            (crop, share @ 0.01..=1.0) => Ok(Resize::Crop { shorter: (crop as f64 / share) as usize, crop }),
+            _ => Err(config.unsupported("crop_pct", "0.01 to 1")),
+        },
+    }
+}
+
+impl Preprocessor {
+    pub(crate) fn read(config: &Config, model_type: &str) -> Result<Preprocessor> {
+        let family = family(config, model_type)?;
+        config.only("do_center_crop", false)?;
+        let filter = match (config.get::<u32>("resample")?, family) {
+            (Some(1), _) => Filter::Lanczos,
+            (Some(2), _) | (None, Family::Vit) => Filter::Bilinear,
+            (Some(3), _) | (None, Family::ConvNext) => Filter::Bicubic,
+            _ => return Err(config.unsupported("resample", "1 (Lanczos), 2 (bilinear), 3 (bicubic)")),
+        };
+        let normalises = config.get_or("do_normalize", true)?;
+        let per_channel = |key, neutral| match config.list::<f32>(key)?[..] {
+            _ if !normalises => Ok([neutral; 3]),
+            [] => Ok([0.5; 3]),
+            [all] => Ok([all; 3]),
+            [red, green, blue] => Ok([red, green, blue]),
+            _ => Err(config.invalid(key, "expected one number or three")),
+        };
+        Ok(Preprocessor {
+            resize: resize(config, family)?,
+            filter,
+            rescale: if config.get_or("do_rescale", true)? {
+                config.get_or("rescale_factor", 1.0 / 255.0)?
+            } else {
+                1.0
+            },
+            mean: per_channel("image_mean", 0.0)?,
+            deviation: per_channel("image_std", 1.0)?,
+        })
+    }
+
+    /// `f32[1, 3, height, width]`
+    pub(crate) fn pixel_values(&self, image: &Image) -> Result<Tensor> {
+        let axis = |old: usize, squashed: fn(usize, usize) -> usize| match self.resize {
+            Resize::Keep => Axis { length: old, kept: 0..old },
+            Resize::Squash { height, width } => {
+                Axis { length: squashed(width, height), kept: 0..squashed(width, height) }
+            }
+            Resize::Crop { shorter, crop } => {
+                let length = shorter * old / image.width.min(image.height);
+                Axis { length, kept: (length - crop) / 2..(length - crop) / 2 + crop }
+            }
+        };
+        let (across, down) = (axis(image.width, |width, _| width), axis(image.height, |_, height| height));
+        let image = resample(image, &across, &down, self.filter);
+        let plane = |channel: usize| {
+            let scaled = image.rgb[channel..].iter().step_by(3).map(|&byte| (f64::from(byte) * self.rescale) as f32);
+            scaled.map(move |value| (value - self.mean[channel]) / self.deviation[channel])
+        };
+        Tensor::new([1, 3, image.height, image.width], (0..3).flat_map(plane).collect())
+    }
+}
