@@ -4,13 +4,22 @@ mod compute;
 mod failure;
 mod graph;
 mod inputs;
+mod model;
 mod output;
 mod progress;
 mod random;
+mod sampling;
+mod texts;
 
 mod bench;
+mod chat;
 mod check;
+mod classify;
 mod completions;
+mod embed;
+mod export;
+mod generate;
+mod rerank;
 mod run;
 mod show;
 
@@ -54,6 +63,12 @@ commands! {
     Show show,
     Run run,
     Bench bench,
+    Export export,
+    Generate generate,
+    Chat chat,
+    Embed embed,
+    Rerank rerank,
+    Classify classify,
     Completions completions,
 }
 

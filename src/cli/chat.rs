@@ -1,0 +1,84 @@
+//! `marline chat`
+
+use std::io::{self, IsTerminal};
+
+use marline::pretrained::{Generator, Message, Prompt};
+use marline::{Backend, ErrorKind};
+
+use super::{Failure, Outcome, compute, generate, model, output, sampling};
+
+/// Talk with a language model, a line to a turn
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  marline chat HuggingFaceTB/SmolLM2-135M-Instruct --system 'Answer briefly.'
+
+Type /clear to start again, and /exit or Ctrl-D to leave.")]
+pub struct Args {
+    #[command(flatten)]
+    model: model::Named,
+    /// Instructions that precede the conversation
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system: Option<String>,
+    #[command(flatten)]
+    compute: compute::Compute,
+    #[command(flatten)]
+    sampling: sampling::Flags,
+}
+
+pub fn run(args: Args) -> Outcome {
+    compute::on_backend!(args.compute, |backend| chat(&args, backend))
+}
+
+fn chat(args: &Args, backend: impl Backend) -> Outcome {
+    let generator = Generator::load(backend, args.model.model())?;
+    let mut messages: Vec<_> = args.system.iter().map(Message::system).collect();
+    let (mut session, opening) = (generator.session(), messages.len());
+    // A model that cannot chat says so before anything is typed.
+    generator.encode(&[&messages[..], &[Message::user("Hello")]].concat())?;
+    let is_typed = io::stdin().is_terminal();
+    if is_typed {
+        output::note("Type /clear to start again, and /exit or Ctrl-D to leave.");
+    }
+    loop {
+        if is_typed {
+            output::text("\n> ")?;
+        }
+        let Some(line) = io::stdin().lines().next() else { return Ok(()) };
+        let line =
+            line.map_err(|cause| Failure::fault(ErrorKind::Io, format!("cannot read standard input: {cause}")))?;
+        match line.trim_start_matches('\u{feff}').trim() {
+            "" => {}
+            "/exit" | "/quit" => return Ok(()),
+            "/clear" => messages.truncate(opening),
+            line => {
+                let mut asked = [&messages[..], &[Message::user(line)]].concat();
+                make_room(&generator, &mut asked, opening, args.sampling.max_tokens)?;
+                match generate::print(&mut session, Prompt::Chat(&asked), &args.sampling) {
+                    Ok(reply) => messages = [asked, vec![Message::assistant(reply.text)]].concat(),
+                    Err(Failure::Fault(error)) if is_typed && error.kind() == ErrorKind::Limit => output::error(error),
+                    Err(failure) => return Err(failure),
+                }
+            }
+        }
+    }
+}
+
+/// Forgets the oldest exchanges until the context has room for a reply.
+fn make_room(
+    generator: &Generator<impl Backend>,
+    messages: &mut Vec<Message>,
+    opening: usize,
+    reply: usize,
+) -> Outcome {
+    let (context, before) = (generator.context_length(), messages.len());
+    while messages.len() > opening + 1 && generator.encode(&*messages)?.len() > context - reply.min(context / 4) {
+        messages.drain(opening..opening + 2);
+    }
+    if messages.len() < before {
+        let count = before - messages.len();
+        output::warning(format_args!(
+            "the context holds {context} tokens, so the {count} oldest messages are forgotten"
+        ));
+    }
+    Ok(())
+}
