@@ -2,28 +2,11 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
 
 use marline::files::{self, AtomicFile, NpyWriter, Table};
 use marline::{Complex, DType, ErrorKind, Result, Tensor, Type, Weights};
-use tempfile::TempDir;
 
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Folder {
-        Folder(TempDir::new().unwrap())
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn with(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
-        fs::write(self.path(name), contents).unwrap();
-        self.path(name)
-    }
-}
+use crate::scratch::{Folder, assert_refused};
 
 fn ty(text: &str) -> Type {
     text.parse().unwrap()
@@ -31,12 +14,6 @@ fn ty(text: &str) -> Type {
 
 fn read(name: &str, contents: impl AsRef<[u8]>, wanted: &str) -> Result<Tensor> {
     files::read_input(Folder::new().with(name, contents), "x", &ty(wanted))
-}
-
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
-    let message = result.unwrap_err().to_string();
-    assert!(words.iter().all(|word| message.contains(word)), "{words:?} are not all in: {message}");
 }
 
 fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {

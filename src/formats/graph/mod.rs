@@ -102,3 +102,43 @@ impl Diagram {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::ops::Op;
+
+    #[test]
+    fn the_pinned_files_use_every_op_and_attribute() {
+        let mut used = Vec::new();
+        for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version1")).unwrap() {
+            let file: Value = serde_json::from_slice(&fs::read(entry.unwrap().path()).unwrap()).unwrap();
+            used.extend(file["main"]["ops"].as_array().unwrap().clone());
+        }
+        for (names, keys) in Op::TABLE {
+            for name in *names {
+                let uses: Vec<&Value> = used.iter().filter(|op| op["op"] == *name).collect();
+                assert!(!uses.is_empty(), "add `{name}` to a file in tests/version1");
+                for key in *keys {
+                    assert!(uses.iter().any(|op| op.get(key).is_some()), "add `{name}` with `{key}` to tests/version1");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_failed_load_keeps_what_checked_and_the_box_at_fault() {
+        let text = r#"{"format": "marline", "version": 1,
+            "main": {"inputs": [], "ops": [{"op": "call", "definition": "f", "out": []}], "outputs": []},
+            "definitions": {"f": {"inputs": [{"name": "x", "type": "f32[2, 3]"}], "outputs": [], "ops": [
+                {"op": "matmul", "in": ["h", "x"], "out": ["y"]},
+                {"op": "relu", "in": ["x"], "out": ["h"]}]}}}"#;
+        let Partial { name, checked, faulty } = load::load(text, Path::new("g")).unwrap_err().partial.unwrap();
+        let FaultyBox { op, operands, results } = faulty.unwrap();
+        assert_eq!((name.as_str(), op.as_str(), &results[..]), ("f", "matmul", &["y".to_owned()][..]));
+        assert_eq!(checked.boxes().map(|operation| operation.name()).collect::<Vec<_>>(), ["relu"]);
+        assert!(operands.iter().all(|(name, wire)| checked.graph().name(wire.unwrap()) == *name));
+    }
+}
