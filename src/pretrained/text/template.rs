@@ -78,7 +78,7 @@ impl Template {
             ["bos_token", "eos_token", "unk_token", "pad_token"].into_iter().filter_map(token).collect();
         Ok(source.map(|source| {
             // Jinja reads every line end as `\n`. The `generation` tag only marks text for training.
-            let source = source.replace("\r\n", "\n");
+            let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
             let source = source.replace(" endgeneration ", " endif ").replace("% generation ", "% if true ");
             Template { source: source.replace("%- generation ", "%- if true "), special_tokens }
         }))
