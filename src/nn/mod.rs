@@ -1,5 +1,9 @@
 //! Common layers, with params named and laid out as PyTorch's.
 
+mod loss;
+
+pub use loss::cross_entropy;
+
 use crate::{Conv, Dim, Scope, Wire};
 
 /// `x @ weight.T + bias`, with `weight` of `[outputs, inputs]`.
