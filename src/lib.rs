@@ -43,3 +43,12 @@ pub use weights::Weights;
 pub mod files {
     pub use crate::formats::{AtomicFile, NpyWriter, Table, read_input, read_inputs, write};
 }
+
+/// The manual's Rust snippets, run as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/graph-files.md")]
+    struct GraphFiles;
+    #[doc = include_str!("../docs/tensor-files.md")]
+    struct TensorFiles;
+}

@@ -1,5 +1,6 @@
 //! Tensor files as a program's inputs, whose types say how to read text.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::{Format, Table, open};
@@ -33,7 +34,8 @@ pub fn read_input(path: impl AsRef<Path>, name: &str, wanted: &Type) -> Result<T
 /// header, the inputs take them in order.
 pub fn read_inputs(path: impl AsRef<Path>, inputs: &[(&str, Type)]) -> Result<Vec<(String, Tensor)>> {
     let path = path.as_ref();
-    let wanted = |key: &str, _| inputs.iter().find(|(name, _)| *name == key).map(|(_, ty)| ty.clone());
+    let types: HashMap<&str, Type> = inputs.iter().cloned().collect();
+    let wanted = |key: &str, _| types.get(key).cloned();
     match (Format::of(path)?, inputs) {
         (Format::Csv, _) => Table::open(path)?.bind(inputs),
         (Format::Npy, [(name, ty)]) => Ok(vec![(name.to_string(), read_input(path, name, ty)?)]),
