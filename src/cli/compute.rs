@@ -1,10 +1,9 @@
 //! The flags of every command that computes, and the choice of backend.
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Computing")]
 pub struct Compute {
     /// What runs the kernels
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, help_heading = "Computing", value_enum, default_value_t)]
     pub backend: BackendName,
     #[command(flatten)]
     pub threads: Threads,
@@ -22,7 +21,7 @@ pub enum BackendName {
 #[derive(clap::Args)]
 pub struct Threads {
     /// Threads for the native backend [default: the cores that this process may use]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, help_heading = "Computing", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }
 

@@ -78,7 +78,7 @@ pub fn is_tensor_file(path: &Path) -> bool {
 #[derive(clap::Args)]
 pub struct JobArgs {
     #[command(flatten)]
-    graph: GraphArg,
+    pub graph: GraphArg,
     #[command(flatten)]
     weights: WeightsArg,
     #[command(flatten)]

@@ -8,22 +8,21 @@ use marline::{Diagram, Dim, ErrorKind, Port, Tensor, Type, files};
 use super::{Failure, Outcome, output, random};
 
 #[derive(clap::Args, Default)]
-#[command(next_help_heading = "Inputs")]
 pub struct InputArgs {
     /// One input, from a file (.npy, .npz, .safetensors, .json, .csv) or as JSON: x='[[1, 2], [3, 4]]'
-    #[arg(long, value_name = "NAME=FILE|JSON", value_parser = assignment::<String>)]
+    #[arg(long, help_heading = "Inputs", value_name = "NAME=FILE|JSON", value_parser = assignment::<String>)]
     input: Vec<(String, String)>,
     /// Inputs by name, from a .safetensors, .npz or .json file, or a .csv file's columns
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, help_heading = "Inputs", value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// Fill the other inputs with seeded values: floats in [-1, 1), and 0 or 1 for the rest
-    #[arg(long)]
+    #[arg(long, help_heading = "Inputs")]
     random: bool,
     /// The size of a symbol that no given input binds
-    #[arg(long, value_name = "SYMBOL=SIZE", value_delimiter = ',', value_parser = assignment::<usize>)]
+    #[arg(long, help_heading = "Inputs", value_name = "SYMBOL=SIZE", value_delimiter = ',', value_parser = assignment::<usize>)]
     dim: Vec<(String, usize)>,
     /// The seed of --random
-    #[arg(long, value_name = "N", default_value_t = 0, requires = "random")]
+    #[arg(long, help_heading = "Inputs", value_name = "N", default_value_t = 0, requires = "random")]
     seed: u64,
 }
 

@@ -7,7 +7,7 @@ use marline::{Tensor, Weights};
 
 use super::compute::{Compute, on_backend};
 use super::graph::{Job, JobArgs, is_tensor_file};
-use super::{Outcome, output};
+use super::{Failure, Outcome, output};
 
 /// Run a graph, and print or save its outputs
 #[derive(clap::Args)]
@@ -34,6 +34,10 @@ fn tensor_file(path: &str) -> Result<PathBuf, &'static str> {
 }
 
 pub fn run(args: Args) -> Outcome {
+    let [graph, target] = [Some(&args.job.graph.path), args.output.as_ref()].map(|path| path?.canonicalize().ok());
+    if graph.is_some() && graph == target {
+        return Err(Failure::Usage("--output names the graph file, which the outputs would replace".into()));
+    }
     let Job { diagram, weights, inputs } = args.job.load()?;
     let tensors = on_backend!(args.compute, |backend| {
         diagram.prepare(backend, &weights)?.run_with(&inputs.tensors, &inputs.sizes())?

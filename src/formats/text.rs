@@ -22,7 +22,20 @@ pub(super) fn without_bom(text: &str) -> &str {
 }
 
 pub(crate) fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
-    serde_json::from_str(without_bom(text)).map_err(|cause| error!(Format, "cannot read the JSON: {cause}"))
+    let text = without_bom(text);
+    serde_json::from_str(text).map_err(|cause| {
+        let line = text.split('\n').nth(cause.line().saturating_sub(1)).unwrap_or("");
+        let rest = line[line.floor_char_boundary(cause.column().saturating_sub(1))..].trim();
+        let error = error!(Format, "cannot read the JSON: {cause}");
+        match rest {
+            // Python writes these by default.
+            _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => {
+                error.note(r#"write non-finite numbers as "nan", "inf" and "-inf""#)
+            }
+            _ if cause.is_syntax() && !rest.is_empty() => error.note(format!("near `{}`", excerpt(rest))),
+            _ => error,
+        }
+    })
 }
 
 /// A JSON object in its own order. A repeated key is an error, where serde's maps would keep the last in silence.

@@ -109,6 +109,7 @@ fn faults_exit_1_and_bad_calls_exit_2() {
         ("--random --dim n=1000000000000000000", 1, &["too large"]),
         ("--input x", 2, &["`=`"]),
         ("--input x=1 --input x=2", 2, &["twice"]),
+        ("--input x=[[1,2]] --output model/graph.json", 2, &["graph file"]),
         ("--random --threads 0", 2, &["--threads"]),
         ("--random --output y.txt", 2, &[".safetensors"]),
     ] {

@@ -75,6 +75,8 @@ fn json_lists_take_the_wanted_dtype() {
     assert_refused(parse("[[1, 2], [3]]", "f32[n, m]"), &["list of 2", "[1]"]);
     assert_refused(parse("[[1], 2]", "f32[n, m]"), &["expected a list"]);
     assert_refused(parse("[1, [2]]", "f32[n, m]"), &["expected a number"]);
+    assert_refused(parse("[1,\n-Infinity]", "f32[n]"), &["line 2", "\"-inf\""]);
+    assert_refused(parse("[1, é]", "f32[n]"), &["near `é]`"]);
     assert_refused(parse("[1, null]", "f32[n]"), &["expected a number", "[1]"]);
     assert_refused(read("x.json", r#"{"x": [1], "x": [2]}"#, "f32[n]"), &["`x` appears twice"]);
 }
