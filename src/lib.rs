@@ -22,7 +22,7 @@ mod weights;
 
 pub use half::{bf16, f16};
 
-pub use backend::{Backend, Call, Ndarray};
+pub use backend::{Backend, Call, Ndarray, Verify, conformance, verify};
 pub use diagram::{Builder, Definition, Diagram, Operand, Operation, Port, Scope, Wire};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use interpreter::{KernelTime, Plan, Program, Resident};

@@ -1,8 +1,11 @@
 //! What runs the primitives: the trait, and the two backends that ship with marline.
 
+pub mod conformance;
 mod ndarray;
+mod verify;
 
 pub use self::ndarray::Ndarray;
+pub use self::verify::{Verify, verify};
 use crate::error::Result;
 use crate::interpreter::Plan;
 use crate::ops::primitive::Primitive;
