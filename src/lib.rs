@@ -5,6 +5,7 @@
 
 mod backend;
 mod diagram;
+pub mod draw;
 mod error;
 mod formats;
 #[cfg(feature = "hub")]
@@ -35,7 +36,7 @@ pub use ops::reduce::{Axes, keepdims};
 pub use ops::slice::{Index, Indices, step};
 pub use ops::window::{Pool, Window};
 pub use tensor::{Complex, Element, Tensor};
-pub use transform::{Functor, Image, Source};
+pub use transform::{Cost, Functor, Image, Source};
 pub use types::{Condition, DType, Dim, Scalar, Shape, Type};
 pub use weights::Weights;
 

@@ -18,3 +18,5 @@ pub(crate) const PARAMS: usize = 500_000;
 pub(crate) const PARTS: usize = 65_536;
 /// Bytes in the header of a safetensors or `.npy` file.
 pub(crate) const HEADER_BYTES: u64 = 100_000_000;
+/// Boxes in one drawing, plus the ranks of boxes that each wire passes on its way.
+pub(crate) const DRAWING: usize = 1_000_000;

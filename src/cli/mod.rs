@@ -1,6 +1,7 @@
 //! The command line: a file for each command, and the pieces that they share.
 
 mod compute;
+mod cost;
 mod failure;
 mod graph;
 mod inputs;
@@ -16,6 +17,7 @@ mod chat;
 mod check;
 mod classify;
 mod completions;
+mod draw;
 mod embed;
 mod export;
 mod generate;
@@ -63,6 +65,7 @@ commands! {
     Show show,
     Run run,
     Bench bench,
+    Draw draw,
     Export export,
     Generate generate,
     Chat chat,

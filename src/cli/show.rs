@@ -2,13 +2,14 @@
 
 use super::compute::{Compute, on_backend};
 use super::graph::{GraphArg, WeightsArg};
-use super::{Outcome, output};
+use super::{Outcome, cost, output};
 
 /// Print a graph as a typed listing
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   marline show model.json
-  marline show model.json --plan --backend native")]
+  marline show model.json --plan --backend native
+  marline show model.json --cost")]
 pub struct Args {
     #[command(flatten)]
     graph: GraphArg,
@@ -18,6 +19,9 @@ pub struct Args {
     /// As the backend will run it, fused kernels included; this reads the weights
     #[arg(long)]
     plan: bool,
+    /// Its FLOPs and parameter bytes instead, as formulas in its symbols
+    #[arg(long, conflicts_with_all = ["plan", "lowered"])]
+    cost: bool,
     #[command(flatten)]
     weights: WeightsArg,
     #[command(flatten)]
@@ -29,6 +33,8 @@ pub fn run(args: Args) -> Outcome {
     if args.plan {
         let weights = args.weights.open(&graph)?;
         on_backend!(args.compute, |backend| output::text(graph.diagram.prepare(backend, &weights)?))
+    } else if args.cost {
+        cost::print(&graph.diagram.cost()?)
     } else if args.lowered {
         output::text(graph.diagram.lowered_listing()?)
     } else {

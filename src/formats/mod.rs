@@ -16,7 +16,7 @@ use std::path::Path;
 
 pub use atomic::{AtomicFile, write};
 pub use csv::Table;
-pub(crate) use graph::{FailedLoad, FaultyBox, Partial};
+pub(crate) use graph::{FailedLoad, FaultyBox};
 pub use inputs::{read_input, read_inputs};
 pub use npy::NpyWriter;
 pub(crate) use stored::{Loader, Stored, Tensors};

@@ -82,6 +82,18 @@ impl Op {
         }
     }
 
+    /// What the op gives each of its definitions, out of its own `operands`.
+    pub fn definition_operands(&self, operands: &[Type]) -> Vec<Type> {
+        match self {
+            Op::If(_) => operands[1..].to_vec(),
+            Op::Scan(scan) => {
+                let (carries, sequences) = operands.split_at(scan.carries as usize);
+                carries.iter().cloned().chain(sequences.iter().map(|ty| ty.with_shape(&ty.shape()[1..]))).collect()
+            }
+            _ => operands.to_vec(),
+        }
+    }
+
     /// This op with `prefix` before the names of the params that it reads.
     pub fn scoped(mut self, prefix: &str) -> Op {
         match &mut self {

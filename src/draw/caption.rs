@@ -1,0 +1,125 @@
+//! What is written on boxes, params and literals.
+
+use serde_json::Value;
+
+use super::style::{Font, Line, Role};
+use crate::diagram::Operation;
+use crate::ops::Op;
+use crate::types::Type;
+
+/// Characters of an attribute on a box; hovering shows more.
+const LONGEST_SETTING: usize = 28;
+/// Elements of a literal that is written out.
+const LONGEST_LITERAL: i64 = 4;
+/// Attributes that the type of the outgoing wire states already.
+const EVIDENT: [&str; 3] = ["shape=", "dtype=", "type="];
+
+#[derive(Clone, Default)]
+pub(super) struct Caption {
+    pub role: Role,
+    pub lines: Vec<Line>,
+    /// What hovering tells.
+    pub hint: String,
+}
+
+impl Caption {
+    pub fn new(role: Role, font: Font, text: &str) -> Caption {
+        Caption { role, lines: vec![Line::new(font, text)], hint: text.to_owned() }
+    }
+
+    /// A box, or the chain of `count` calls from `first` to `last`. `op` is the first's, in the caller's symbols.
+    pub fn of_box(op: &Op, first: &Operation, last: &Operation, count: usize) -> Caption {
+        let scope = |call: &Operation| call.attribute("scope").as_ref().and_then(Value::as_str).map(str::to_owned);
+        let scopes = || span(&scope(first).unwrap_or_default(), &scope(last).unwrap_or_default());
+        let (role, title, details) = match op {
+            Op::Call(call) if count > 1 => {
+                (Role::Call, format!("{} × {count}", call.definition.name()), vec![scopes()])
+            }
+            Op::Call(call) => (Role::Call, call.definition.name().to_owned(), vec![scopes()]),
+            Op::Scan(scan) => {
+                (Role::Call, format!("scan {}", scan.body.name()), vec![format!("carries={}", scan.carries), scopes()])
+            }
+            Op::If(branch) => {
+                let (then, otherwise) = (branch.then.name(), branch.otherwise.name());
+                (Role::Call, "if".to_owned(), vec![format!("then {then}"), format!("else {otherwise}"), scopes()])
+            }
+            _ => (role(op.name()), op.name().to_owned(), settings(op)),
+        };
+        let details = details.iter().filter(|text| !text.is_empty()).map(|text| Line::new(Font::Detail, text));
+        let hint = if count > 1 { format!("{first} … {last}") } else { first.to_string() };
+        Caption { role, lines: [Line::new(Font::Title, title)].into_iter().chain(details).collect(), hint }
+    }
+
+    /// A param or a literal, or `None` for any other op.
+    pub fn of_constant(op: &Op, name: &str, ty: &Type) -> Option<Caption> {
+        let is_short = ty.count().constant().is_some_and(|count| count <= LONGEST_LITERAL);
+        let (role, text) = match op {
+            Op::Param(param) => (Role::Param, param.name.clone()),
+            Op::Full(_) | Op::DimValue(_) => (Role::Literal, brief(&op.attribute("value")?)),
+            Op::Const(_) if ty.rank() == 0 => (Role::Literal, brief(&op.attribute("data")?[0])),
+            Op::Const(_) if is_short => (Role::Literal, brief(&op.attribute("data")?)),
+            Op::Const(_) => (Role::Literal, "const".to_owned()),
+            _ => return None,
+        };
+        Some(Caption::typed(role, &text, name, ty))
+    }
+
+    /// The transpose of a matrix of weights, as a paper writes it.
+    pub fn transposed(param: &str, name: &str, ty: &Type) -> Caption {
+        Caption::typed(Role::Param, &format!("{param}ᵀ"), name, ty)
+    }
+
+    fn typed(role: Role, text: &str, name: &str, ty: &Type) -> Caption {
+        let mut lines = vec![Line::new(Font::Value, text)];
+        if role == Role::Param || ty.rank() > 0 {
+            lines.push(Line::new(Font::Detail, ty.to_string()));
+        }
+        Caption {
+            role,
+            lines,
+            hint: if name == text { format!("{name}: {ty}") } else { format!("{name}: {ty} = {text}") },
+        }
+    }
+}
+
+fn role(op: &str) -> Role {
+    match op {
+        "matmul" | "quantized_matmul" | "conv" | "attention" => Role::Product,
+        "reshape" | "transpose" | "broadcast" | "squeeze" | "unsqueeze" | "slice" | "narrow" | "split" | "concat"
+        | "assume" | "identity" | "cast" => Role::View,
+        _ => Role::Op,
+    }
+}
+
+fn settings(op: &Op) -> Vec<String> {
+    let shortened = |setting: String| match setting.char_indices().nth(LONGEST_SETTING) {
+        Some((end, _)) => format!("{}…", &setting[..end]),
+        None => setting,
+    };
+    let is_news = |setting: &String| !EVIDENT.iter().any(|key| setting.starts_with(key));
+    op.settings().into_iter().filter(is_news).map(shortened).collect()
+}
+
+/// `layers.0 … 29`, from `layers.0` and `layers.29`.
+fn span(first: &str, last: &str) -> String {
+    match (first.rsplit_once('.'), last.rsplit_once('.')) {
+        _ if first == last => first.to_owned(),
+        (Some((stem, _)), Some((other, end))) if stem == other => format!("{first} … {end}"),
+        _ => format!("{first} … {last}"),
+    }
+}
+
+/// A value, with its numbers cut to four digits.
+fn brief(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => format!("[{}]", crate::error::listed(items.iter().map(brief))),
+        _ => match value.as_f64().filter(|_| value.is_f64()) {
+            Some(exact) => {
+                let rounded: f64 = format!("{exact:.3e}").parse().unwrap_or(exact);
+                format!("{}{rounded:?}", if rounded == exact { "" } else { "≈" })
+            }
+            None => value.to_string(),
+        },
+    }
+}

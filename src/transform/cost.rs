@@ -1,0 +1,146 @@
+//! What a diagram costs, as formulas in its symbols.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use crate::diagram::{Definition, Diagram, Operation};
+use crate::error::{Error, Result};
+use crate::types::{Dim, Type};
+
+/// The arithmetic of one run of a diagram, and the size of its weights, in terms of its symbols.
+///
+/// ```
+/// use marline::Builder;
+/// let g = Builder::new();
+/// let y = g.input("x", "f32[batch, 64]").matmul(g.param("weight", (64, 10))).relu();
+/// let cost = g.finish([("y", y)])?.cost()?;
+/// assert_eq!(cost.flops().to_string(), "1290*batch");
+/// assert_eq!(cost.param_bytes().constant(), Some(2560));
+/// # Ok::<(), marline::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Cost {
+    flops: Dim,
+    by_op: Tally,
+    params: Dim,
+    param_bytes: Dim,
+}
+
+impl Cost {
+    /// Arithmetic operations. A multiply-add counts as two, any other function of an element as one, and moving data
+    /// as none. A `scan` counts every step, and an `if` its dearer branch.
+    pub fn flops(&self) -> Dim {
+        self.flops
+    }
+
+    /// Each op's share of the [`flops`](Self::flops), in order of first use. Those within an `if` go to `if`.
+    pub fn flops_by_op(&self) -> impl Iterator<Item = (&str, Dim)> {
+        self.by_op.iter().map(|(&op, &flops)| (op, flops))
+    }
+
+    /// Elements in the params, each param counted once however often it is read.
+    pub fn param_count(&self) -> Dim {
+        self.params
+    }
+
+    /// Bytes in the params at the dtypes that the diagram gives them, which a file may store more narrowly.
+    pub fn param_bytes(&self) -> Dim {
+        self.param_bytes
+    }
+}
+
+impl Diagram {
+    /// The [`Cost`] of the boxes as they are written, before any is fused, folded or dropped. It fails only if a
+    /// formula passes the limits of a [`Dim`].
+    pub fn cost(&self) -> Result<Cost> {
+        let (by_op, params) = (tally(self, &mut HashMap::new()), self.params());
+        let checked = |total: Dim| {
+            total.validate().map_err(|cause| Error::new(cause.kind(), format!("the cost {}", cause.headline())))
+        };
+        Ok(Cost {
+            flops: checked(by_op.values().copied().sum())?,
+            params: checked(params.iter().map(|param| param.ty().count()).sum())?,
+            param_bytes: checked(params.iter().map(|param| param.ty().count() * param.ty().dtype().size()).sum())?,
+            by_op,
+        })
+    }
+}
+
+type Tally = IndexMap<&'static str, Dim>;
+
+/// `known` has each definition's tally in its own symbols, so that none is read twice.
+fn tally(diagram: &Diagram, known: &mut HashMap<usize, Tally>) -> Tally {
+    // Equal terms are counted before they are summed, since every symbolic partial sum is interned.
+    let mut terms: IndexMap<(&'static str, Dim), i64> = IndexMap::new();
+    for operation in diagram.boxes() {
+        let operands: Vec<Type> = operation.operands().iter().map(|port| port.ty().clone()).collect();
+        let mut run = |definition: &Definition| -> Vec<(&'static str, Dim)> {
+            if !known.contains_key(&definition.identity()) {
+                let own = tally(definition.diagram(), known);
+                known.insert(definition.identity(), own);
+            }
+            let sizes = definition.bind(&operation.label.op.definition_operands(&operands));
+            let bound = |(&op, flops): (_, &Dim)| (op, flops.substitute(&|symbol| sizes.get(symbol).copied()));
+            known[&definition.identity()].iter().map(bound).collect()
+        };
+        let shares = match (operation.name(), &operation.definitions()[..]) {
+            ("scan", [body]) => {
+                let steps = operands[operands.len() - 1].shape()[0];
+                run(body).into_iter().map(|(op, flops)| (op, flops * steps)).collect()
+            }
+            ("if", [then, otherwise]) => {
+                let mut total = |branch| run(branch).into_iter().map(|(_, flops)| flops).sum::<Dim>();
+                vec![("if", total(then).max(total(otherwise)))]
+            }
+            (_, [definition]) => run(definition),
+            (op, _) => vec![(op, flops(&operation, &operands))],
+        };
+        shares.into_iter().for_each(|share| *terms.entry(share).or_default() += 1);
+    }
+    let mut tally = Tally::new();
+    for ((op, flops), count) in terms.into_iter().filter(|((_, flops), _)| *flops != Dim::ZERO) {
+        let total = tally.entry(op).or_insert(Dim::ZERO);
+        *total = *total + flops * count;
+    }
+    tally
+}
+
+/// Per score: the scale, the maximum, the subtraction, the exponential, the sum and the division.
+const PER_SCORE: i64 = 6;
+
+/// The arithmetic of one box, by the textbook formula. `docs/cost.md` lists these for users.
+fn flops(operation: &Operation, operands: &[Type]) -> Dim {
+    let Some(first) = operands.first() else { return Dim::ZERO };
+    let result = operation.results().first().map_or(Dim::ZERO, |port| port.ty().count());
+    let last = |ty: &Type| ty.shape().last().copied().unwrap_or(Dim::ONE);
+    match operation.name() {
+        "identity" | "stop_gradient" | "cast" | "assume" | "reshape" | "transpose" | "broadcast" | "squeeze"
+        | "unsqueeze" | "slice" | "narrow" | "concat" | "split" | "pad" | "gather" | "take_along_axis" | "unfold" => {
+            Dim::ZERO
+        }
+        "matmul" | "quantized_matmul" => result * last(first) * 2,
+        "conv" => {
+            let taps: Dim = operands[1].shape()[1..].iter().copied().product();
+            result * (taps * 2 + operands.len().saturating_sub(2))
+        }
+        "attention" => {
+            let scores = first.shape()[..3].iter().copied().product::<Dim>() * operands[1].shape()[2];
+            scores * ((last(first) + last(&operands[2])) * 2 + PER_SCORE)
+        }
+        "reduce_window" => {
+            let window = operation.attribute("window").unwrap_or_default();
+            window.as_array().into_iter().flatten().filter_map(|size| size.as_i64()).fold(result, |n, size| n * size)
+        }
+        "scatter_add" | "scatter_along_axis" => operands[2].count(),
+        "sum" | "prod" | "max" | "min" | "any" | "all" | "mean" | "argmax" | "argmin" | "top_k" | "fold" => {
+            first.count()
+        }
+        "norm" => first.count() * 2,
+        "var" | "std" | "rms_norm" => first.count() * 4,
+        "softmax" | "log_softmax" => result * 5,
+        "layer_norm" => result * 7,
+        "rotary" => result * 3,
+        _ => result,
+    }
+}
