@@ -24,6 +24,7 @@ mod generate;
 mod rerank;
 mod run;
 mod show;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -65,6 +66,7 @@ commands! {
     Show show,
     Run run,
     Bench bench,
+    Verify verify,
     Draw draw,
     Export export,
     Generate generate,

@@ -186,3 +186,12 @@ fn every_command_has_an_example_and_completions() {
         assert!(completions.contains(&format!("\"{command}\"")), "`{command}` is not completed");
     }
 }
+
+#[test]
+fn verify_reports_each_output() {
+    let folder = project();
+    let report = folder.json("verify model/graph.json --random --dim n=100");
+    assert!(report["outputs"][0]["error"].as_f64().unwrap() <= 1e-4, "{report}");
+    assert_eq!(report["outputs"][1], json!({"name": "top", "type": "i64[]", "error": 0.0}));
+    folder.assert_fails("verify model/graph.json --random --dim n=1 --tolerance nan", 2, &["--tolerance"]);
+}
