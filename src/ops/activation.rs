@@ -7,6 +7,16 @@ use super::prelude::*;
 /// Below this every gate is exactly zero, so clamping its other factor here only keeps `-inf * 0` from being NaN.
 const GATE_CLOSED: f64 = -1000.0;
 
+/// `x` within the range where a gate still moves, so that a slope is never `inf * 0`.
+fn unsaturated(x: Wire) -> Wire {
+    x.maximum(GATE_CLOSED).minimum(-GATE_CLOSED)
+}
+
+/// The slope of `x * sigmoid(u)`, given `sigmoid(u)` and `x * du/dx`.
+fn gated_slope<'g>(gate: Wire<'g>, stretch: Wire<'g>) -> Wire<'g> {
+    gate * (1.0 + stretch * (1.0 - gate))
+}
+
 words!(pub(crate) ActivationFn { Relu "relu", Rsqrt "rsqrt", Sigmoid "sigmoid", Silu "silu" });
 op!(pub(crate) Activation(ActivationFn) {});
 
@@ -29,9 +39,32 @@ impl Rule for Activation {
             ActivationFn::Silu => x.maximum(GATE_CLOSED) * x.sigmoid(),
         }]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (x, y, dy) = at.first();
+        Derivative::of([match self.kind {
+            ActivationFn::Relu => y.gt(0).select(dy, 0),
+            ActivationFn::Rsqrt => dy * (-0.5 * y * y * y),
+            ActivationFn::Sigmoid => dy * (y * (1.0 - y)),
+            ActivationFn::Silu => dy * gated_slope(x.sigmoid(), unsaturated(x)),
+        }])
+    }
 }
 
 op!(pub(crate) Gelu "gelu" { approximate: bool = false });
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u), where 2u is this times `x + CUBIC * x^3`.
+const TANH_FORM: f64 = FRAC_2_SQRT_PI * SQRT_2;
+const CUBIC: f64 = 0.044715;
+
+impl Gelu {
+    fn gate<'g>(&self, x: Wire<'g>) -> Wire<'g> {
+        match self.approximate {
+            true => (TANH_FORM * (x + CUBIC * x * x * x)).sigmoid(),
+            false => 0.5 * (1.0 + (x * FRAC_1_SQRT_2).erf()),
+        }
+    }
+}
 
 impl Rule for Gelu {
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
@@ -44,12 +77,16 @@ impl Rule for Gelu {
 
     fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let x = operands[0].maximum(GATE_CLOSED);
-        let gate = match self.approximate {
-            // (1 + tanh(u)) / 2 is sigmoid(2u).
-            true => (FRAC_2_SQRT_PI * SQRT_2 * (x + 0.044715 * x * x * x)).sigmoid(),
-            false => 0.5 * (1.0 + (x * FRAC_1_SQRT_2).erf()),
+        vec![x * self.gate(x)]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (x, dy) = (unsaturated(at.operands[0]), at.seeds[0]);
+        let slope = match self.approximate {
+            true => gated_slope(self.gate(x), TANH_FORM * x * (1.0 + 3.0 * CUBIC * x * x)),
+            false => self.gate(x) + x * (-0.5 * x * x).exp() * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2),
         };
-        vec![x * gate]
+        Derivative::of([dy * slope])
     }
 }
 

@@ -28,8 +28,8 @@ impl Attention {
         }
     }
 
-    /// How much each query attends to each key, `[b, h, s, t]`.
-    pub(crate) fn weights<'g>(&self, q: Wire<'g>, k: Wire<'g>, mask: Option<Wire<'g>>) -> Wire<'g> {
+    /// Each query's score for each key, `[b, h, s, t]`: `-inf` for one that it does not see.
+    fn scores<'g>(&self, q: Wire<'g>, k: Wire<'g>, mask: Option<Wire<'g>>) -> Wire<'g> {
         let (g, [b, h, s, _], t) = (q.builder(), q.shape_n(), k.dim(2));
         let mut scores = grouped(q, k).matmul(k.t()).reshape((b, h, s, t)) * self.factor(q);
         scores = match mask {
@@ -41,6 +41,12 @@ impl Attention {
             let last_seen = g.arange(DType::I64, t - s, t, 1).unsqueeze(1);
             scores = g.arange(DType::I64, 0, t, 1).le(last_seen).select(scores, f64::NEG_INFINITY);
         }
+        scores
+    }
+
+    /// How much each query attends to each key, `[b, h, s, t]`.
+    pub(crate) fn weights<'g>(&self, q: Wire<'g>, k: Wire<'g>, mask: Option<Wire<'g>>) -> Wire<'g> {
+        let scores = self.scores(q, k, mask);
         // A softmax, but a row that sees nothing gives zeros.
         let peak = scores.max(keepdims(-1)).stop_gradient();
         let blind = peak.eq(f64::NEG_INFINITY);
@@ -88,6 +94,19 @@ impl Rule for Attention {
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let (q, k, v) = (operands[0], operands[1], operands[2]);
         vec![grouped(self.weights(q, k, operands.get(3).copied()), k).matmul(v).reshape(site.result().shape())]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let ((q, y, dy), k, v) = (at.first(), at.operands[1], at.operands[2]);
+        // The weights are computed again, so that no `s × t` matrix lives from the forward pass to here.
+        let scores = self.scores(q, k, at.operands.get(3).copied());
+        let blind = scores.eq(f64::NEG_INFINITY).all(keepdims(-1));
+        let weights = blind.select(0, blind.select(0, scores).softmax(-1));
+        let d_weights = grouped(dy, k).matmul(v.t()).reshape(weights.shape());
+        let d_scores = weights * (d_weights - (dy * y).sum(keepdims(-1)));
+        let dq = grouped(d_scores, k).matmul(k).reshape(q.shape()) * self.factor(q);
+        let dk = grouped(d_scores, k).t().matmul(grouped(q, k)) * self.factor(q);
+        Derivative::of([dq, dk, grouped(weights, k).t().matmul(grouped(dy, k)), d_scores])
     }
 }
 

@@ -83,6 +83,25 @@ impl Rule for Conv {
         let per_channel = [vec![w.dim(0)], vec![Dim::ONE; result.len() - 2]].concat();
         vec![operands.get(2).map_or(y, |bias| y + bias.reshape(per_channel))]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let ((x, y, dy), w) = (at.first(), at.operands[1]);
+        let (batch, groups, channels, window) = (x.dim(0), self.groups, w.dim(1), self.window(&w.shape()));
+        let [places, taps] = [y, w].map(|wire| wire.shape().into_iter().skip(2).product::<Dim>());
+        let (filters, patches) = (w.dim(0).floor_div(groups), x.unfold(window.clone()));
+        // A row for every place of every image, so that each gradient is one product for each group.
+        let rows = patches.reshape((batch, groups, channels, places, taps)).transpose([1, 0, 3, 2, 4]);
+        let rows = rows.reshape((groups, batch * places, channels * taps));
+        let d_rows = dy.reshape((batch, groups, filters, places)).transpose([1, 0, 3, 2]);
+        let d_rows = d_rows.reshape((groups, batch * places, filters));
+        let d_patches = d_rows.matmul(w.reshape((groups, filters, channels * taps)));
+        let d_patches = d_patches.reshape((groups, batch, places, channels, taps)).transpose([1, 0, 3, 2, 4]);
+        Derivative::of([
+            d_patches.reshape(patches.shape()).fold(window, x.shape()),
+            d_rows.t().matmul(rows).reshape(w.shape()),
+            d_rows.sum(1).reshape([w.dim(0)]),
+        ])
+    }
 }
 
 impl<'g> Wire<'g> {

@@ -1,5 +1,7 @@
 //! Functions of single elements, which broadcast and promote.
 
+use std::f64::consts::FRAC_2_SQRT_PI;
+
 use super::prelude::*;
 use super::primitive::MapOp;
 use crate::diagram::{IntoWire, Operand};
@@ -69,6 +71,27 @@ impl Rule for Unary {
         };
         site.primitive(Primitive::Map(map), operands)
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        use UnaryFn::*;
+        let (x, y, dy) = at.first();
+        Derivative::of([match self.kind {
+            StopGradient | Sign | Floor | Ceil | Round | Not | IsNan => return Derivative::ZERO,
+            Identity => dy,
+            Neg => -dy,
+            Abs => dy * x.sign(),
+            Exp => dy * y,
+            Expm1 => dy * x.exp(),
+            Log => dy / x,
+            Log1p => dy / (1.0 + x),
+            Sqrt => dy / (2.0 * y),
+            Sin => dy * x.cos(),
+            Cos => -dy * x.sin(),
+            Tanh => dy * (1.0 - y * y),
+            Erf => dy * (FRAC_2_SQRT_PI * (-x * x).exp()),
+            Atan => dy / (1.0 + x * x),
+        }])
+    }
 }
 
 words!(pub(crate) BinaryFn {
@@ -129,6 +152,25 @@ impl Rule for Binary {
         };
         site.primitive(Primitive::Map(map), &[a, b])
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        use BinaryFn::*;
+        let ((a, y, dy), b) = (at.first(), at.operands[1]);
+        // Equal operands get half each.
+        let share = |wins: Wire<'g>| wins.select(dy, a.eq(b).select(dy * 0.5, 0));
+        Derivative::of(match self.kind {
+            FloorDiv | Eq | Ne | Lt | Le | Gt | Ge | And | Or | Xor => return Derivative::ZERO,
+            Add => [dy, dy],
+            Sub => [dy, -dy],
+            Mul => [dy * b, dy * a],
+            Div => [dy / b, -(dy / b) * y],
+            // The guards keep `0^0` and `0^b` from giving `0 * inf`.
+            Pow => [dy * b * a.pow((a.eq(0) & b.eq(0)).select(1, b - 1)), dy * y * a.or_one().log()],
+            Mod => [dy, -dy * a.floor_div(b)],
+            Maximum => [share(a.gt(b)), share(a.lt(b))],
+            Minimum => [share(a.lt(b)), share(a.gt(b))],
+        })
+    }
 }
 
 op!(pub(crate) Where "where" {});
@@ -150,6 +192,11 @@ impl Rule for Where {
         let operands = [operands[0].cast(DType::Bool), operands[1], operands[2]];
         site.primitive(Primitive::Map(MapOp::Where), &operands.map(|operand| operand.broadcast(site.result().shape())))
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (condition, _, dy) = at.first();
+        Derivative::of([None, Some(condition.select(dy, 0)), Some(condition.select(0, dy))])
+    }
 }
 
 op!(pub(crate) Cast "cast" { dtype: DType });
@@ -161,6 +208,10 @@ impl Rule for Cast {
 
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         if operands[0].dtype() == self.dtype { operands.to_vec() } else { site.primitive(Primitive::Cast, operands) }
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.seeds[0]])
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading and writing at positions that a tensor gives.
 
+use super::derivative::product_of_others;
 use super::prelude::*;
 use super::primitive::ReduceOp;
 
@@ -40,6 +41,11 @@ impl Rule for Gather {
         let (x, indices) = (operands[0], operands[1]);
         vec![x.take_along_axis(along(x, indices, self.axis), self.axis).reshape(site.result().shape())]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (x, _, dy) = at.first();
+        Derivative::of([x.full_like(0).scatter_add(at.operands[1], dy, self.axis)])
+    }
 }
 
 op!(pub(crate) ScatterAdd "scatter_add" { axis: i64 });
@@ -60,6 +66,11 @@ impl Rule for ScatterAdd {
         let updates =
             updates.broadcast(shape).reshape(x.ty().with_dim(x.axis(self.axis), indices.ty().count()).shape());
         vec![x.scatter_along_axis(along(x, indices, self.axis), updates, self.axis, Combine::Add)]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let dy = at.seeds[0];
+        Derivative::of([Some(dy), None, Some(dy.gather(at.operands[1], self.axis))])
     }
 }
 
@@ -85,6 +96,12 @@ impl Rule for TakeAlongAxis {
         let (x, indices, axis) = (operands[0], operands[1], operands[0].axis(self.axis));
         let x = x.broadcast(site.result().with_dim(axis, x.dim(self.axis)).shape());
         site.primitive(Primitive::Gather { axis }, &[x, indices.broadcast(site.result().shape())])
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (x, y, dy) = at.first();
+        let zeros = x.builder().full(x.dtype(), y.ty().with_dim(x.axis(self.axis), x.dim(self.axis)).shape(), 0);
+        Derivative::of([zeros.scatter_along_axis(at.operands[1], dy, self.axis, Combine::Add)])
     }
 }
 
@@ -137,6 +154,33 @@ impl Rule for ScatterAlongAxis {
         let operands =
             [x.cast(dtype), indices.broadcast(places.shape()), updates.cast(dtype).broadcast(places.shape())];
         vec![site.g.primitive(Primitive::Scatter { axis, combine }, &operands, x.ty().with_dtype(dtype))]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let ((x, y, dy), indices, axis) = (at.first(), at.operands[1], self.axis);
+        let (g, take) = (x.builder(), |from: Wire<'g>| from.take_along_axis(indices, axis));
+        let scatter = |onto: Wire<'g>, values, combine| onto.scatter_along_axis(indices, values, axis, combine);
+        let totals = |values: Wire<'g>| scatter(g.full(values.dtype(), x.shape(), 0), values, Combine::Add);
+        let updates = at.operands[2].cast(x.dtype()).broadcast(take(dy).shape());
+        let (dx, d_updates) = match self.combine {
+            Combine::Add => (dy, take(dy)),
+            Combine::Replace => {
+                let order = along(x, g.arange(DType::I64, 0, indices.dim(axis), 1), axis);
+                let last = scatter(g.full(DType::I64, x.shape(), -1), order, Combine::Replace);
+                (last.lt(0).select(dy, 0), take(last).eq(order).select(take(dy), 0))
+            }
+            Combine::Mul => {
+                let products = |values| scatter(x.full_like(1), values, Combine::Mul);
+                let others = product_of_others(updates, |values| take(totals(values)), |values| take(products(values)));
+                (dy * products(updates), take(dy * x) * others)
+            }
+            Combine::Max | Combine::Min => {
+                let (kept, won) = (x.eq(y), updates.eq(take(y)));
+                let share = dy / (kept + totals(won.cast(DType::I64))).cast(x.dtype()).or_one();
+                (kept.select(share, 0), won.select(take(share), 0))
+            }
+        };
+        Derivative::of([Some(dx), None, Some(d_updates)])
     }
 }
 

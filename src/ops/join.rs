@@ -29,6 +29,11 @@ impl Rule for Concat {
             site.primitive(Primitive::Concat { axis: parts[0].axis(self.axis) }, &parts)
         }
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let sizes: Vec<Dim> = at.operands.iter().map(|part| part.dim(self.axis)).collect();
+        Derivative::of(at.seeds[0].split(self.axis, sizes))
+    }
 }
 
 op!(pub(crate) Split "split" { axis: i64, parts: Option<i64> = None, sizes: Option<Vec<Dim>> = None });
@@ -63,6 +68,10 @@ impl Rule for Split {
         };
         site.results.iter().map(part).collect()
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.operands[0].builder().concat(at.seeds, self.axis)])
+    }
 }
 
 op!(pub(crate) Pad "pad" { padding: Vec<[Dim; 2]>, value: Scalar = Scalar::Int(0) });
@@ -88,6 +97,12 @@ impl Rule for Pad {
             if parts.len() == 1 { x } else { site.g.concat(&parts, axis as i64) }
         };
         vec![self.padding.iter().enumerate().fold(operands[0], pad_axis)]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (x, _, dy) = at.first();
+        let padded = (0..).zip(&self.padding).filter(|(_, pair)| **pair != [Dim::ZERO; 2]);
+        Derivative::of([padded.fold(dy, |dy, (axis, &[before, _])| dy.narrow(axis, before, x.dim(axis)))])
     }
 }
 

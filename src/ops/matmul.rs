@@ -36,6 +36,19 @@ impl Rule for Matmul {
         let batch = split_batch(result.shape()).0;
         site.primitive(Primitive::Matmul, &[a, b].map(|x| x.broadcast([batch, split_batch(&x.shape()).1].concat())))
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (a, b, dy) = (at.operands[0], at.operands[1], at.seeds[0]);
+        // A vector is a matrix of one row on the left, and of one column on the right.
+        let (columns, dy) = if b.rank() == 1 { (b.unsqueeze(1), dy.unsqueeze(-1)) } else { (b, dy) };
+        let (rows, dy) = if a.rank() == 1 { (a.unsqueeze(0), dy.unsqueeze(-2)) } else { (a, dy) };
+        // A matrix that the whole batch shares gets one tall product, not a sum of many small ones.
+        let over_batch = |left: Wire<'g>, right: Wire<'g>| left.flatten_rows().t().matmul(right.flatten_rows());
+        let da =
+            if rows.rank() == 2 && dy.rank() > 2 { over_batch(dy.t(), columns.t()) } else { dy.matmul(columns.t()) };
+        let db = if columns.rank() == 2 { over_batch(rows, dy) } else { rows.t().matmul(dy) };
+        Derivative::of([da, if b.rank() == 1 { db.squeeze(1) } else { db }])
+    }
 }
 
 /// The batch axes, and the last one or two.

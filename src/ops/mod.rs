@@ -1,4 +1,4 @@
-//! The array language. Each op keeps its attributes, typing rule, definition and builder method together.
+//! The array language. Each op keeps its attributes, typing rule, definition, derivative and builder method together.
 
 pub(crate) mod activation;
 pub(crate) mod arange;
@@ -6,6 +6,7 @@ pub(crate) mod attention;
 mod attribute;
 pub(crate) mod control;
 pub(crate) mod conv;
+mod derivative;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
 pub(crate) mod join;
@@ -26,6 +27,7 @@ pub(crate) mod window;
 use serde_json::Value;
 
 pub(crate) use attribute::{Attribute, Definitions, Fields, Spelling, Substitution};
+pub(crate) use derivative::{Derivative, Reverse};
 pub(crate) use rule::Rule;
 
 use crate::error::{Result, bail, suggest};
@@ -35,6 +37,7 @@ mod prelude {
     pub(super) use std::ops::RangeInclusive;
 
     pub(super) use super::attribute::{op, words};
+    pub(super) use super::derivative::{Derivative, Reverse};
     pub(super) use super::primitive::Primitive;
     pub(super) use super::rule::{Promotion, Rule, Site};
     pub(super) use crate::diagram::check::{self, Check};

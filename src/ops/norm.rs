@@ -14,6 +14,17 @@ fn normalized(operands: &[Type], eps: Scalar) -> Result<Vec<Type>> {
     Ok(vec![x.with_dtype(check::floating(operands)?)])
 }
 
+fn inverse_rms(x: Wire, eps: Scalar) -> Wire {
+    ((x * x).mean(keepdims(-1)) + eps.to_f64()).rsqrt()
+}
+
+/// The gradients that `rms_norm` passes to `x` and to its weight.
+fn through_scaling<'g>(x: Wire<'g>, weight: Wire<'g>, dy: Wire<'g>, eps: Scalar) -> [Wire<'g>; 2] {
+    let factor = inverse_rms(x, eps);
+    let (unit, d_unit) = (x * factor, dy * weight);
+    [factor * (d_unit - unit * (d_unit * unit).mean(keepdims(-1))), dy * unit]
+}
+
 op!(pub(crate) LayerNorm "layer_norm" { eps: Scalar = Scalar::Float(1e-5) });
 
 impl Rule for LayerNorm {
@@ -32,6 +43,13 @@ impl Rule for LayerNorm {
     fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let (x, weight, bias) = (operands[0], operands[1], operands[2]);
         vec![(x - x.mean(keepdims(-1))).rms_norm(weight, self.eps.to_f64()) + bias]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let ((x, _, dy), weight) = (at.first(), at.operands[1]);
+        let centred = |x: Wire<'g>| x - x.mean(keepdims(-1));
+        let [dx, d_weight] = through_scaling(centred(x), weight, dy, self.eps);
+        Derivative::of([centred(dx), d_weight, dy])
     }
 }
 
@@ -52,7 +70,11 @@ impl Rule for RmsNorm {
 
     fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let (x, weight) = (operands[0], operands[1]);
-        vec![x * ((x * x).mean(keepdims(-1)) + self.eps.to_f64()).rsqrt() * weight]
+        vec![x * inverse_rms(x, self.eps) * weight]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of(through_scaling(at.operands[0], at.operands[1], at.seeds[0], self.eps))
     }
 }
 

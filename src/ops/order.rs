@@ -1,5 +1,6 @@
 //! Positions of the largest and smallest elements.
 
+use super::gather::Combine;
 use super::prelude::*;
 use super::primitive::{Nan, ReduceOp};
 use super::reduce::Axes;
@@ -46,6 +47,11 @@ impl Rule for TopK {
         let x = operands[0];
         let order = site.g.primitive(Primitive::Argsort { axis: x.axis(self.axis) }, &[x], site.results[1].clone());
         vec![x.take_along_axis(order, self.axis), order]
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (x, _, dy) = at.first();
+        Derivative::of([x.full_like(0).scatter_along_axis(at.results[1], dy, self.axis, Combine::Add)])
     }
 }
 

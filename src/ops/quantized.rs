@@ -39,6 +39,16 @@ impl Rule for QuantizedMatmul {
         let products = levels.matmul(codes) * (step * scales.t().cast(DType::F32).unsqueeze(1));
         vec![products.sum(0).reshape(site.result().shape())]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        // Rounding has no slope, so this is the derivative of the product that it approximates.
+        let ((x, _, dy), codes, scales) = (at.first(), at.operands[1], at.operands[2]);
+        let ([n, k], blocks) = (codes.shape_n(), scales.dim(1));
+        let codes = codes.reshape((n, blocks, k.floor_div(blocks))).cast(DType::F32);
+        let d_weights = dy.flatten_rows().t().matmul(x.flatten_rows()).reshape(codes.shape());
+        let dx = dy.matmul((codes * scales.unsqueeze(2)).reshape((n, k)));
+        Derivative::of([Some(dx), None, Some((d_weights * codes).sum(2))])
+    }
 }
 
 impl<'g> Wire<'g> {

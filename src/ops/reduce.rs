@@ -2,6 +2,7 @@
 
 use std::ops::RangeFull;
 
+use super::derivative::product_of_others;
 use super::prelude::*;
 use super::primitive::ReduceOp;
 
@@ -72,6 +73,13 @@ impl Axes {
         self.resolve(x.rank()).unwrap_or_default().into_iter().map(|axis| x.dim(axis as i64)).product()
     }
 
+    /// The operand, the result and its gradient, the last two with the reduced axes kept so that they broadcast.
+    fn aligned<'g>(&self, at: Reverse<'_, 'g>) -> (Wire<'g>, Wire<'g>, Wire<'g>) {
+        let (x, y, dy) = at.first();
+        let kept = x.builder().attempt(keepdims(self.clone()).reduced(&x.ty(), x.dtype())).unwrap_or(y.ty());
+        (x, y.reshape(kept.shape()), dy.reshape(kept.shape()))
+    }
+
     /// The primitive, reshaped to `result`.
     pub(super) fn lower<'g>(&self, op: ReduceOp, x: Wire<'g>, result: &Type) -> Wire<'g> {
         let g = x.builder();
@@ -82,6 +90,11 @@ impl Axes {
         }
         .reshape(result.shape())
     }
+}
+
+/// A gradient divided equally among the elements that tie for an extreme.
+pub(super) fn shared_by<'g>(winners: Wire<'g>, dy: Wire<'g>, axes: Axes) -> Wire<'g> {
+    winners.select(dy / winners.cast(dy.dtype()).sum(keepdims(axes)).or_one(), 0)
 }
 
 /// Counting needs more than a bool.
@@ -120,6 +133,17 @@ impl Rule for Reduce {
         };
         vec![Axes::new(&self.axes, self.keepdims).lower(op, x, &site.result().with_dtype(x.dtype()))]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let axes = Axes::new(&self.axes, true);
+        let (x, y, dy) = axes.aligned(at);
+        Derivative::of([match self.kind {
+            Reduction::Any | Reduction::All => return Derivative::ZERO,
+            Reduction::Sum => dy.broadcast(x.shape()),
+            Reduction::Prod => dy * product_of_others(x, |x| x.sum(axes.clone()), |x| x.prod(axes.clone())),
+            Reduction::Max | Reduction::Min => shared_by(x.eq(y), dy, axes),
+        }])
+    }
 }
 
 /// Norms and spreads are real, even of complex numbers.
@@ -153,6 +177,15 @@ impl Rule for Average {
             AverageFn::Norm => squared_magnitude(x).sum(axes).sqrt(),
         }]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let axes = Axes::new(&self.axes, true);
+        let (x, y, dy) = axes.aligned(at);
+        Derivative::of([match self.kind {
+            AverageFn::Mean => (dy / x.size_as_value(axes.count(x))).broadcast(x.shape()),
+            AverageFn::Norm => x * (dy / y.or_one()),
+        }])
+    }
 }
 
 words!(pub(crate) SpreadFn { Var "var", Std "std" });
@@ -177,6 +210,14 @@ impl Rule for Spread {
         let squares = squared_magnitude(x - x.mean(keepdims(axes.clone())));
         vec![squares.sum(axes.clone()) / squares.size_as_value((axes.count(x) - self.ddof).max(0))]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let axes = Axes::new(&self.axes, true);
+        let (x, y, dy) = axes.aligned(at);
+        let slope = if self.kind == SpreadFn::Std { dy / y.or_one() } else { dy * 2.0 };
+        let freedom = x.size_as_value((axes.count(x) - self.ddof).max(0));
+        Derivative::of([(x - x.mean(axes)) * (slope / freedom)])
+    }
 }
 
 op!(pub(crate) Cumsum "cumsum" { axis: i64 });
@@ -193,6 +234,10 @@ impl Rule for Cumsum {
 
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         site.primitive(Primitive::Cumulate { axis: operands[0].axis(self.axis) }, operands)
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.seeds[0].reversed(self.axis).cumsum(self.axis).reversed(self.axis)])
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::Op;
 use super::primitive::{Lowered, Primitive};
+use super::{Derivative, Op, Reverse};
 use crate::diagram::check::Check;
 use crate::diagram::{Builder, Diagram, Wire};
 use crate::error::Result;
@@ -26,6 +26,11 @@ pub(crate) trait Rule {
     /// The op in terms of simpler ones, on operands that `infer` accepted. Structural ops have none.
     fn define<'g>(&self, _site: Site<'_, 'g>, _operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         Vec::new()
+    }
+
+    /// The reverse derivative, in ops that graph files can hold. Every basic op that maps floats to floats has its own.
+    fn derivative<'g>(&self, _at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::OfDefinition
     }
 }
 

@@ -38,11 +38,30 @@ impl Rule for Slice {
         let step = self.step.clamp(-BEYOND_ANY_AXIS, BEYOND_ANY_AXIS);
         lowered(site, operands[0], self.axis, self.span(operands[0].dim(self.axis)).0, step)
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let ((x, _, dy), axis) = (at.first(), self.axis);
+        let (g, (start, length)) = (x.builder(), self.span(x.dim(axis)));
+        Derivative::of([match self.step {
+            1 => placed(dy, x, axis, start),
+            -1 => placed(dy.reversed(axis), x, axis, start + 1 - length),
+            step => x.full_like(0).scatter_add(g.arange(DType::I64, 0, length, 1) * step + g.dim(start), dy, axis),
+        }])
+    }
 }
 
 fn lowered<'g>(site: Site<'_, 'g>, x: Wire<'g>, axis: i64, start: Dim, step: i64) -> Vec<Wire<'g>> {
     let primitive = Primitive::Slice { axis: x.axis(axis), start: 0, step };
     vec![x.then(Lowered { primitive, start, result: site.result().clone() }, &[])]
+}
+
+/// `part` from `start` along one axis, among zeros of the shape of `whole`.
+fn placed<'g>(part: Wire<'g>, whole: Wire<'g>, axis: i64, start: Dim) -> Wire<'g> {
+    let margins = [start, whole.dim(axis) - start - part.dim(axis)];
+    if margins == [Dim::ZERO; 2] {
+        return part;
+    }
+    part.pad((0..whole.rank()).map(|each| if each == whole.axis(axis) { margins } else { [Dim::ZERO; 2] }), 0)
 }
 
 op!(pub(crate) Narrow "narrow" { axis: i64, start: Dim, length: Dim });
@@ -58,6 +77,10 @@ impl Rule for Narrow {
 
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         lowered(site, operands[0], self.axis, self.start, 1)
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([placed(at.seeds[0], at.operands[0], self.axis, self.start)])
     }
 }
 

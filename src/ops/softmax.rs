@@ -23,6 +23,14 @@ impl Rule for Softmax {
         let total = weights.sum(keepdims(self.axis));
         vec![if self.kind == SoftmaxFn::Log { shifted - total.log() } else { weights / total }]
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (_, y, dy) = at.first();
+        Derivative::of([match self.kind {
+            SoftmaxFn::Plain => y * (dy - (dy * y).sum(keepdims(self.axis))),
+            SoftmaxFn::Log => dy - y.exp() * dy.sum(keepdims(self.axis)),
+        }])
+    }
 }
 
 impl<'g> Wire<'g> {

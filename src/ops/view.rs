@@ -33,6 +33,10 @@ impl Rule for Reshape {
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         retype(site, operands)
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.seeds[0].reshape(at.operands[0].shape())])
+    }
 }
 
 fn retype<'g>(site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
@@ -55,6 +59,10 @@ impl Rule for Assume {
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         retype(site, operands)
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.seeds[0].conform(&at.operands[0].ty())])
+    }
 }
 
 op!(pub(crate) Transpose "transpose" { perm: Vec<i64> });
@@ -72,6 +80,13 @@ impl Rule for Transpose {
         let perm: Vec<usize> = self.perm.iter().map(|&axis| operands[0].axis(axis)).collect();
         if perm.is_sorted() { operands.to_vec() } else { site.primitive(Primitive::Permute(perm), operands) }
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let (x, _, dy) = at.first();
+        let mut inverse: Vec<i64> = (0..x.rank() as i64).collect();
+        inverse.sort_by_key(|&axis| x.axis(self.perm[axis as usize]));
+        Derivative::of([dy.transpose(inverse)])
+    }
 }
 
 op!(pub(crate) Broadcast "broadcast" { shape: Vec<Dim> });
@@ -86,6 +101,10 @@ impl Rule for Broadcast {
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let x = operands[0].with_rank(self.shape.len());
         if x.ty() == *site.result() { vec![x] } else { site.primitive(Primitive::Broadcast, &[x]) }
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.seeds[0]])
     }
 }
 

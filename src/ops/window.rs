@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::primitive::{ReduceOp, Sliding};
+use super::reduce::shared_by;
 
 /// Keeps every sum and product of a window's numbers within 64 bits.
 const LARGEST_EXTENT: i64 = 1 << 30;
@@ -74,6 +75,17 @@ impl Window {
         Ok(shape)
     }
 
+    /// The same window without the leading axes, such as batch and channels, along which it changes nothing.
+    fn without_idle_axes(mut self) -> Window {
+        let is_idle = |axis: &&Sliding| (axis.size, axis.stride, axis.before, axis.after) == (1, 1, 0, 0);
+        let idle = self.slidings().unwrap_or_default().iter().take_while(is_idle).count();
+        for list in [Some(&mut self.sizes), self.strides.as_mut(), self.dilation.as_mut()].into_iter().flatten() {
+            list.drain(..idle);
+        }
+        self.padding = self.padding.map(|pairs| pairs[idle..].to_vec());
+        self
+    }
+
     fn unfolded(&self, check: &mut Check, shape: &[Dim]) -> Result<Vec<Dim>> {
         Ok(self.positions(check, shape)?.into_iter().chain(self.sizes.iter().map(|&size| size.into())).collect())
     }
@@ -143,6 +155,26 @@ impl Rule for ReduceWindow {
         };
         site.primitive(Primitive::Window { op, axes: self.window().slidings().unwrap_or_default() }, operands)
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        let ((x, y, dy), window) = (at.first(), self.window().without_idle_axes());
+        let (patches, taps) = (x.unfold(window.clone()), window.sizes.len());
+        let spread = |wire: Wire<'g>| wire.reshape([wire.shape(), vec![Dim::ONE; taps]].concat());
+        let d_patches = match self.pool {
+            Pool::Sum => spread(dy).broadcast(patches.shape()),
+            Pool::Mean => spread(dy / self.counts(x)).broadcast(patches.shape()),
+            Pool::Max | Pool::Min => {
+                let mut winners = patches.eq(spread(y));
+                if window.padding.is_some() {
+                    // `unfold` pads with zeros, which must not tie with a true zero.
+                    let ones = x.builder().full(DType::U8, &x.shape()[x.rank() - taps..], 1);
+                    winners = winners & ones.unfold(window.clone()).ne(0);
+                }
+                shared_by(winners, spread(dy), Vec::from_iter(-(taps as i64)..0).into())
+            }
+        };
+        Derivative::of([d_patches.fold(window, x.shape())])
+    }
 }
 
 impl ReduceWindow {
@@ -165,6 +197,10 @@ impl Rule for Unfold {
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         site.primitive(Primitive::Unfold(self.window().slidings().unwrap_or_default()), operands)
     }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.seeds[0].fold(self.window(), at.operands[0].shape())])
+    }
 }
 
 window_op!(Fold "fold" { shape: Vec<Dim>, } {});
@@ -186,6 +222,10 @@ impl Rule for Fold {
 
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         site.primitive(Primitive::Fold(self.window().slidings().unwrap_or_default()), operands)
+    }
+
+    fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
+        Derivative::of([at.seeds[0].unfold(self.window())])
     }
 }
 

@@ -2,8 +2,11 @@
 
 mod cost;
 mod functor;
+mod grad;
 mod lower;
+mod params;
 mod rename;
+mod replay;
 
 pub use cost::Cost;
 pub use functor::{Functor, Image, Source};

@@ -5,7 +5,7 @@ use crate::diagram::{Builder, Diagram};
 use crate::error::{Result, bail, error, suggest};
 use crate::types::Dim;
 
-struct Identity;
+pub(super) struct Identity;
 
 impl Functor for Identity {
     fn map_op<'g>(&self, _: &Source<'_, 'g>) -> Result<Image<'g>> {
