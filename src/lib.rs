@@ -17,6 +17,7 @@ mod ops;
 #[cfg(feature = "pretrained")]
 pub mod pretrained;
 mod tensor;
+pub mod train;
 mod transform;
 mod types;
 mod weights;

@@ -21,9 +21,11 @@ mod draw;
 mod embed;
 mod export;
 mod generate;
+mod grad;
 mod rerank;
 mod run;
 mod show;
+mod train;
 mod verify;
 
 use std::process::ExitCode;
@@ -74,6 +76,8 @@ commands! {
     Embed embed,
     Rerank rerank,
     Classify classify,
+    Grad grad,
+    Train train,
     Completions completions,
 }
 

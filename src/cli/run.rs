@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 /// Refuses a format that cannot be written before the work, not after it.
-fn tensor_file(path: &str) -> Result<PathBuf, &'static str> {
+pub fn tensor_file(path: &str) -> Result<PathBuf, &'static str> {
     Some(PathBuf::from(path)).filter(|path| is_tensor_file(path)).ok_or("expected .safetensors, .npz, .npy or .json")
 }
 

@@ -38,6 +38,13 @@ impl Builder {
         Ok(copies)
     }
 
+    /// Adds a diagram's boxes, which share this one's symbols and params, and gives its outputs.
+    pub(crate) fn splice<'g>(&'g self, diagram: &Diagram, inputs: &[Wire<'g>]) -> Result<Vec<Wire<'g>>> {
+        let copies =
+            self.replay(diagram.graph(), inputs, |_, label, operands| Ok(self.push_all(label.op.clone(), operands)))?;
+        Ok(copies.of(&diagram.graph().open.targets))
+    }
+
     /// An input like each of the diagram's.
     pub(super) fn inputs_of(&self, diagram: &Diagram) -> Vec<Wire<'_>> {
         diagram.inputs().iter().map(|port| self.input(port.name(), port.ty().clone())).collect()

@@ -1,0 +1,65 @@
+//! A data set as rows to shuffle and batch.
+
+use crate::diagram::Port;
+use crate::error::{Result, bail, ensure, listed};
+use crate::tensor::Tensor;
+
+/// A tensor for each input. The first symbol that is the first axis of an input counts the examples; the inputs that
+/// start with it are cut into batches, and any others go whole to every step.
+pub(super) struct Examples<'a> {
+    tensors: &'a [Tensor],
+    is_batched: Vec<bool>,
+    count: usize,
+}
+
+impl<'a> Examples<'a> {
+    pub fn new(inputs: &[Port], tensors: &'a [Tensor]) -> Result<Self> {
+        let (takes, given) = (inputs.len(), tensors.len());
+        ensure!(takes == given, Input, "training takes {takes} tensors ({}), not {given}", listed(inputs));
+        for (port, tensor) in inputs.iter().zip(tensors) {
+            let (name, ty) = (port.name(), port.ty());
+            let mut axes = ty.shape().iter().zip(tensor.shape());
+            let sizes_fit = axes.all(|(dim, &size)| dim.constant().is_none_or(|own| own == size as i64));
+            let fits = sizes_fit && tensor.dtype() == ty.dtype() && tensor.shape().len() == ty.rank();
+            ensure!(fits, Input, "`{name}` must be {ty}, but the data holds {}", tensor.ty());
+        }
+        let leading: Vec<_> = inputs.iter().map(|port| port.ty().shape().first()?.as_symbol()).collect();
+        let Some(first) = leading.iter().position(Option::is_some) else {
+            bail!(Input, "no input has a symbol, such as `batch`, as its first axis, so there is nothing to batch")
+        };
+        let is_batched: Vec<bool> = leading.iter().map(|symbol| *symbol == leading[first]).collect();
+        let (name, count) = (inputs[first].name(), tensors[first].shape()[0]);
+        ensure!(count > 0, Input, "the data has no examples: `{name}` is {}", tensors[first].ty());
+        for ((port, tensor), _) in inputs.iter().zip(tensors).zip(&is_batched).filter(|(_, batched)| **batched) {
+            let rows = tensor.shape()[0];
+            ensure!(rows == count, Input, "`{name}` has {count} examples, but `{}` has {rows}", port.name());
+        }
+        Ok(Examples { tensors, is_batched, count })
+    }
+
+    /// The rows to train on, and a random `fraction` to validate on.
+    pub fn split(&self, fraction: f64, rng: &mut fastrand::Rng) -> Result<(Vec<usize>, Vec<usize>)> {
+        let (count, mut rows) = (self.count, Vec::from_iter(0..self.count));
+        let held = ((count as f64 * fraction).round() as usize).max(usize::from(fraction > 0.0));
+        ensure!(held < count, Input, "validating on {held} of {count} examples leaves none to train on");
+        rng.shuffle(&mut rows);
+        let held_out = rows.split_off(count - held);
+        Ok((rows, held_out))
+    }
+
+    pub fn batch(&self, rows: &[usize]) -> Result<Vec<Tensor>> {
+        let take = |(tensor, &is_batched): (&Tensor, &bool)| {
+            if !is_batched {
+                return Ok(tensor.clone());
+            }
+            let (source, width) = (tensor.as_bytes(), tensor.as_bytes().len() / self.count);
+            Tensor::filled_by(tensor.dtype(), [&[rows.len()], &tensor.shape()[1..]].concat(), |bytes| {
+                for (place, row) in rows.iter().enumerate() {
+                    bytes[place * width..][..width].copy_from_slice(&source[row * width..][..width]);
+                }
+                Ok(())
+            })
+        };
+        self.tensors.iter().zip(&self.is_batched).map(take).collect()
+    }
+}
