@@ -27,6 +27,8 @@ pub use half::{bf16, f16};
 pub use backend::{Backend, Call, Ndarray, Verify, conformance, verify};
 pub use diagram::{Builder, Definition, Diagram, Operand, Operation, Port, Scope, Wire};
 pub use error::{Error, ErrorKind, Location, Result};
+#[cfg(feature = "onnx")]
+pub use formats::onnx;
 pub use interpreter::{KernelTime, Plan, Program, Resident};
 pub use ops::arange::Bound;
 pub use ops::attention::Attention;

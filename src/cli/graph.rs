@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use marline::{Diagram, ErrorKind, Weights};
+use marline::{Diagram, ErrorKind, Port, Weights, onnx};
 
 use super::inputs::{Bound, InputArgs};
 use super::{Failure, Outcome, progress};
@@ -31,12 +31,33 @@ pub struct Graph {
 
 impl GraphArg {
     pub fn load(&self) -> Outcome<Graph> {
-        self.load_for(&InputArgs::default())
+        match self.onnx()? {
+            Some(model) => Ok(self.imported(model.import()?)),
+            None => Ok(Graph { diagram: Diagram::load(&self.path)?, path: self.path.clone(), embedded: None }),
+        }
     }
 
-    /// Every command loads its graph here. An importer may need the values of the inputs that are given.
-    fn load_for(&self, _given: &InputArgs) -> Outcome<Graph> {
-        Ok(Graph { diagram: Diagram::load(&self.path)?, path: self.path.clone(), embedded: None })
+    /// The graph with its inputs. An ONNX model is imported for them, since it may take a shape from their values.
+    fn load_for(&self, given: &InputArgs) -> Outcome<(Graph, Bound)> {
+        let Some(model) = self.onnx()? else {
+            let graph = self.load()?;
+            return given.bind(&graph.diagram.inputs()).map(|inputs| (graph, inputs));
+        };
+        let ports = model.inputs()?;
+        let mut inputs: Vec<_> = ports.iter().map(Port::name).zip(given.bind(&ports)?.tensors).collect();
+        let graph = self.imported(model.import_for(&inputs)?);
+        let kept = graph.diagram.inputs();
+        inputs.retain(|(name, _)| kept.iter().any(|port| port.name() == *name));
+        Ok((graph, Bound::from_iter(inputs.into_iter().map(|(_, tensor)| tensor))))
+    }
+
+    fn onnx(&self) -> Outcome<Option<onnx::Model>> {
+        let is_onnx = self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
+        Ok(is_onnx.then(|| onnx::Model::open(&self.path)).transpose()?)
+    }
+
+    fn imported(&self, (diagram, weights): (Diagram, Weights)) -> Graph {
+        Graph { diagram, path: self.path.clone(), embedded: Some(weights) }
     }
 }
 
@@ -93,8 +114,7 @@ pub struct Job {
 
 impl JobArgs {
     pub fn load(&self) -> Outcome<Job> {
-        let graph = self.graph.load_for(&self.inputs)?;
-        let inputs = self.inputs.bind(&graph.diagram)?;
+        let (graph, inputs) = self.graph.load_for(&self.inputs)?;
         Ok(Job { weights: self.weights.open(&graph)?, diagram: graph.diagram, inputs })
     }
 }

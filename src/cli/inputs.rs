@@ -7,7 +7,7 @@ use marline::{Diagram, Dim, ErrorKind, Port, Tensor, Type, files};
 
 use super::{Failure, Outcome, output, random};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct InputArgs {
     /// One input, from a file (.npy, .npz, .safetensors, .json, .csv) or as JSON: x='[[1, 2], [3, 4]]'
     #[arg(long, help_heading = "Inputs", value_name = "NAME=FILE|JSON", value_parser = assignment::<String>)]
@@ -43,10 +43,15 @@ impl Bound {
     }
 }
 
+impl FromIterator<Tensor> for Bound {
+    fn from_iter<I: IntoIterator<Item = Tensor>>(tensors: I) -> Bound {
+        Bound { tensors: tensors.into_iter().collect(), sizes: Vec::new() }
+    }
+}
+
 impl InputArgs {
-    pub fn bind(&self, diagram: &Diagram) -> Outcome<Bound> {
+    pub fn bind(&self, ports: &[Port]) -> Outcome<Bound> {
         refuse_repeats("--dim", &self.dim)?;
-        let ports = diagram.inputs();
         let mut given = self.given(&ports.iter().map(|port| (port.name(), port.ty().clone())).collect::<Vec<_>>())?;
         let missing: Vec<&Port> = ports.iter().filter(|port| !given.contains_key(port.name())).collect();
         if let (Some(first), false) = (missing.first(), self.random) {
@@ -55,7 +60,7 @@ impl InputArgs {
             return Err(Failure::fault(ErrorKind::Input, format!("no value is given for {all}\n  {fix}")));
         }
         let mut rng = fastrand::Rng::with_seed(self.seed);
-        for (port, ty) in missing.iter().zip(self.settle(&missing, &ports, &given)?) {
+        for (port, ty) in missing.iter().zip(self.settle(&missing, ports, &given)?) {
             given.insert(port.name().to_owned(), random::tensor(&mut rng, &ty)?);
         }
         Ok(Bound { tensors: ports.iter().map(|port| given[port.name()].clone()).collect(), sizes: self.dim.clone() })

@@ -22,6 +22,7 @@ mod embed;
 mod export;
 mod generate;
 mod grad;
+mod import;
 mod rerank;
 mod run;
 mod show;
@@ -70,6 +71,7 @@ commands! {
     Bench bench,
     Verify verify,
     Draw draw,
+    Import import,
     Export export,
     Generate generate,
     Chat chat,

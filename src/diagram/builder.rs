@@ -163,6 +163,12 @@ impl Builder {
         self.state.borrow().mistake.clone().map_or(Ok(()), Err)
     }
 
+    /// The first mistake so far, which is then forgotten, so that an importer can go on to find others.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn recover(&self) -> Result<()> {
+        self.state.borrow_mut().mistake.take().map_or(Ok(()), Err)
+    }
+
     /// Gives the boxes added from now on this origin, or with `None` their callers'; returns the one before.
     pub(crate) fn set_origin(&self, origin: Option<Origin>) -> Option<Origin> {
         std::mem::replace(&mut self.state.borrow_mut().origin, origin)

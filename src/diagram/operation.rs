@@ -15,7 +15,7 @@ pub struct Port {
 }
 
 impl Port {
-    pub(super) fn new(name: &str, ty: &Type) -> Port {
+    pub(crate) fn new(name: &str, ty: &Type) -> Port {
         Port { name: name.to_owned(), ty: ty.clone() }
     }
 

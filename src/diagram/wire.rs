@@ -21,7 +21,7 @@ pub struct Wire<'g> {
 }
 
 impl<'g> Wire<'g> {
-    pub(super) fn new(builder: &'g Builder, node: Option<NodeId>) -> Wire<'g> {
+    pub(crate) fn new(builder: &'g Builder, node: Option<NodeId>) -> Wire<'g> {
         Wire { builder, node }
     }
 

@@ -8,6 +8,8 @@ mod json;
 mod literal;
 mod npy;
 mod npz;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 mod safetensors;
 mod stored;
 mod text;

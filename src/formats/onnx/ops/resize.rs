@@ -1,0 +1,177 @@
+//! Resampling, one axis at a time. The positions and weights are boxes too, so the sizes may be symbols.
+
+use super::super::ratio::Ratio;
+use super::prelude::*;
+use crate::ops::elementwise::BinaryFn;
+
+pub(super) const OPS: Family = &[("Resize", Float(resize)), ("Upsample", Float(resize))];
+
+const COORDINATES: &[&str] = &[
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+];
+
+struct Settings {
+    mode: &'static str,
+    coordinates: &'static str,
+    rounding: &'static str,
+    cubic: f64,
+    antialias: bool,
+    exclude_outside: bool,
+    extrapolation: f64,
+}
+
+/// What becomes of one axis.
+struct Target {
+    axis: i64,
+    size: Dim,
+    /// `None` if it is the new size over the old, and one of them has symbols.
+    scale: Option<f64>,
+}
+
+fn resize<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
+    let is_old = n.opset() < 11;
+    let roundings = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"];
+    let settings = Settings {
+        mode: n.word("mode", &["nearest", "linear", "cubic"])?,
+        coordinates: if is_old { "asymmetric" } else { n.word("coordinate_transformation_mode", COORDINATES)? },
+        rounding: if is_old { "floor" } else { n.word("nearest_mode", &roundings)? },
+        cubic: n.float("cubic_coeff_a", -0.75),
+        antialias: n.flag("antialias"),
+        exclude_outside: n.flag("exclude_outside"),
+        extrapolation: n.float("extrapolation_value", 0.0),
+    };
+    let targets = targets(n, x, if is_old { 1 } else { 2 })?;
+    let shrinks = targets.iter().any(|target| target.scale.is_some_and(|scale| scale < 1.0));
+    ensure!(!is_old || !shrinks, Unsupported, "shrinks an axis, which opsets before 11 leave undefined");
+    let rounds = x.dtype().is_integer() && settings.mode != "nearest";
+    let (mut y, mut outside) = (if rounds { x.cast(DType::F64) } else { x }, None);
+    for (index, target) in targets.iter().enumerate() {
+        let crops = settings.coordinates == "tf_crop_and_resize";
+        if !crops && target.size == x.dim(target.axis) && target.scale.is_none_or(|scale| scale == 1.0) {
+            continue;
+        }
+        let region = crops.then(|| [index, targets.len() + index].map(|at| n.input(1).cast(DType::F64).index(at)));
+        let places = settings.places(x, target, region);
+        y = if settings.mode == "nearest" {
+            settings.nearest(y, target.axis, places)
+        } else {
+            settings.blend(y, target, places)?
+        };
+        if crops {
+            let beyond = fit::along(places.lt(0) | places.gt(n.g.dim(x.dim(target.axis) - 1)), x, target.axis);
+            outside = Some(outside.map_or(beyond, |outside| outside | beyond));
+        }
+    }
+    let y = outside.map_or(y, |outside: Wire| outside.select(settings.extrapolation, y));
+    Ok(if rounds { y.round() } else { y })
+}
+
+fn targets(n: &Node, x: Wire, scales_input: usize) -> Result<Vec<Target>> {
+    let axes = n.ints("axes").unwrap_or_else(|| (0..x.rank() as i64).collect());
+    check::axes(&axes, x.rank())?;
+    let policy = n.word("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
+    if n.optional(3).is_none_or(|sizes| sizes.ty().count() == Dim::ZERO) {
+        let scales = n.numbers(scales_input)?;
+        ensure!(scales.len() == axes.len(), Shape, "needs {} scales, not {}", axes.len(), scales.len());
+        return axes.into_iter().zip(scales).map(|(axis, scale)| scaled(x, axis, scale.to_f64(), 0.0)).collect();
+    }
+    let sizes = n.sizes(3)?;
+    ensure!(sizes.len() == axes.len(), Shape, "needs {} sizes, not {}", axes.len(), sizes.len());
+    let stretched = axes.iter().zip(sizes).map(|(&axis, size)| {
+        let scale = size.constant().zip(x.dim(axis).constant()).map(|(new, old)| new as f64 / old as f64);
+        Target { axis, size, scale: if size == x.dim(axis) { Some(1.0) } else { scale } }
+    });
+    if policy == "stretch" {
+        return Ok(stretched.collect());
+    }
+    let Some(scales) = stretched.map(|target| target.scale).collect::<Option<Vec<f64>>>() else {
+        bail!(Unsupported, "needs fixed sizes to keep an aspect ratio")
+    };
+    let scale = scales.into_iter().reduce(if policy == "not_larger" { f64::min } else { f64::max }).unwrap_or(1.0);
+    axes.into_iter().map(|axis| scaled(x, axis, scale, 0.5)).collect()
+}
+
+/// The target whose size is `floor(size * scale + bias)`.
+fn scaled(x: Wire, axis: i64, scale: f64, bias: f64) -> Result<Target> {
+    ensure!(scale > 0.0 && scale.is_finite(), Value, "cannot scale by {scale}");
+    let symbolic = || {
+        let product = Ratio::from(x.dim(axis)).binary(BinaryFn::Mul, Ratio::of(scale.into())?, DType::F64)?;
+        Some(product.binary(BinaryFn::Add, Ratio::of(bias.into())?, DType::F64)?.floor())
+    };
+    let fixed = x.dim(axis).constant().map(|size| Dim::from((size as f64 * scale + bias) as i64));
+    let Some(size) = fixed.or_else(symbolic) else {
+        bail!(Unsupported, "needs a fixed size, or a binary fraction such as 0.5, to scale by {}", scale as f32)
+    };
+    Ok(Target { axis, size, scale: Some(scale) })
+}
+
+impl Settings {
+    /// Where each new position lies along the old axis, as `f64`.
+    fn places<'g>(&self, x: Wire<'g>, target: &Target, region: Option<[Wire<'g>; 2]>) -> Wire<'g> {
+        let g = x.builder();
+        let [old, new] = [x.dim(target.axis), target.size].map(|size| g.dim(size).cast(DType::F64));
+        let scale = target.scale.map_or_else(|| new / old, |scale| g.full(DType::F64, (), scale));
+        let (y, gaps) = (fit::counting(x, target.size).cast(DType::F64), (new - 1.0).maximum(1));
+        let centred = (y + 0.5) / scale - 0.5;
+        match (self.coordinates, region) {
+            (_, Some([from, to])) => {
+                let length = (to - from) * (old - 1.0);
+                new.gt(1).select(y * length / gaps, length / 2.0) + from * (old - 1.0)
+            }
+            ("half_pixel_symmetric", _) => old / 2.0 * (1.0 - new / (old * scale)) + centred,
+            ("pytorch_half_pixel", _) => new.gt(1).select(centred, 0),
+            ("align_corners", _) => y * (old - 1.0) / gaps,
+            ("asymmetric", _) => y / scale,
+            ("tf_half_pixel_for_nn", _) => (y + 0.5) / scale,
+            _ => centred,
+        }
+    }
+
+    fn nearest<'g>(&self, x: Wire<'g>, axis: i64, places: Wire<'g>) -> Wire<'g> {
+        let rounded = match self.rounding {
+            "round_prefer_floor" => (places - 0.5).ceil(),
+            "round_prefer_ceil" => (places + 0.5).floor(),
+            "floor" => places.floor(),
+            _ => places.ceil(),
+        };
+        sample(x, axis, rounded)
+    }
+
+    /// A weighted sum of the neighbours of each place.
+    fn blend<'g>(&self, x: Wire<'g>, target: &Target, places: Wire<'g>) -> Result<Wire<'g>> {
+        let (g, axis) = (x.builder(), x.axis(target.axis) as i64);
+        let squeeze = match target.scale {
+            _ if !self.antialias => 1.0,
+            Some(scale) if scale > 0.0 => scale.min(1.0),
+            _ => bail!(Unsupported, "needs fixed sizes to antialias"),
+        };
+        let reach = ((if self.mode == "cubic" { 2.0 } else { 1.0 }) / squeeze).ceil();
+        let neighbours = places.floor().unsqueeze(1) + g.arange(DType::F64, 1.0 - reach, reach + 1.0, 1);
+        let (d, a) = ((neighbours - places.unsqueeze(1)).abs() * squeeze, self.cubic);
+        let mut weights = match self.mode {
+            "cubic" => {
+                let (near, far) = (((a + 2.0) * d - (a + 3.0)) * d * d + 1.0, (((d - 5.0) * d + 8.0) * d - 4.0) * a);
+                d.le(1).select(near, d.lt(2).select(far, 0))
+            }
+            _ => (1.0 - d).relu(),
+        };
+        if self.exclude_outside {
+            weights = (neighbours.ge(0) & neighbours.lt(g.dim(x.dim(axis)))).select(weights, 0);
+        }
+        let total = weights.sum(keepdims(1));
+        let weights = (weights / total.eq(0).select(1, total)).cast(x.dtype());
+        let trailing = vec![Dim::ONE; x.rank().saturating_sub(axis as usize + 1)];
+        Ok((sample(x, axis, neighbours) * weights.reshape([weights.shape(), trailing].concat())).sum(axis + 1))
+    }
+}
+
+/// The elements at whole places; those beyond the axis read its ends.
+fn sample<'g>(x: Wire<'g>, axis: i64, places: Wire<'g>) -> Wire<'g> {
+    x.gather(places.cast(DType::I64).maximum(0).minimum(x.builder().dim(x.dim(axis) - 1)), axis)
+}

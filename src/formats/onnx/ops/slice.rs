@@ -1,0 +1,113 @@
+//! Cutting and padding axes.
+
+use super::prelude::*;
+
+pub(super) const OPS: Family = &[("Slice", One(slice)), ("Pad", One(pad)), ("CenterCropPad", One(center_crop_pad))];
+
+fn slice<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    let (starts, ends, axes, steps) =
+        (n.size_list("starts", 1), n.size_list("ends", 2), n.list("axes", 3), n.list("", 4));
+    let (mut x, starts, ends) = (n.input(0), starts?, ends?);
+    let axes = axes?.unwrap_or_else(|| (0..starts.len() as i64).collect());
+    let steps = steps?.unwrap_or_else(|| vec![1; starts.len()]);
+    let counts = [ends.len(), axes.len(), steps.len()];
+    ensure!(counts == [starts.len(); 3], Shape, "needs as many ends, axes and steps as starts");
+    check::axes(&axes, x.rank())?;
+    for (index, &axis) in axes.iter().enumerate() {
+        x = slice_axis(x, axis, starts[index], ends[index], steps[index]);
+    }
+    Ok(x)
+}
+
+fn slice_axis(x: Wire, axis: i64, start: Dim, end: Dim, stride: i64) -> Wire {
+    let size = x.dim(axis);
+    // Exporters write the largest integer of either width for "to the end".
+    let is_open = matches!(end.constant(), Some(end) if end == i64::MAX || end == i64::from(i32::MAX));
+    let reads_table =
+        size.constant().is_some() && end.constant().is_none() && start.is_at_least(0) && end.is_at_least(start);
+    match start.constant() {
+        // A table of positions is not meant to clamp: that it is long enough becomes a condition.
+        _ if reads_table && stride == 1 => x.narrow(axis, start, end - start),
+        Some(0) if is_open && stride > 0 => x.slice(axis, step(.., stride)),
+        _ if is_open => x.slice(axis, step(start.., stride)),
+        // Going backwards, a start before the axis is its first position, where Python takes nothing.
+        Some(from_end @ ..=-2) if stride < 0 => {
+            x.slice(axis, step((size + from_end.max(-i64::MAX / 2)).max(0)..end, stride))
+        }
+        _ => x.slice(axis, step(start..end, stride)),
+    }
+}
+
+/// Cuts off the amounts that are negative, and gives what is left to add.
+fn cropped<'g>(mut x: Wire<'g>, padding: &[[Dim; 2]]) -> (Wire<'g>, Vec<[Dim; 2]>) {
+    let cut = |amount: Dim| if Dim::ZERO.is_at_least(amount) { -amount } else { Dim::ZERO };
+    for (axis, pair) in (0..).zip(padding) {
+        let [before, after] = pair.map(cut);
+        if [before, after] != [Dim::ZERO; 2] {
+            x = x.narrow(axis, before, x.dim(axis) - before - after);
+        }
+    }
+    (x, padding.iter().map(|pair| pair.map(|amount| amount + cut(amount))).collect())
+}
+
+/// Pads with a constant; a negative amount cuts.
+pub(super) fn padded<'g>(x: Wire<'g>, padding: &[[Dim; 2]], value: Scalar) -> Wire<'g> {
+    let (x, padding) = cropped(x, padding);
+    if padding.as_flattened().iter().all(|&amount| amount == Dim::ZERO) { x } else { x.pad(padding, value) }
+}
+
+fn pad<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    let (x, amounts, axes) = (n.input(0), n.size_list("pads", 1), n.list("", 3));
+    let (amounts, axes) = (amounts?, axes?.map_or(Ok((0..x.rank()).collect()), |axes| check::axes(&axes, x.rank()))?);
+    ensure!(amounts.len() == 2 * axes.len(), Shape, "needs {} amounts, not {}", 2 * axes.len(), amounts.len());
+    let mut padding = vec![[Dim::ZERO; 2]; x.rank()];
+    for (index, &axis) in axes.iter().enumerate() {
+        padding[axis] = [amounts[index], amounts[axes.len() + index]];
+    }
+    let (mode, value) = (n.word("mode", &["constant", "reflect", "edge", "wrap"])?, n.float("value", 0.0));
+    if mode != "constant" {
+        let (x, padding) = cropped(x, &padding);
+        let axes = (0..).zip(padding).filter(|(_, pair)| *pair != [Dim::ZERO; 2]);
+        return Ok(axes.fold(x, |x, (axis, pair)| extended(x, axis, pair, mode)));
+    }
+    let Some(fill) = n.optional(2).filter(|fill| fill.ty().count() != Dim::ZERO) else {
+        return Ok(padded(x, &padding, value.into()));
+    };
+    Ok(match n.sheet.number(fill) {
+        Some(number) => padded(x, &padding, number),
+        None => {
+            let inside = padded(n.g.full(DType::Bool, x.shape(), true), &padding, false.into());
+            inside.select(padded(x, &padding, 0.into()), fill.reshape(()))
+        }
+    })
+}
+
+/// Pads one axis with its own elements.
+fn extended<'g>(x: Wire<'g>, axis: i64, [before, after]: [Dim; 2], mode: &str) -> Wire<'g> {
+    let (g, size) = (x.builder(), x.dim(axis));
+    let places = fit::counting(x, before + size + after) - g.dim(before);
+    let sources = match mode {
+        "edge" => places.maximum(0).minimum(g.dim(size - 1)),
+        "wrap" => places % g.dim(size),
+        _ => {
+            let period = g.dim((size * 2 - 2).max(1));
+            (places % period).minimum(period - places % period)
+        }
+    };
+    x.gather(sources, axis)
+}
+
+fn center_crop_pad<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    let (mut x, sizes) = (n.input(0), n.sizes(1)?);
+    let axes = check::axes(&n.ints("axes").unwrap_or_else(|| (0..x.rank() as i64).collect()), x.rank())?;
+    ensure!(sizes.len() == axes.len(), Shape, "needs {} sizes, not {}", axes.len(), sizes.len());
+    let mut padding = vec![[Dim::ZERO; 2]; x.rank()];
+    for (axis, wanted) in axes.into_iter().zip(sizes) {
+        let size = x.dim(axis as i64);
+        let kept = size.min(wanted);
+        x = x.narrow(axis as i64, (size - kept).floor_div(2), kept);
+        let before = (wanted - kept).floor_div(2);
+        padding[axis] = [before, wanted - kept - before];
+    }
+    Ok(x.pad(padding, 0))
+}

@@ -1,0 +1,133 @@
+//! A diagram under construction that can be read back: which box gave a wire, and what is known of its value.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use open_hypergraphs::lax::NodeId;
+
+use super::facts::{self, Fact};
+use super::params::Params;
+use crate::diagram::{Builder, Diagram, Graph, Wire};
+use crate::error::Result;
+use crate::ops::Op;
+use crate::types::{Scalar, Type};
+
+pub(super) struct Sheet<'g> {
+    pub g: &'g Builder,
+    pub params: &'g Params,
+    /// For each wire, the position of its box; filled in as far as it has been needed.
+    producers: RefCell<(Vec<Option<usize>>, usize)>,
+    facts: RefCell<HashMap<usize, Fact>>,
+}
+
+/// A box, read back.
+pub(super) struct Producer<'g> {
+    pub op: Op,
+    pub operands: Vec<Wire<'g>>,
+    results: Vec<Wire<'g>>,
+}
+
+impl<'g> Sheet<'g> {
+    pub fn new(g: &'g Builder, params: &'g Params) -> Self {
+        Sheet { g, params, producers: RefCell::default(), facts: RefCell::default() }
+    }
+
+    pub fn input(&self, name: &str, ty: Type, fact: Fact) -> Wire<'g> {
+        let wire = self.g.input(name, ty);
+        self.note(wire, fact);
+        wire
+    }
+
+    pub fn producer(&self, wire: Wire<'g>) -> Option<Producer<'g>> {
+        let (producers, indexed) = &mut *self.producers.borrow_mut();
+        self.g.with_graph(|graph| {
+            let boxes = &graph.open.hypergraph;
+            producers.resize(boxes.nodes.len(), None);
+            for (position, edge) in boxes.adjacency.iter().enumerate().skip(*indexed) {
+                edge.targets.iter().for_each(|result| producers[result.0] = Some(position));
+            }
+            *indexed = boxes.adjacency.len();
+            let position = producers[wire.node()?.0]?;
+            let wires = |nodes: &[NodeId]| nodes.iter().map(|&node| Wire::new(self.g, Some(node))).collect();
+            let (op, edge) = (boxes.edges[position].op.clone(), &boxes.adjacency[position]);
+            Some(Producer { op, operands: wires(&edge.sources), results: wires(&edge.targets) })
+        })
+    }
+
+    /// What can be said of a wire's value now. Worked out on demand, once, and without recursion.
+    pub fn fact(&self, wire: Wire<'g>) -> Fact {
+        let mut pending = vec![wire];
+        while let Some(&next) = pending.last() {
+            if self.noted(next).is_some() {
+                pending.pop();
+                continue;
+            }
+            let Some(Producer { op, operands, results }) = self.producer(next) else {
+                self.note(next, Fact::Opaque);
+                continue;
+            };
+            let unknown = operands.iter().filter(|&&operand| self.noted(operand).is_none());
+            let before = pending.len();
+            pending.extend(unknown);
+            if pending.len() == before {
+                let operands: Vec<_> =
+                    operands.iter().map(|&each| (each.ty(), self.noted(each).unwrap_or(Fact::Opaque))).collect();
+                let types: Vec<Type> = results.iter().map(|result| result.ty()).collect();
+                let found = facts::of_box(&op, &operands, &types, self.params);
+                results.into_iter().zip(found).for_each(|(result, fact)| self.note(result, fact));
+            }
+        }
+        self.noted(wire).unwrap_or(Fact::Opaque)
+    }
+
+    /// The value of a wire that has one element, if that is the same in every run.
+    pub fn number(&self, wire: Wire<'g>) -> Option<Scalar> {
+        let Fact::Fixed(tensor) = (wire.ty().count() == 1.into()).then(|| self.fact(wire))? else { return None };
+        tensor.scalars().next()
+    }
+
+    fn noted(&self, wire: Wire<'g>) -> Option<Fact> {
+        match wire.node().filter(|_| facts::is_small(&wire.ty())) {
+            Some(node) => self.facts.borrow().get(&node.0).cloned(),
+            None => Some(Fact::Opaque),
+        }
+    }
+
+    fn note(&self, wire: Wire<'g>, fact: Fact) {
+        self.facts.borrow_mut().extend(wire.node().map(|node| (node.0, fact)));
+    }
+
+    /// The diagram, without the arithmetic on shapes and the boxes that were fused.
+    pub fn finish<'n>(&self, outputs: impl IntoIterator<Item = (&'n str, Wire<'g>)>) -> Result<Diagram> {
+        let (draft, g) = (self.g.finish(outputs)?, Builder::new());
+        let graph = draft.graph();
+        let mut copies = vec![None; graph.names.len()];
+        for (port, &wire) in graph.inputs.iter().zip(&graph.open.sources) {
+            copies[wire.0] = Some(g.input(&port.name, graph.ty(wire).clone()));
+        }
+        let needed = needed_wires(graph);
+        for (label, edge) in graph.boxes().filter(|(_, edge)| edge.targets.iter().any(|wire| needed[wire.0])) {
+            g.set_origin(Some(label.origin.clone()));
+            let operands: Vec<Wire> = edge.sources.iter().filter_map(|wire| copies[wire.0]).collect();
+            for (wire, copy) in edge.targets.iter().zip(g.push_all(label.op.clone(), &operands)) {
+                copies[wire.0] = Some(graph.names[wire.0].as_ref().map_or(copy, |name| copy.named(name)));
+            }
+        }
+        let outputs = graph.outputs.iter().zip(&graph.open.targets);
+        g.finish(outputs.filter_map(|(port, wire)| Some((&*port.name, copies[wire.0]?))))
+    }
+}
+
+/// The wires that outputs depend on, and those of boxes that were read only for a shape that rests on a condition.
+fn needed_wires(graph: &Graph) -> Vec<bool> {
+    let mut needed = graph.live_wires();
+    let live = graph.boxes().filter(|(_, edge)| edge.targets.iter().any(|wire| needed[wire.0]));
+    let mut recorded: HashSet<_> = live.flat_map(|(label, _)| &label.conditions).collect();
+    for (label, edge) in graph.boxes().rev() {
+        let fresh = label.conditions.iter().filter(|&condition| recorded.insert(condition)).count();
+        if fresh > 0 || edge.targets.iter().any(|wire| needed[wire.0]) {
+            edge.sources.iter().chain(&edge.targets).for_each(|wire| needed[wire.0] = true);
+        }
+    }
+    needed
+}
