@@ -85,7 +85,7 @@ impl Arange {
         let Some((start, stop, step)) = (0..20).find_map(|power| scaled(1 << power)) else {
             bail!(Attribute, "with a symbolic bound needs numbers that are whole or binary fractions, such as 0.25")
         };
-        Ok((-(start - stop).floor_div(step)).max(0))
+        Ok((stop - start).ceil_div(step.constant().unwrap_or(0)).max(0))
     }
 }
 

@@ -23,7 +23,8 @@ impl Slice {
         };
         let (first, last) = if step > 0 { (low, high) } else { (high, low) };
         let (start, stop) = (self.start.map_or(first, place), self.stop.map_or(last, place));
-        (start, (-(start - stop).floor_div(step)).max(0))
+        let reach = (stop - start) * step.signum();
+        (start, if step.abs() == BEYOND_ANY_AXIS { reach.min(1) } else { reach.ceil_div(step.abs()) }.max(0))
     }
 }
 

@@ -208,6 +208,11 @@ impl Dim {
         }
     }
 
+    /// Division that rounds up, in the form that a window's places have, so that `x[::2]` matches a stride of 2.
+    pub(crate) fn ceil_div(self, divisor: i64) -> Dim {
+        (self - divisor.signum()).floor_div(divisor) + 1
+    }
+
     /// Takes whole multiples out of the division, and merges nested ones, so that equal quotients look equal.
     fn floor_div_by_positive(self, divisor: i64) -> Dim {
         let part = |of: fn(i64, i64) -> i64| {
