@@ -9,9 +9,6 @@ use crate::tensor::Tensor;
 use crate::types::{DType, Scalar};
 use crate::weights::Weights;
 
-/// The search looks at the inner wires in this many runs, so that it never holds them all.
-const SEARCH_RUNS: usize = 8;
-
 /// Prepares a diagram on some backend and runs it.
 pub(super) type Runner<'a> = &'a dyn Fn(&Diagram) -> Result<Vec<Tensor>>;
 
@@ -98,7 +95,8 @@ impl Verify {
             Some(parting) => trial.report(parting),
             None => {
                 let at_output = (trial.diagram.graph().open.targets[output], gaps[output].clone());
-                let note = "the wires agree when each is looked at, so the fault is in a kernel that fuses several ops";
+                let note =
+                    "the wires agree when each is looked at, so a kernel that fuses ops or works in place is at fault";
                 trial.report(trial.first_fused(at_output)?).note(note)
             }
         };
@@ -204,10 +202,10 @@ impl Trial<'_> {
         self.diagram.boxes().filter(|operation| operation.name() != "param" && works(operation)).collect()
     }
 
+    /// All in one run: a wire left out could be fused, and a later one would take the blame.
     fn first_exposed(&self) -> Result<Option<Parting>> {
         let wires: Vec<NodeId> = self.working_boxes().iter().flat_map(|each| each.edge.targets.clone()).collect();
-        let runs = wires.chunks(wires.len().div_ceil(SEARCH_RUNS).max(1));
-        runs.map(|wires| self.first_among(wires)).find_map(Result::transpose).transpose()
+        self.first_among(&wires)
     }
 
     /// Bisects on where to cut the diagram short. Only the wires that cross a cut are looked at, so fusion survives.
