@@ -51,6 +51,10 @@ pub mod files {
 /// The manual's Rust snippets, run as doctests.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../docs/backends.md")]
+    struct Backends;
+    #[doc = include_str!("../docs/building.md")]
+    struct Building;
     #[doc = include_str!("../docs/graph-files.md")]
     struct GraphFiles;
     #[doc = include_str!("../docs/tensor-files.md")]

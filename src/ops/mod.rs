@@ -16,6 +16,8 @@ pub(crate) mod order;
 pub(crate) mod primitive;
 pub(crate) mod quantized;
 pub(crate) mod reduce;
+#[cfg(test)]
+mod reference;
 pub(crate) mod rotary;
 mod rule;
 pub(crate) mod slice;
