@@ -55,6 +55,10 @@ mod manual {
     struct Backends;
     #[doc = include_str!("../docs/building.md")]
     struct Building;
+    #[doc = include_str!("../docs/idea.md")]
+    struct Idea;
+    #[doc = include_str!("../docs/training.md")]
+    struct Training;
     #[doc = include_str!("../docs/graph-files.md")]
     struct GraphFiles;
     #[doc = include_str!("../docs/tensor-files.md")]

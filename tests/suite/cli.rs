@@ -30,19 +30,19 @@ impl Folder {
     }
 
     #[track_caller]
-    fn stdout(&self, arguments: &str) -> String {
+    pub fn stdout(&self, arguments: &str) -> String {
         let output = self.command(arguments).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
 
     #[track_caller]
-    fn json(&self, arguments: &str) -> Value {
+    pub fn json(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.stdout(&format!("{arguments} --json"))).unwrap()
     }
 
     #[track_caller]
-    fn assert_fails(&self, arguments: &str, status: i32, words: &[&str]) {
+    pub fn assert_fails(&self, arguments: &str, status: i32, words: &[&str]) {
         let output = self.command(arguments).output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(status), "{arguments}: {message}");

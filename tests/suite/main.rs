@@ -5,11 +5,15 @@ mod builder;
 #[cfg(feature = "cli")]
 mod cli;
 mod control;
+mod digits;
 mod dims;
 mod files;
+mod functors;
+mod gradients;
 mod graph_files;
 mod laws;
 mod limits;
 mod ops;
 mod runs;
 mod scratch;
+mod training;
