@@ -37,8 +37,11 @@ pub(super) struct State {
     /// Stands in for the caller's location while a functor or an importer adds boxes.
     origin: Option<Origin>,
     /// The boxes so far, when equal ones are to be merged.
-    shared: Option<HashMap<(Op, Vec<usize>), Vec<NodeId>>>,
+    shared: Option<HashMap<Application, Vec<NodeId>>>,
 }
+
+/// An op and its operands' numbers.
+type Application = (Op, Vec<usize>);
 
 impl Default for Builder {
     fn default() -> Builder {

@@ -95,6 +95,9 @@ fn apart(present: &[PortLabel], added: &[PortLabel]) -> Vec<PortLabel> {
     added.iter().enumerate().map(rename).collect()
 }
 
+/// The number of a box, or 0 for the inputs, and a position among its results.
+type Term = (usize, usize);
+
 impl Graph {
     /// Copies the boxes of `other` here, reading `inputs` for its inputs, and gives its outputs.
     fn append(&mut self, other: &Graph, inputs: &[NodeId]) -> Result<Vec<NodeId>> {
@@ -114,7 +117,7 @@ impl Graph {
     }
 
     /// A canonical number for each output: wires get one number exactly when the same ops compute them.
-    fn terms<'a>(&'a self, known: &mut HashMap<(&'a Op, Vec<(usize, usize)>), usize>) -> Vec<(usize, usize)> {
+    fn terms<'a>(&'a self, known: &mut HashMap<(&'a Op, Vec<Term>), usize>) -> Vec<Term> {
         let mut numbers = vec![(0, 0); self.names.len()];
         self.open.sources.iter().enumerate().for_each(|(position, wire)| numbers[wire.0] = (0, position));
         for (label, edge) in self.boxes() {

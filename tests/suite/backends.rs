@@ -14,7 +14,10 @@ fn the_ndarray_backend_conforms() {
 
 /// The host's results, but for the f32 ones that the function has a replacement for.
 #[derive(Clone)]
-struct Faulty(fn(&Primitive, &[Tensor], &[f32]) -> Option<Vec<f32>>);
+struct Faulty(Replacement);
+
+/// From a primitive, its operands and its right result.
+type Replacement = fn(&Primitive, &[Tensor], &[f32]) -> Option<Vec<f32>>;
 
 impl Backend for Faulty {
     type Value = Tensor;
