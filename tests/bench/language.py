@@ -1,0 +1,117 @@
+"""Times a language model in marline and llama.cpp, per token: reading a prompt, then decoding after it."""
+
+import json
+import statistics
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import gguf
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+from binary import BenchError, marline_json
+from timing import Measurement, Settings, Timer, elapsed_ms, take_turns
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROMPT_TOKENS = 256
+DECODED_TOKENS = 64
+# Four tokens, which a working model carries on repeating.
+PATTERN = " one two three four"
+
+# marline's flags, and llama.cpp's formats with weights of the same width.
+WORKLOADS: dict[str, tuple[list[str], list[str]]] = {
+    "smollm2-16bit": ([], ["BF16", "F16"]),
+    "smollm2-q8": (["--quantize", "q8"], ["Q8_0"]),
+}
+
+
+def converted(storage: str, cache: Path) -> Path:
+    """The checkpoint as GGUF, for timing alone: it has no tokenizer, and its rotary rows are not reordered."""
+    path = cache / f"{Path(MODEL).name}-{storage}.gguf"
+    if path.exists():
+        return path
+    config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
+    unfinished = path.with_suffix(".part")
+    writer = gguf.GGUFWriter(unfinished, "llama")
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_tokenizer_model("none")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, tensor in load_file(hf_hub_download(MODEL, "model.safetensors")).items():
+        kind = gguf.GGMLQuantizationType[storage if tensor.ndim == 2 else "F32"]
+        stored = gguf.quantize(tensor.float().numpy(), kind)
+        writer.add_tensor(str(names.get_name(name, (".weight",))), stored, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return unfinished.rename(path)
+
+
+def llama_timer(path: Path, flash_attention: bool, threads: int, cleanup: ExitStack) -> Timer:
+    # Here, so that the other workloads run where llama.cpp has not been compiled.
+    import llama_cpp
+
+    llama_cpp._logger.set_verbose(False)
+    llama_cpp.llama_backend_init()
+    options = llama_cpp.llama_context_default_params()
+    options.n_ctx, options.flash_attn_type = 2 * PROMPT_TOKENS, int(flash_attention)
+    options.n_threads = options.n_threads_batch = threads
+    model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
+    if not model:
+        raise BenchError(f"llama.cpp cannot load {path}")
+    cleanup.callback(llama_cpp.llama_model_free, model)
+    context = llama_cpp.llama_init_from_model(model, options)
+    if not context:
+        raise BenchError(f"llama.cpp cannot run {path}")
+    cleanup.callback(llama_cpp.llama_free, context)
+
+    def ms_per_token(count: int) -> float:
+        tokens = (llama_cpp.llama_token * count)(*range(1000, 1000 + count))
+
+        def decode() -> None:
+            if llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(tokens, count)):
+                raise BenchError("llama.cpp failed to decode")
+            llama_cpp.llama_synchronize(context)
+
+        return elapsed_ms(decode) / count
+
+    def timer() -> list[float]:
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), True)
+        return [ms_per_token(PROMPT_TOKENS), statistics.mean(ms_per_token(1) for _ in range(DECODED_TOKENS))]
+
+    ms_per_token(1)
+    return timer
+
+
+def time_marline(flags: list[str], threads: int) -> list[float]:
+    text = ["--prompt", PATTERN * (PROMPT_TOKENS // 4), "--max-tokens", DECODED_TOKENS, "--ignore-eos"]
+    reply = marline_json("generate", MODEL, *text, "--temperature", 0, "--threads", threads, *flags)
+    prompt, tokens = reply["prompt_tokens"], reply["tokens"]
+    if (len(prompt), len(tokens)) != (PROMPT_TOKENS, DECODED_TOKENS) or tokens[:8] != prompt[:8]:
+        raise BenchError(f"marline did not carry the pattern on: {reply['text']!r}")
+    return [1e3 / reply["prefill_tokens_per_s"], 1e3 / reply["decode_tokens_per_s"]]
+
+
+def measure(name: str, _folder: Path, settings: Settings) -> list[Measurement]:
+    """llama.cpp's figure for each phase is its best over the formats, with and without flash attention."""
+    flags, storages = WORKLOADS[name]
+    timers: dict[str, Timer] = {"marline": partial(time_marline, flags, settings.threads)}
+    with ExitStack() as cleanup:
+        for storage in storages:
+            for flash in (False, True):
+                path = converted(storage, settings.cache)
+                timers[f"{storage} {flash}"] = llama_timer(path, flash, settings.threads, cleanup)
+        best = take_turns(timers, settings.rounds)
+    ours = best.pop("marline")
+    return [
+        Measurement(f"{name}-{phase}", {"marline": ours[index], "llama.cpp": min(ms[index] for ms in best.values())})
+        for index, phase in enumerate(["prefill", "decode"])
+    ]
