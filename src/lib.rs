@@ -59,6 +59,8 @@ mod manual {
     struct Idea;
     #[doc = include_str!("../docs/training.md")]
     struct Training;
+    #[doc = include_str!("../docs/drawing.md")]
+    struct Drawing;
     #[doc = include_str!("../docs/graph-files.md")]
     struct GraphFiles;
     #[doc = include_str!("../docs/tensor-files.md")]

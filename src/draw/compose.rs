@@ -64,12 +64,13 @@ fn bands(grid: &Grid, figures: &[Figure], lead: f64, least_length: f64) -> Vec<B
             break;
         };
         bands.push(Band { start, middle, end });
-        // The further a wire moves sideways, the more room it needs to do so gently.
+        // The further a wire moves sideways, the more room it needs to do so gently; and shallow crossings mislead.
         let shift = links.iter().map(|link| (grid.source(link) - grid.target(link)).abs()).fold(0.0, f64::max);
         let fork =
             if links.windows(2).any(|pair| pair[0].from == pair[1].from) { 2.0 * Shape::DOT_RADIUS } else { 0.0 };
         bands[rank].end += fork;
-        start = end + fork + (CHANNEL[0] + 3.0 * shift.sqrt()).round().min(CHANNEL[1]);
+        let gentleness = if grid.has_crossing(links) { 5.0 } else { 3.4 };
+        start = end + fork + (CHANNEL[0] + gentleness * shift.sqrt()).round().min(CHANNEL[1]);
     }
     bands
 }

@@ -10,7 +10,7 @@ use super::style::Line;
 /// Around the text in a box, and in a param or literal.
 const BOX_PADDING: Point = Point { x: 11.0, y: 6.5 };
 const PILL_PADDING: Point = Point { x: 9.0, y: 3.0 };
-/// Between neighbouring ports.
+/// Between neighbouring ports, at least.
 const PITCH: f64 = 15.0;
 /// Between a wire and its label.
 const LABEL_GAP: f64 = 6.0;
@@ -94,12 +94,17 @@ impl Figure {
         let outline = Outline::new(vec![0.0; node.operands.len()], vec![0.0; node.results.len()]);
         let (mut figure, lines) = (Figure { outline, ..Figure::default() }, &node.caption.lines);
         let shapes = if is_framed {
-            lines.iter().map(|line| figure.label(line, 0.0, flow)).collect()
+            let labels = lines.iter().map(|line| figure.label(line, 0.0, flow)).collect();
+            figure.after += LABEL_GAP;
+            labels
         } else {
             let (side, anchor) = if node.operands.is_empty() { (-1.0, Anchor::End) } else { (1.0, Anchor::Start) };
             match flow {
                 Direction::Right => figure.text(lines, Point { x: side * 7.0, y: 0.0 }, anchor, flow),
-                Direction::Down => figure.text(lines, Point { x: 0.0, y: side * 12.0 }, Anchor::Middle, flow),
+                Direction::Down => {
+                    let y = side * (4.0 + block_size(lines).y / 2.0);
+                    figure.text(lines, Point { x: 0.0, y }, Anchor::Middle, flow)
+                }
             }
         };
         figure.items.extend((!shapes.is_empty()).then(|| Item::new(&node.caption.hint, shapes)));
@@ -126,9 +131,10 @@ impl Figure {
     fn closed_box(node: &Node, labels: &[Option<&Line>], flow: Direction) -> Figure {
         let label_room = |label: &Line| flow.split(Point { x: label.width(), y: label.height() }).1 + 2.0 * LABEL_GAP;
         let pitch = labels.iter().flatten().map(|label| label_room(label)).fold(PITCH, f64::max);
-        let (inputs, outputs) = (spaced(node.operands.len(), PITCH), spaced(node.results.len(), pitch));
         let span = |ports: &[f64]| ports.last().map_or(0.0, |last| 2.0 * last + 1.3 * PITCH);
         let (length, width) = flow.split(block_size(&node.caption.lines) + BOX_PADDING + BOX_PADDING);
+        let input_pitch = (width / (node.operands.len() as f64 + 0.5)).clamp(PITCH, 2.0 * PITCH);
+        let (inputs, outputs) = (spaced(node.operands.len(), input_pitch), spaced(node.results.len(), pitch));
         let side_ports = node.sides.iter().map(|side| span(&spaced(side.len(), PITCH))).fold(0.0, f64::max);
         let (length, width) = (length.max(side_ports), width.max(span(&inputs)).max(span(&outputs)));
 

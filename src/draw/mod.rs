@@ -10,7 +10,7 @@
 //! # Ok::<(), marline::Error>(())
 //! ```
 
-// A diagram becomes a `net` of what to show. Each node becomes a `figure`, which `layout` places and `compose` joins
+// A diagram is `read` into a `net` of what to show. Each node becomes a `figure`, which `layout` places and `compose` joins
 // with wires into a `scene` of plain shapes. The `formats` spell a scene out.
 mod caption;
 mod compose;
@@ -18,6 +18,7 @@ mod figure;
 mod formats;
 mod layout;
 mod net;
+mod read;
 mod repeats;
 mod scene;
 mod style;
@@ -29,7 +30,8 @@ use crate::diagram::{Definition, Diagram};
 use crate::error::{Error, Result, bail, ensure, listed, suggest};
 use crate::formats::{FailedLoad, FaultyBox};
 use crate::limits;
-use net::{Net, Reader};
+use net::Net;
+use read::Reader;
 use scene::Scene;
 
 /// A picture no wider than this, in pixels, is legible across a page.

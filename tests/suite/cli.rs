@@ -195,3 +195,22 @@ fn verify_reports_each_output() {
     assert_eq!(report["outputs"][1], json!({"name": "top", "type": "i64[]", "error": 0.0}));
     folder.assert_fails("verify model/graph.json --random --dim n=1 --tolerance nan", 2, &["--tolerance"]);
 }
+
+#[test]
+fn show_gives_the_cost_as_formulas() {
+    let table = project().stdout("show model/graph.json --cost");
+    let rows: Vec<String> = table.lines().map(|row| Vec::from_iter(row.split_whitespace()).join(" ")).collect();
+    assert_eq!(rows, ["FLOPs 5*n", "matmul 4*n", "argmax n", "parameters 2", "parameter bytes 8"]);
+}
+
+#[test]
+fn draw_writes_a_picture_even_of_a_graph_that_fails() {
+    let folder = project();
+    folder.stdout("draw model/graph.json -o graph.svg --depth 2 --direction down");
+    assert!(fs::read_to_string(folder.path("graph.svg")).unwrap().contains(">argmax</text>"));
+    folder.assert_fails("draw model/graph.json -o graph.png", 2, &["graph.png", ".svg"]);
+    folder.assert_fails("draw model/graph.json -o graph.svg --definition layer", 1, &["`layer`"]);
+    folder.with("bad.json", fs::read_to_string(folder.path("model/graph.json")).unwrap().replace("f32[2]", "f32[3]"));
+    folder.assert_fails("draw bad.json -o bad.svg", 1, &["cannot contract 2 with 3"]);
+    assert!(fs::read_to_string(folder.path("bad.svg")).unwrap().contains("cannot contract 2 with 3"));
+}

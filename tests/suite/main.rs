@@ -5,8 +5,10 @@ mod builder;
 #[cfg(feature = "cli")]
 mod cli;
 mod control;
+mod cost;
 mod digits;
 mod dims;
+mod draw;
 mod files;
 mod functors;
 mod gradients;

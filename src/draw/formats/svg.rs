@@ -18,7 +18,7 @@ pub(super) fn element(scene: &Scene, style: &str, attributes: &dyn Fn(&Item) -> 
         let size = format!(r#"width="{width}" height="{height}""#);
         writeln!(
             f,
-            r#"<svg xmlns="http://www.w3.org/2000/svg" class="marline" {size} viewBox="0 0 {width} {height}">"#
+            r#"<svg xmlns="http://www.w3.org/2000/svg" class="marline" {size} viewBox="0 0 {width} {height}" xml:space="preserve">"#
         )?;
         writeln!(f, r#"<title>{}</title>{style}<rect class="ground" {size} rx="8"/>"#, escaped(&scene.name))?;
         for item in &scene.items {

@@ -113,12 +113,11 @@ fn escaped(text: &str) -> String {
     let mut tex = String::new();
     for c in text.chars() {
         match c {
-            '#' | '$' | '%' | '&' | '_' | '{' | '}' => tex.extend(['\\', c]),
+            '#' | '%' | '&' | '_' => tex.extend(['\\', c]),
             // Only the typewriter font is sure to have these where ASCII does.
-            '\\' | '^' | '~' | '"' => tex += &format!(r"\texttt{{\char{}}}", u32::from(c)),
-            '<' => tex += r"\textless{}",
-            '>' => tex += r"\textgreater{}",
-            '|' => tex += r"\textbar{}",
+            '\\' | '^' | '~' | '"' | '$' | '{' | '}' | '<' | '>' | '|' => {
+                tex += &format!(r"{{\normalfont\ttfamily\char{}}}", u32::from(c));
+            }
             // Each of these may join the next character in a ligature.
             '-' | '`' | '\'' | '!' | '?' => tex.extend([c, '{', '}']),
             'ᵀ' => tex += r"$^\top$",

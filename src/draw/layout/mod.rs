@@ -111,6 +111,12 @@ impl Grid {
         self.cells[link.to.0].across + self.cells[link.to.0].outline.inputs[link.to.1]
     }
 
+    pub fn has_crossing(&self, links: &[Link]) -> bool {
+        let mut ends: Vec<(f64, f64)> = links.iter().map(|link| (self.source(link), self.target(link))).collect();
+        ends.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        !ends.is_sorted_by_key(|end| end.1)
+    }
+
     /// Each cell's position within its rank.
     fn slots(&self) -> Vec<usize> {
         let mut slots = vec![0; self.cells.len()];

@@ -3,7 +3,7 @@
 use super::{End, Grid};
 
 /// Links visited in all, over which a small diagram gets many fresh starts and a large one a single start.
-const EFFORT: usize = 40_000;
+const EFFORT: usize = 20_000;
 const MOST_STARTS: usize = 100;
 /// Sweeps down and back from each start.
 const ROUNDS: usize = 4;
