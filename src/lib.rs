@@ -24,7 +24,7 @@ mod weights;
 
 pub use half::{bf16, f16};
 
-pub use backend::{Backend, Call, Ndarray, Verify, conformance, verify};
+pub use backend::{Backend, Call, Native, Ndarray, Verify, conformance, verify};
 pub use diagram::{Builder, Definition, Diagram, Operand, Operation, Port, Scope, Wire};
 pub use error::{Error, ErrorKind, Location, Result};
 #[cfg(feature = "onnx")]
@@ -39,7 +39,7 @@ pub use ops::reduce::{Axes, keepdims};
 pub use ops::slice::{Index, Indices, step};
 pub use ops::window::{Pool, Window};
 pub use tensor::{Complex, Element, Tensor};
-pub use transform::{Cost, Functor, Image, Source};
+pub use transform::{Cost, Functor, Image, Quantization, Source};
 pub use types::{Condition, DType, Dim, Scalar, Shape, Type};
 pub use weights::Weights;
 

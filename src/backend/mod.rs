@@ -1,9 +1,11 @@
 //! What runs the primitives: the trait, and the two backends that ship with marline.
 
 pub mod conformance;
+mod native;
 mod ndarray;
 mod verify;
 
+pub use self::native::Native;
 pub use self::ndarray::Ndarray;
 pub use self::verify::{Verify, verify};
 use crate::error::Result;
@@ -51,6 +53,11 @@ impl<'a> Call<'a> {
     /// The result's shape.
     pub fn shape(&self) -> &'a [usize] {
         self.shape
+    }
+
+    /// The number of elements, for profiles.
+    pub(crate) fn count(&self) -> f64 {
+        self.shape.iter().product::<usize>() as f64
     }
 
     /// Downloads the operands, runs the primitive on the [`Ndarray`] backend, and uploads the result.

@@ -26,9 +26,8 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn native(&self) -> marline::Ndarray {
-        super::output::warning("this build has no native backend yet; using ndarray");
-        marline::Ndarray::new()
+    pub fn native(&self) -> marline::Native {
+        self.threads.map_or_else(marline::Native::new, |threads| marline::Native::with_threads(threads.into()))
     }
 }
 

@@ -105,6 +105,15 @@ impl Graph {
         self.open.hypergraph.edges.iter().zip(&self.open.hypergraph.adjacency)
     }
 
+    /// The box that gives a wire; `None` for an input.
+    pub fn producer(&self, wire: NodeId) -> Option<(&Label, &Hyperedge)> {
+        let boxes = &self.open.hypergraph;
+        // Wires are numbered as they are made, and a box's results together.
+        let after = boxes.adjacency.partition_point(|edge| edge.targets.first().is_none_or(|first| first.0 <= wire.0));
+        let position = after.checked_sub(1).filter(|&position| boxes.adjacency[position].targets.contains(&wire))?;
+        Some((&boxes.edges[position], &boxes.adjacency[position]))
+    }
+
     pub fn add_input(&mut self, port: PortLabel, ty: Type) -> Result<NodeId> {
         let refuse = |cause: Error| Error::new(cause.kind(), format!("the input `{}` {}", port.name, cause.headline()));
         ty.validate(self.most_axes()).map_err(refuse)?;

@@ -31,8 +31,7 @@ pub(super) struct Profile(IndexMap<String, KernelTime>);
 
 impl Profile {
     pub fn record<B: Backend>(&mut self, time: Duration, action: &Action<B>, operands: &[Call], results: &[Call]) {
-        let count = |call: &Call| call.shape.iter().product::<usize>() as f64;
-        let moved: f64 = operands.iter().chain(results).map(|call| count(call) * call.dtype.size() as f64).sum();
+        let moved: f64 = operands.iter().chain(results).map(|call| call.count() * call.dtype.size() as f64).sum();
         let (flops, bytes) = match action {
             Action::Kernel(kernel) => {
                 let (flops, own_bytes) = kernel.cost(operands, results);
@@ -40,13 +39,13 @@ impl Profile {
             }
             Action::Op(Op::Lowered(lowered)) => match &lowered.primitive {
                 Primitive::Matmul => {
-                    (2.0 * count(&results[0]) * operands[0].shape.last().map_or(0.0, |&k| k as f64), moved)
+                    (2.0 * results[0].count() * operands[0].shape.last().map_or(0.0, |&k| k as f64), moved)
                 }
                 Primitive::Map(_) | Primitive::Reduce { .. } | Primitive::Cumulate { .. } => {
-                    (count(&operands[0]), moved)
+                    (operands[0].count(), moved)
                 }
                 Primitive::Window { axes, .. } => {
-                    (axes.iter().fold(count(&results[0]), |n, axis| n * axis.size as f64), moved)
+                    (axes.iter().fold(results[0].count(), |n, axis| n * axis.size as f64), moved)
                 }
                 primitive => (0.0, if primitive.is_view() { 0.0 } else { moved }),
             },

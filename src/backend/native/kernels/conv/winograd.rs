@@ -1,0 +1,245 @@
+//! Winograd's F(4×4, 3×3), at the points 0, ±1, ±2 and ∞: 36 products give the 16 results that directly take 144.
+
+use crate::backend::native::kernels::Cpu;
+use crate::backend::native::kernels::matmul::float::{Lhs, Rhs};
+use crate::backend::native::kernels::matmul::panels::Panels;
+use crate::backend::native::kernels::matmul::{Epilogue, Factors, Product};
+use crate::backend::native::layout::Grid;
+use crate::backend::native::memory::Arena;
+use crate::backend::native::simd::{LANES, Lanes, per_isa};
+use crate::backend::native::value::Value;
+use crate::error::Result;
+use crate::ops::primitive::Sliding;
+use crate::types::DType;
+
+/// A tile's side in the result, and in the input.
+const OUT: usize = 4;
+const IN: usize = 6;
+/// With fewer channels the transforms cost more than they save.
+const FEWEST_CHANNELS: usize = 16;
+/// The transformed filters are four times as large. Past this, reading them takes longer than the direct sums over the
+/// small images that such layers see.
+const MOST_FILTERS: usize = 256 * 256;
+/// Elements of the transformed input and output to hold at a time.
+const WORKING_SET: usize = 1 << 20;
+
+pub(super) fn suits(axes: &[Sliding], channels: usize, filters: usize) -> bool {
+    let plain = axes.len() == 2 && axes.iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1));
+    plain && channels.min(filters) >= FEWEST_CHANNELS && channels * filters <= MOST_FILTERS
+}
+
+pub(super) fn transform_filters(cpu: &Cpu, arena: &mut Arena, filters: Value) -> Result<Vec<Panels>> {
+    fn spread([a, b, c]: [f64; 3]) -> [f64; IN] {
+        [
+            a / 4.0,
+            -(a + b + c) / 6.0,
+            -(a - b + c) / 6.0,
+            (a + 2.0 * b + 4.0 * c) / 24.0,
+            (a - 2.0 * b + 4.0 * c) / 24.0,
+            c,
+        ]
+    }
+    let filters = cpu.widen::<f32>(filters.permuted(&[1, 0, 2, 3]))?;
+    let (channels, count) = (filters.shape[0], filters.shape[1]);
+    let mut points = Value::new(DType::F32, &[channels * count, IN * IN])?;
+    for (target, filter) in
+        points.elements_mut::<f32>().chunks_exact_mut(IN * IN).zip(filters.elements::<f32>().chunks_exact(9))
+    {
+        let rows = [0, 3, 6].map(|row| spread([0, 1, 2].map(|column| filter[row + column].into())));
+        for column in 0..IN {
+            let spread = spread(rows.map(|row| row[column]));
+            (0..IN).for_each(|row| target[row * IN + column] = spread[row] as f32);
+        }
+    }
+    let points = cpu.contiguous(points.permuted(&[1, 0]))?;
+    let point = |index: usize| {
+        Panels::new(cpu, arena, &cpu.reshape(points.clone().sliced(0, index as isize, 1, 1), &[channels, count])?)
+    };
+    (0..IN * IN).map(point).collect()
+}
+
+/// A row of tiles of one image, and the transformed values of its tiles.
+struct Band {
+    /// A row for each pixel of the image, or of the result.
+    pixels: Grid,
+    height: usize,
+    width: usize,
+    channels: usize,
+    /// The pixel at the first tile's corner; in the padding if negative.
+    corner: [isize; 2],
+    tiles: usize,
+    /// A row for each tile, at the first point.
+    points: Grid,
+    /// Elements from one point to the next.
+    point: usize,
+}
+
+impl Cpu {
+    /// Convolves a row-major `[n, height, width, channels]` into the fresh `result`.
+    pub(super) fn winograd(
+        &self,
+        x: &Value,
+        filters: &[Panels],
+        axes: &[Sliding],
+        result: &Value,
+        epilogue: Option<Epilogue>,
+    ) -> Result<()> {
+        let (channels, count) = (x.width(), result.width());
+        let (height, width) = (result.shape[1], result.shape[2]);
+        let (down, across) = (height.div_ceil(OUT), width.div_ceil(OUT));
+        let bands = x.shape[0] * down;
+        let at_once = bands.div_ceil((bands * across * IN * IN * (channels + count)).div_ceil(WORKING_SET));
+        // One more cache line keeps the 36 points out of one another's cache sets.
+        let stage = |size: usize| Value::new(DType::F32, &[IN * IN, at_once * across * size + LANES]);
+        let (inputs, outputs) = (stage(channels)?, stage(count)?);
+        for first in (0..bands).step_by(at_once) {
+            let bands = at_once.min(bands - first);
+            let band = |index: usize, image: &Value, points: &Value, [top, left]: [usize; 2]| {
+                let (height, width, channels) = (image.shape[1], image.shape[2], image.width());
+                Band {
+                    pixels: Grid::of_floats(image.start(), channels).from((first + index) / down * height * width, 0),
+                    height,
+                    width,
+                    channels,
+                    corner: [((first + index) % down * OUT) as isize - top as isize, -(left as isize)],
+                    tiles: across,
+                    points: Grid::of_floats(points.start(), channels).from(index * across, 0),
+                    point: points.width(),
+                }
+            };
+            let product = |(point, panels)| {
+                let matrix = |stage: &Value, size: usize| Grid::of_floats(Grid::of(stage).at(point, 0), size);
+                let factors = Factors::Float(Lhs::matrix(matrix(&inputs, channels), channels), Rhs::Packed(panels));
+                Product {
+                    rows: bands * across,
+                    depth: channels,
+                    columns: count,
+                    factors,
+                    result: matrix(&outputs, count),
+                    epilogue: None,
+                }
+            };
+            // SAFETY: each band has its own tiles of the stages and its own rows of the result, and each product a point.
+            unsafe {
+                self.pool.for_each(bands, bands * across * channels * 20, &|index| {
+                    transform_input(self.isa, &band(index, x, &inputs, [axes[0].before, axes[1].before]));
+                });
+                self.multiply(&filters.iter().enumerate().map(product).collect::<Vec<_>>());
+                self.pool.for_each(bands, bands * across * count * 20, &|index| {
+                    transform_output(self.isa, &band(index, result, &outputs, [0, 0]));
+                    let (image, top) = ((first + index) / down * height, (first + index) % down * OUT);
+                    let rows = (image + top) * width..(image + height.min(top + OUT)) * width;
+                    epilogue.iter().for_each(|epilogue| {
+                        epilogue.apply(self.isa, Grid::of_floats(result.start(), count), rows.clone(), 0..count)
+                    });
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Band {
+    /// A channel of a tile's pixel, unless that lies outside the image.
+    #[inline(always)]
+    fn pixel(&self, tile: usize, row: usize, column: usize, channel: usize) -> Option<*mut f32> {
+        let (y, x) =
+            ((self.corner[0] + row as isize) as usize, (self.corner[1] + (tile * OUT + column) as isize) as usize);
+        (y < self.height && x < self.width)
+            .then(|| self.pixels.start.cast::<f32>().wrapping_add((y * self.width + x) * self.channels + channel))
+    }
+
+    #[inline(always)]
+    fn point(&self, tile: usize, row: usize, column: usize, channel: usize) -> *mut f32 {
+        self.points.start.cast::<f32>().wrapping_add((row * IN + column) * self.point + tile * self.channels + channel)
+    }
+}
+
+#[inline(always)]
+fn times<V: Lanes>(factor: f32, x: V, plus: V) -> V {
+    V::splat(factor).mul_add(x, plus)
+}
+
+#[inline(always)]
+fn to_points<V: Lanes>([a, b, c, d, e, f]: [V; IN]) -> [V; IN] {
+    let (even, odd, near, far) = (times(-4.0, c, e), times(-4.0, b, d), e - c, d - b);
+    [
+        times(4.0, a, times(-5.0, c, e)),
+        even + odd,
+        even - odd,
+        times(2.0, far, near),
+        times(-2.0, far, near),
+        times(4.0, b, times(-5.0, d, f)),
+    ]
+}
+
+#[inline(always)]
+fn from_points<V: Lanes>([a, b, c, d, e, f]: [V; IN]) -> [V; OUT] {
+    let (sum_1, difference_1, sum_2, difference_2) = (b + c, b - c, d + e, d - e);
+    [
+        a + sum_1 + sum_2,
+        times(2.0, difference_2, difference_1),
+        times(4.0, sum_2, sum_1),
+        times(8.0, difference_2, difference_1) + f,
+    ]
+}
+
+per_isa! {
+    unsafe fn transform_input<V>(band: &Band) {
+        let mut turned = [[V::zero(); IN]; IN];
+        for tile in 0..band.tiles {
+            for channel in (0..band.channels).step_by(LANES) {
+                let left = band.channels - channel;
+                // SAFETY: pixels within the image, and the band's own points.
+                unsafe {
+                    for row in 0..IN {
+                        let mut line = [V::zero(); IN];
+                        for (column, value) in line.iter_mut().enumerate() {
+                            if let Some(pixel) = band.pixel(tile, row, column, channel) {
+                                *value = V::load_up_to(pixel, left);
+                            }
+                        }
+                        for (column, value) in to_points(line).into_iter().enumerate() {
+                            turned[column][row] = value;
+                        }
+                    }
+                    for (column, &line) in turned.iter().enumerate() {
+                        for (row, value) in to_points(line).into_iter().enumerate() {
+                            value.store_up_to(band.point(tile, row, column, channel), left);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+per_isa! {
+    unsafe fn transform_output<V>(band: &Band) {
+        let mut turned = [[V::zero(); IN]; OUT];
+        for tile in 0..band.tiles {
+            for channel in (0..band.channels).step_by(LANES) {
+                let left = band.channels - channel;
+                // SAFETY: the band's own points, and its pixels within the result.
+                unsafe {
+                    for column in 0..IN {
+                        let mut line = [V::zero(); IN];
+                        for (row, value) in line.iter_mut().enumerate() {
+                            *value = V::load_up_to(band.point(tile, row, column, channel), left);
+                        }
+                        for (row, value) in from_points(line).into_iter().enumerate() {
+                            turned[row][column] = value;
+                        }
+                    }
+                    for (row, &line) in turned.iter().enumerate() {
+                        for (column, value) in from_points(line).into_iter().enumerate() {
+                            if let Some(pixel) = band.pixel(tile, row, column, channel) {
+                                value.store_up_to(pixel, left);
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

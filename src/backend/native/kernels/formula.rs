@@ -1,0 +1,311 @@
+//! Elementwise f32 regions, run as a small program over blocks that stay in the first-level cache.
+
+use smallvec::SmallVec;
+
+use super::Cpu;
+use super::cast::convert;
+use super::map::{floor_div, modulo};
+use crate::backend::native::layout::{Grid, Walk};
+use crate::backend::native::memory::Scratch;
+use crate::backend::native::simd::{Isa, LANES, Lanes, math, per_isa};
+use crate::backend::native::value::{Sizes, Value};
+use crate::error::Result;
+use crate::ops::primitive::MapOp;
+use crate::types::DType;
+
+/// Elements in a block: a dozen blocks fit in 32 KB, and one takes much longer than choosing its instruction.
+const BLOCK: usize = 512;
+
+/// A function of up to three f32. Truth values are 0 and 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    Map(MapOp),
+    Copy,
+    Relu,
+    Rsqrt,
+    Sigmoid,
+    Silu,
+    Gelu,
+    GeluTanh,
+}
+
+impl Function {
+    pub fn name(self) -> String {
+        match self {
+            Function::Map(op) => format!("{op:?}"),
+            other => format!("{other:?}"),
+        }
+        .to_lowercase()
+    }
+
+    /// Roughly, for 16 elements.
+    fn cycles(self) -> usize {
+        use MapOp::*;
+        match self {
+            Function::Map(Pow | FloorDiv | Mod | Atan) => 500,
+            Function::Map(Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf) => 20,
+            Function::Map(_) | Function::Copy | Function::Relu => 3,
+            _ => 16,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Instruction {
+    function: Function,
+    operands: [usize; 3],
+    result: usize,
+}
+
+/// Instructions over slots: the inputs, then the output, then registers. Only the last instruction writes the output.
+#[derive(Clone, Debug)]
+pub struct Formula {
+    inputs: usize,
+    slots: usize,
+    code: Vec<Instruction>,
+}
+
+impl Formula {
+    /// A term's operands number the inputs first, then the terms before it. The last term is the result.
+    pub fn new(inputs: usize, terms: &[(Function, Vec<usize>)]) -> Formula {
+        let mut last_use = vec![0; inputs + terms.len()];
+        terms
+            .iter()
+            .enumerate()
+            .for_each(|(at, (_, operands))| operands.iter().for_each(|&operand| last_use[operand] = at));
+        let (mut slot_of, mut free, mut slots, mut code) =
+            (Vec::from_iter(0..inputs), Vec::new(), inputs + 1, Vec::new());
+        for (at, (function, operands)) in terms.iter().enumerate() {
+            for (position, &operand) in operands.iter().enumerate() {
+                if operand >= inputs && last_use[operand] == at && !operands[..position].contains(&operand) {
+                    free.push(slot_of[operand]);
+                }
+            }
+            let result = if at + 1 == terms.len() { inputs } else { free.pop().unwrap_or(slots) };
+            slots = slots.max(result + 1);
+            let operands = std::array::from_fn(|position| slot_of[*operands.get(position).unwrap_or(&operands[0])]);
+            code.push(Instruction { function: *function, operands, result });
+            slot_of.push(result);
+        }
+        Formula { inputs, slots, code }
+    }
+
+    pub fn len(&self) -> usize {
+        self.code.len()
+    }
+
+    /// Roughly, for 16 elements.
+    pub fn cycles(&self) -> usize {
+        2 * self.inputs + self.code.iter().map(|instruction| instruction.function.cycles()).sum::<usize>()
+    }
+
+    /// The functions in order, such as `add gelu`, with the middle of a long list left out.
+    pub fn summary(&self) -> String {
+        let names = |code: &[Instruction]| code.iter().map(|each| each.function.name()).collect::<Vec<_>>().join(" ");
+        if self.len() <= 8 {
+            names(&self.code)
+        } else {
+            format!("{} and {} more", names(&self.code[..6]), self.len() - 6)
+        }
+    }
+
+    /// Computes `rows` by `columns` elements. Inputs of any dtype are converted to f32, and the result to the output's.
+    ///
+    /// # Safety
+    /// Every grid has that extent. The output overlaps an input only by being the same grid.
+    pub unsafe fn evaluate(&self, isa: Isa, inputs: &[Grid], output: Grid, rows: usize, columns: usize) {
+        assert_eq!(inputs.len(), self.inputs);
+        let is_plain = |grid: &Grid| grid.dtype == DType::F32 && (grid.column == 1 || columns == 1);
+        let crosswise = inputs.iter().any(|grid| grid.row == 1 && grid.column.abs() > 1);
+        let width = columns.min(if crosswise && rows > 1 { BLOCK / LANES } else { BLOCK });
+        let pitch = width.next_multiple_of(LANES).max(LANES);
+        let height = BLOCK / pitch;
+        let scratch = Scratch::of::<f32>(self.slots * BLOCK);
+        let block = |slot: usize| Slot {
+            start: scratch.start::<f32>().wrapping_add(slot * BLOCK),
+            row: pitch as isize,
+            step: 1,
+        };
+        let mut slots: SmallVec<[Slot; 16]> = (0..self.slots).map(block).collect();
+        for row in (0..rows).step_by(height) {
+            for column in (0..columns).step_by(width.max(1)) {
+                let (height, width) = (height.min(rows - row), width.min(columns - column));
+                // SAFETY: the block lies within the extent, and each slot has room for it.
+                unsafe {
+                    for (slot, input) in inputs.iter().enumerate() {
+                        let (part, own) = (input.from(row, column), block(slot));
+                        if is_plain(input) {
+                            slots[slot] = Slot::on(part);
+                            continue;
+                        }
+                        // What repeats along an axis is stored once, and need not be stored again further along it.
+                        slots[slot] = Slot {
+                            row: if input.row == 0 { 0 } else { own.row },
+                            step: usize::from(input.column != 0),
+                            ..own
+                        };
+                        let same_rows = input.row == 0 && row > 0 && (input.column == 0 || width == columns);
+                        if !same_rows && (input.column != 0 || column == 0) {
+                            let (height, width) = (
+                                if input.row == 0 { 1 } else { height },
+                                if input.column == 0 { LANES } else { width },
+                            );
+                            convert(isa, part, Grid::of_floats(own.start, pitch), height, width);
+                        }
+                    }
+                    if is_plain(&output) {
+                        slots[self.inputs] = Slot::on(output.from(row, column));
+                    }
+                    run(isa, &self.code, &slots, height, width);
+                    if !is_plain(&output) {
+                        convert(
+                            isa,
+                            Grid::of_floats(slots[self.inputs].start, pitch),
+                            output.from(row, column),
+                            height,
+                            width,
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Cpu {
+    /// Runs a formula on operands that broadcast to `shape`. The result is laid out as the first full-sized operand is,
+    /// and takes the place of one that nothing else needs.
+    pub fn evaluate(
+        &self,
+        formula: &Formula,
+        mut operands: Vec<Value>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Value> {
+        let is_full = |x: &Value| {
+            x.shape[..] == *shape && x.strides.iter().zip(shape).all(|(&stride, &size)| stride != 0 || size == 1)
+        };
+        let order: Sizes =
+            operands.iter().find(|x| is_full(x)).map_or_else(|| (0..shape.len()).collect(), Value::memory_order);
+        let reusable =
+            |x: &mut Value| x.dtype == dtype && is_full(x) && x.is_dense_in(order.iter().copied()) && x.is_unique();
+        let result = match operands.iter_mut().position(reusable) {
+            Some(position) => operands[position].clone(),
+            None => Value::with_order(dtype, shape, order.iter().copied())?,
+        };
+        let walk = Walk::new(shape, &order, std::iter::once(&result).chain(&operands));
+        // SAFETY: the grids lie within their values, tiles do not overlap, and the result is fresh or one operand.
+        walk.for_tiles(&self.pool, formula.cycles(), &|grids, rows, columns| unsafe {
+            formula.evaluate(self.isa, &grids[1..], grids[0], rows, columns)
+        });
+        Ok(result)
+    }
+}
+
+/// Where a block of f32 lies. With a `step` of 0, each row is one vector that stands for all its columns.
+#[derive(Clone, Copy)]
+struct Slot {
+    start: *mut f32,
+    row: isize,
+    step: usize,
+}
+
+impl Slot {
+    fn on(grid: Grid) -> Slot {
+        Slot { start: grid.start.cast(), row: grid.row, step: 1 }
+    }
+}
+
+/// Applies `function` to every vector of a block. Loads that it does not use are compiled away.
+#[inline(always)]
+unsafe fn sweep<V: Lanes>(slots: [Slot; 4], rows: usize, columns: usize, function: impl Fn(V, V, V) -> V) {
+    for row in 0..rows as isize {
+        let start = |slot: usize| slots[slot].start.wrapping_offset(row * slots[slot].row);
+        let (mut a, mut b, mut c, mut result) = (start(0), start(1), start(2), start(3));
+        // SAFETY: the caller's slots hold the block.
+        unsafe {
+            for _ in 0..columns / LANES {
+                function(V::load(a), V::load(b), V::load(c)).store(result);
+                a = a.add(slots[0].step * LANES);
+                b = b.add(slots[1].step * LANES);
+                c = c.add(slots[2].step * LANES);
+                result = result.add(LANES);
+            }
+            if let tail @ 1.. = columns % LANES {
+                function(V::load_few(a, tail), V::load_few(b, tail), V::load_few(c, tail)).store_few(result, tail);
+            }
+        }
+    }
+}
+
+per_isa! {
+    unsafe fn run<V>(code: &[Instruction], slots: &[Slot], rows: usize, columns: usize) {
+        let (zero, one) = (V::zero(), V::splat(1.0));
+        for &Instruction { function, operands: [a, b, c], result } in code {
+            let slots = [slots[a], slots[b], slots[c], slots[result]];
+            macro_rules! each {
+                (|$a:tt, $b:tt, $c:tt| $value:expr) => {
+                    // SAFETY: the caller's slots hold the block.
+                    unsafe { sweep::<V>(slots, rows, columns, #[inline(always)] |$a, $b, $c| $value) }
+                };
+                (|$a:tt, $b:tt| $value:expr) => { each!(|$a, $b, _| $value) };
+                (|$a:tt| $value:expr) => { each!(|$a, _, _| $value) };
+            }
+            match function {
+                Function::Copy => each!(|x| x),
+                Function::Relu => each!(|x| zero.max(x)),
+                Function::Rsqrt => each!(|x| one / x.sqrt()),
+                Function::Sigmoid => each!(|x| math::sigmoid(x)),
+                Function::Silu => each!(|x| math::silu(x)),
+                Function::Gelu => each!(|x| math::gelu(x)),
+                Function::GeluTanh => each!(|x| math::gelu_tanh(x)),
+                Function::Map(op) => match op {
+                    MapOp::Neg => each!(|x| x.neg()),
+                    MapOp::Abs => each!(|x| x.abs()),
+                    MapOp::Sign => each!(|x| zero.lt(x.abs()).select(one.or(x.sign_bits()), x.abs())),
+                    MapOp::Floor => each!(|x| x.floor()),
+                    MapOp::Ceil => each!(|x| x.neg().floor().neg()),
+                    MapOp::Round => each!(|x| x.round()),
+                    MapOp::Exp => each!(|x| math::exp(x)),
+                    MapOp::Expm1 => each!(|x| math::expm1(x)),
+                    MapOp::Log => each!(|x| math::log(x)),
+                    MapOp::Log1p => each!(|x| math::log1p(x)),
+                    MapOp::Sqrt => each!(|x| x.sqrt()),
+                    MapOp::Sin => each!(|x| math::sin(x)),
+                    MapOp::Cos => each!(|x| math::cos(x)),
+                    MapOp::Tanh => each!(|x| math::tanh(x)),
+                    MapOp::Erf => each!(|x| math::erf(x)),
+                    MapOp::Not => each!(|x| x.xor(one)),
+                    MapOp::Add => each!(|a, b| a + b),
+                    MapOp::Sub => each!(|a, b| a - b),
+                    MapOp::Mul => each!(|a, b| a * b),
+                    MapOp::Div => each!(|a, b| a / b),
+                    MapOp::Maximum => each!(|a, b| a.maximum(b)),
+                    MapOp::Minimum => each!(|a, b| a.minimum(b)),
+                    MapOp::Eq => each!(|a, b| a.eq(b).and(one)),
+                    MapOp::Ne => each!(|a, b| a.eq(b).select(zero, one)),
+                    MapOp::Lt => each!(|a, b| a.lt(b).and(one)),
+                    MapOp::Le => each!(|a, b| a.le(b).and(one)),
+                    MapOp::And => each!(|a, b| a.and(b)),
+                    MapOp::Or => each!(|a, b| a.or(b)),
+                    MapOp::Xor => each!(|a, b| a.xor(b)),
+                    MapOp::Where => each!(|truth, a, b| truth.eq(zero).select(b, a)),
+                    MapOp::Atan | MapOp::Pow | MapOp::FloorDiv | MapOp::Mod => {
+                        let scalar = scalar_function(op);
+                        each!(|a, b| math::each_lane(a, b, scalar))
+                    }
+                },
+            }
+        }
+    }
+}
+
+/// The maps that have no vector form.
+fn scalar_function(op: MapOp) -> fn(f32, f32) -> f32 {
+    match op {
+        MapOp::Atan => |x, _| libm::atanf(x),
+        MapOp::Pow => |base, power| if power == 2.0 { base * base } else { libm::powf(base, power) },
+        MapOp::FloorDiv => |a, b| floor_div(a.into(), b.into()) as f32,
+        _ => |a, b| modulo(a.into(), b.into()) as f32,
+    }
+}

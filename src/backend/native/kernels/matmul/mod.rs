@@ -1,0 +1,171 @@
+//! Matrix products: cutting them into tasks, and what happens to a finished part while it is still in cache.
+//!
+//! Every element is a multiply-add chain over each block of [`float::DEPTH`] along k, and then the sum of its blocks in
+//! order. Tiles, tasks and threads change only who computes it.
+
+mod batched;
+pub mod float;
+pub mod panels;
+pub mod quantized;
+pub mod tile;
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use self::float::{Lhs, Rhs};
+use self::quantized::{Codes, Levels};
+use super::Cpu;
+use super::formula::Formula;
+use crate::backend::native::layout::{Grid, Grids};
+use crate::backend::native::simd::{Isa, LANES};
+use crate::backend::native::value::Value;
+use crate::error::Result;
+
+/// Bytes of weights that a task goes over again and again: half of the smallest second-level caches in use.
+const WEIGHT_BLOCK: usize = 256 << 10;
+/// Four panels, the widest register tile.
+const COLUMN_STEP: usize = 4 * LANES;
+/// Rows of a task when a tall operand is cut up: enough to pay for bringing in a block of weights.
+const ROW_BLOCK: usize = 192;
+/// The same where the task has to pack or widen that block first.
+const ROW_BLOCK_TO_PACK: usize = 1536;
+/// Rows finished between runs of the epilogue, so that it finds them in the first-level cache.
+pub const EPILOGUE_ROWS: usize = 24;
+
+/// A formula applied to a product. Its first input is the product, and the others have a grid each.
+pub struct Epilogue<'a> {
+    formula: &'a Formula,
+    operands: Grids,
+}
+
+impl<'a> Epilogue<'a> {
+    /// The operands are matrices of the result's shape.
+    pub fn new(formula: &'a Formula, operands: &'a [Value]) -> Self {
+        Epilogue { formula, operands: operands.iter().map(Grid::of).collect() }
+    }
+
+    /// For a product that gives the result's columns from this one on.
+    pub fn from_column(mut self, column: usize) -> Self {
+        self.operands.iter_mut().for_each(|grid| *grid = grid.from(0, column));
+        self
+    }
+
+    /// # Safety
+    /// The part lies within the result and the operands, and no other thread uses it.
+    pub unsafe fn apply(&self, isa: Isa, result: Grid, rows: Range<usize>, columns: Range<usize>) {
+        let inputs: Grids =
+            std::iter::once(&result).chain(&self.operands).map(|grid| grid.from(rows.start, columns.start)).collect();
+        // SAFETY: the caller's promise; the output is the first input.
+        unsafe { self.formula.evaluate(isa, &inputs, inputs[0], rows.len(), columns.len()) }
+    }
+}
+
+pub enum Factors<'a> {
+    Float(Lhs<'a>, Rhs<'a>),
+    Quantized(&'a Levels, &'a Codes),
+}
+
+/// `[rows, depth]` times `[depth, columns]`, into f32 rows of adjacent elements.
+pub struct Product<'a> {
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+    pub factors: Factors<'a>,
+    pub result: Grid,
+    pub epilogue: Option<Epilogue<'a>>,
+}
+
+/// The part of a product that one task computes.
+pub struct Part {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Where the next task's columns most likely start, to ask for its weights ahead of time.
+    pub next_column: usize,
+}
+
+/// How a product is cut into tasks.
+#[derive(Clone, Copy)]
+struct Cut {
+    first_task: usize,
+    height: usize,
+    width: usize,
+}
+
+impl Product<'_> {
+    /// Cuts into at least `wanted` tasks, where tiles allow.
+    fn cut(&self, wanted: usize, first_task: usize) -> Cut {
+        let (column_bytes, tallest) = match &self.factors {
+            Factors::Float(_, rhs) => {
+                (4 * self.depth.min(float::DEPTH), if rhs.is_ready() { ROW_BLOCK } else { ROW_BLOCK_TO_PACK })
+            }
+            Factors::Quantized(..) => (2 * self.depth, ROW_BLOCK),
+        };
+        let even = |size: usize, parts: usize, step: usize| size.div_ceil(parts).next_multiple_of(step);
+        let widest = (WEIGHT_BLOCK / column_bytes.max(1) / COLUMN_STEP).clamp(1, 8) * COLUMN_STEP;
+        let mut down = if self.rows <= 2 * tallest { 1 } else { self.rows.div_ceil(tallest) };
+        let mut across = self.columns.div_ceil(widest);
+        // Threads that share out the larger operand each read only a part of it.
+        if self.rows < self.columns {
+            across = across.max(wanted.div_ceil(down));
+        }
+        let width = even(self.columns, across, if self.rows > tile::ROWS { 2 * LANES } else { COLUMN_STEP });
+        down = down.max(wanted.div_ceil(self.columns.div_ceil(width)).min(self.rows.div_ceil(EPILOGUE_ROWS)));
+        Cut { first_task, height: even(self.rows, down, tile::ROWS), width }
+    }
+
+    /// Runs the epilogue, if there is one, on finished rows.
+    ///
+    /// # Safety
+    /// They belong to the calling task.
+    unsafe fn finish(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) {
+        if let Some(epilogue) = &self.epilogue {
+            // SAFETY: the caller's promise.
+            unsafe { epilogue.apply(isa, self.result, rows, columns) }
+        }
+    }
+}
+
+impl Cpu {
+    /// Computes the products, none of them empty, as one job.
+    ///
+    /// # Safety
+    /// Every operand and result has the extent that its product states, and results overlap nothing.
+    pub unsafe fn multiply(&self, products: &[Product]) {
+        let threads = self.pool.threads();
+        let wanted = if threads == 1 { 1 } else { (4 * threads).div_ceil(products.len()) };
+        let (mut cuts, mut tasks, mut cycles) = (SmallVec::<[Cut; 4]>::new(), 0, 0usize);
+        for product in products {
+            let cut = product.cut(wanted, tasks);
+            tasks += product.rows.div_ceil(cut.height) * product.columns.div_ceil(cut.width);
+            // With few rows, the time goes to reading the weights.
+            cycles = cycles.saturating_add(
+                (product.rows.max(4) * product.columns.div_ceil(LANES)).saturating_mul(product.depth + 8),
+            );
+            cuts.push(cut);
+        }
+        self.pool.for_each(tasks, cycles, &|task| {
+            let index = cuts.partition_point(|cut| cut.first_task <= task) - 1;
+            let (product, Cut { first_task, height, width }) = (&products[index], cuts[index]);
+            let across = product.columns.div_ceil(width);
+            let (row, column) = ((task - first_task) / across * height, (task - first_task) % across * width);
+            let columns = column..product.columns.min(column + width);
+            let next_column =
+                if columns.end == product.columns && row + height < product.rows { 0 } else { columns.end };
+            let part = Part { rows: row..product.rows.min(row + height), columns, next_column };
+            // SAFETY: the caller's promise; parts do not overlap.
+            unsafe {
+                match &product.factors {
+                    Factors::Float(lhs, rhs) => float::multiply(self.isa, product, lhs, rhs, &part),
+                    Factors::Quantized(levels, codes) => quantized::multiply(self.isa, product, levels, codes, &part),
+                }
+            }
+        });
+    }
+
+    /// A value that broadcasts to `shape`, as a matrix whose columns are the last axis.
+    pub fn as_matrix(&self, x: Value, shape: &[usize]) -> Result<Value> {
+        let (lead, width) = shape.split_at(shape.len().max(1) - 1);
+        self.reshape(x.broadcast(shape), &[lead.iter().product(), width.iter().product()])
+    }
+}

@@ -1,0 +1,275 @@
+//! Products of eight-bit weights and activations: exact integer sums within a block, scaled and added in f32.
+
+use std::ops::Range;
+
+use half::f16;
+
+use super::tile::{self, with_rows};
+use super::{EPILOGUE_ROWS, Part, Product};
+use crate::backend::native::kernels::Cpu;
+use crate::backend::native::layout::Grid;
+use crate::backend::native::memory::{Arena, Region};
+use crate::backend::native::simd::dot::{self, Dot, DotKind};
+use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa, prefetch};
+use crate::backend::native::value::Value;
+use crate::error::Result;
+use crate::tensor::too_large;
+use crate::types::DType;
+
+/// How far ahead of a single pass over the weights to ask for them, in bytes.
+const STREAM_AHEAD: usize = 1024;
+const SCALES_BYTES: usize = LANES * size_of::<f16>();
+
+/// Weights in the order that they are read: for each panel of 16 columns and each block, 16 scales and then
+/// `[block / group][16][group]` codes.
+pub struct Codes {
+    region: Region,
+    kind: DotKind,
+    pub columns: usize,
+    pub blocks: usize,
+    /// A multiple of 16.
+    pub block: usize,
+}
+
+impl Codes {
+    /// Packs codes `[columns, depth]` and scales `[columns, blocks]`.
+    pub fn new(cpu: &Cpu, arena: &mut Arena, codes: Value, scales: Value) -> Result<Codes> {
+        let (codes, scales) = (cpu.contiguous(codes)?, cpu.contiguous(scales)?);
+        let (columns, blocks, block) = (codes.shape[0], scales.width(), codes.width() / scales.width());
+        let region = arena.take(columns.div_ceil(LANES) * blocks * (SCALES_BYTES + block * LANES));
+        let region = region.ok_or_else(|| too_large(DType::I8, &codes.shape))?;
+        let packed = Codes { region, kind: DotKind::of(cpu.isa), columns, blocks, block };
+        let (codes, scales) = (codes.elements::<i8>(), scales.elements::<f16>());
+        cpu.pool.for_ranges(columns.div_ceil(LANES), blocks * block * LANES, &|panels| {
+            for column in panels.start * LANES..columns.min(panels.end * LANES) {
+                let row = &codes[column * blocks * block..];
+                // SAFETY: each column has its own places in the fresh region.
+                unsafe {
+                    packed.for_scales(column, |index, place| *place = scales[column * blocks + index]);
+                    packed.for_codes(column, |k, place| *place = row[k]);
+                }
+            }
+        });
+        Ok(packed)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.columns.div_ceil(LANES) * self.panel_bytes()
+    }
+
+    #[inline(always)]
+    fn block_bytes(&self) -> usize {
+        SCALES_BYTES + self.block * LANES
+    }
+
+    #[inline(always)]
+    fn panel_bytes(&self) -> usize {
+        self.blocks * self.block_bytes()
+    }
+
+    #[inline(always)]
+    fn panel(&self, column: usize) -> *mut u8 {
+        self.region.start().wrapping_add(column / LANES * self.panel_bytes())
+    }
+
+    /// Gives the place of each scale of a column.
+    pub fn for_scales(&self, column: usize, mut visit: impl FnMut(usize, *mut f16)) {
+        let first = self.panel(column).cast::<f16>().wrapping_add(column % LANES);
+        (0..self.blocks).for_each(|index| visit(index, first.wrapping_byte_add(index * self.block_bytes())));
+    }
+
+    /// Gives the place of each code of a column.
+    pub fn for_codes(&self, column: usize, mut visit: impl FnMut(usize, *mut i8)) {
+        let group = self.kind.group();
+        for index in 0..self.blocks {
+            let first =
+                self.panel(column).wrapping_add(index * self.block_bytes() + SCALES_BYTES + column % LANES * group);
+            for k in 0..self.block {
+                let within = k & (group - 1);
+                visit(index * self.block + k, first.wrapping_add((k - within) * LANES + within).cast());
+            }
+        }
+    }
+}
+
+/// Activations rounded to eight bits, as 32-bit words: for each row and block, the step between levels, the levels'
+/// sum, and the levels in groups.
+pub struct Levels(Value);
+
+const HEADER_WORDS: usize = 2;
+
+impl Levels {
+    /// Rounds a matrix with dense rows for these weights.
+    pub fn new(cpu: &Cpu, x: &Value, codes: &Codes) -> Result<Levels> {
+        let (block, group) = (codes.block, codes.kind.group());
+        let words = Value::new(DType::I32, &[x.shape[0], codes.blocks, HEADER_WORDS + block / group])?;
+        let (source, target, pitch) = (Grid::of(x), words.shared::<i32>(), words.strides[0] as usize);
+        cpu.pool.for_ranges(x.shape[0], 2 * x.width(), &|rows| {
+            for row in rows {
+                // SAFETY: one dense row of each.
+                let (row, target) = unsafe {
+                    (std::slice::from_raw_parts(source.at(row, 0), x.width()), target.slice(row * pitch, pitch))
+                };
+                round_row(cpu.isa, row, target, block, group);
+            }
+        });
+        Ok(Levels(words))
+    }
+}
+
+per_isa! {
+    fn round_row<V>(row: &[f32], target: &mut [i32], block: usize, group: usize) {
+        // Adding this rounds to an integer, which it leaves in the low bits.
+        const ROUNDER: f32 = 12_582_912.0;
+        for (values, words) in row.chunks_exact(block).zip(target.chunks_exact_mut(HEADER_WORDS + block / group)) {
+            let (vectors, mut largest, mut total) = (values.as_chunks::<LANES>().0, V::zero(), V::zero());
+            for vector in vectors {
+                largest = V::read(vector).abs().max(largest);
+            }
+            let step = largest.fold(|a, b| if a > b { a } else { b }) / 127.0;
+            let (header, levels) = words.split_at_mut(HEADER_WORDS);
+            for (index, vector) in vectors.iter().enumerate() {
+                let shifted = V::read(vector) / V::splat(step.max(f32::MIN_POSITIVE)) + V::splat(ROUNDER);
+                total = total + (shifted - V::splat(ROUNDER));
+                let bits = shifted.to_array();
+                match group {
+                    2 => bytemuck::cast_slice_mut(levels)[index * LANES..][..LANES].iter_mut().zip(bits).for_each(|(level, x)| *level = x.to_bits() as i16),
+                    _ => bytemuck::cast_slice_mut(levels)[index * LANES..][..LANES].iter_mut().zip(bits).for_each(|(level, x)| *level = x.to_bits() as i8),
+                }
+            }
+            // A block with a NaN or an infinity has no levels, and its step passes that on.
+            let total = total.sum();
+            header.copy_from_slice(&[if total.is_nan() { total } else { step }.to_bits() as i32, total as i32]);
+        }
+    }
+}
+
+/// Some rows of one task.
+struct Block<'a> {
+    levels: &'a Levels,
+    codes: &'a Codes,
+    result: Grid,
+    part: &'a Part,
+}
+
+/// # Safety
+/// See [`Cpu::multiply`].
+pub(super) unsafe fn multiply(isa: Isa, product: &Product, levels: &Levels, codes: &Codes, part: &Part) {
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,f16c")]
+    unsafe fn avx2(block: &Block, rows: Range<usize>) {
+        // SAFETY: the caller's promises pass through.
+        unsafe { multiply_rows::<dot::Widening>(block, rows) }
+    }
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")]
+    unsafe fn vnni(block: &Block, rows: Range<usize>) {
+        // SAFETY: the caller's promises pass through.
+        unsafe { multiply_rows::<dot::Vnni>(block, rows) }
+    }
+    #[cfg(target_arch = "aarch64")]
+    #[target_feature(enable = "dotprod")]
+    unsafe fn neon_dot(block: &Block, rows: Range<usize>) {
+        // SAFETY: the caller's promises pass through.
+        unsafe { multiply_rows::<dot::NeonSums<true>>(block, rows) }
+    }
+
+    let block = Block { levels, codes, result: product.result, part };
+    for row in part.rows.clone().step_by(EPILOGUE_ROWS) {
+        let rows = row..part.rows.end.min(row + EPILOGUE_ROWS);
+        // SAFETY: a `DotKind` exists only for features that the processor has; the rows and columns are the task's own.
+        unsafe {
+            match codes.kind {
+                DotKind::Portable => multiply_rows::<[i32; LANES]>(&block, rows.clone()),
+                #[cfg(target_arch = "x86_64")]
+                DotKind::Avx2 => avx2(&block, rows.clone()),
+                #[cfg(target_arch = "x86_64")]
+                DotKind::Vnni => vnni(&block, rows.clone()),
+                #[cfg(target_arch = "aarch64")]
+                DotKind::Neon => multiply_rows::<dot::NeonSums<false>>(&block, rows.clone()),
+                #[cfg(target_arch = "aarch64")]
+                DotKind::NeonDot => neon_dot(&block, rows.clone()),
+            }
+            product.finish(isa, rows, part.columns.clone());
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn multiply_rows<D: Dot>(block: &Block, rows: Range<usize>) {
+    // Products need registers of their own before they are added, so this tile is lower than the f32 one.
+    let tallest = if D::Floats::PLENTIFUL { tile::ROWS } else { 4 };
+    let columns = &block.part.columns;
+    for row in rows.clone().step_by(tallest) {
+        let mut column = columns.start;
+        macro_rules! tiles {
+            ($rows:ident, $width:literal) => {
+                while column + ($width - 1) * LANES < columns.end {
+                    // SAFETY: the caller's rows, and panels of its columns.
+                    unsafe { compute::<D, $rows, $width>(block, row, column) };
+                    column += $width * LANES;
+                }
+            };
+        }
+        with_rows!(tallest.min(rows.end - row), R => {
+            if const { R == 1 } {
+                tiles!(R, 4);
+            }
+            if const { D::Floats::PLENTIFUL || R == 2 } {
+                tiles!(R, 2);
+            }
+            if const { D::Floats::PLENTIFUL || R <= 4 } {
+                tiles!(R, 1);
+            }
+        });
+    }
+}
+
+#[inline(always)]
+unsafe fn compute<D: Dot, const R: usize, const P: usize>(
+    &Block { levels, codes, result, part }: &Block,
+    row: usize,
+    column: usize,
+) {
+    let (pitch, panel, groups) = (levels.0.strides[0] as usize, codes.panel_bytes(), codes.block / D::GROUP);
+    let (mut words, mut weights) = (levels.0.start::<i32>().wrapping_add(row * pitch), codes.panel(column));
+    let mut totals = [[D::Floats::zero(); P]; R];
+    // SAFETY: `R` rows of levels and `P` panels of codes, block by block; then the tile's own part of the result.
+    unsafe {
+        for _ in 0..codes.blocks {
+            let mut sums = [[D::start(0); P]; R];
+            for r in 0..R {
+                sums[r] = [D::start(*words.add(r * pitch + 1)); P];
+            }
+            // Sixteen steps along k at a time, which every block is a multiple of.
+            for first in (0..groups).step_by(LANES / D::GROUP) {
+                for offset in 0..LANES / D::GROUP {
+                    let group = first + offset;
+                    for p in 0..P {
+                        let place = weights.add(p * panel + SCALES_BYTES + group * D::GROUP * LANES);
+                        if R <= 2 && (offset * D::GROUP * LANES).is_multiple_of(64) {
+                            prefetch(place.wrapping_add(STREAM_AHEAD));
+                        }
+                        let loaded = D::load(place.cast());
+                        for r in 0..R {
+                            sums[r][p] = sums[r][p].add_products(loaded, *words.add(r * pitch + HEADER_WORDS + group));
+                        }
+                    }
+                }
+            }
+            for p in 0..P {
+                let scales = D::Floats::load_f16(weights.add(p * panel).cast());
+                for r in 0..R {
+                    let step = D::Floats::splat(*words.add(r * pitch).cast());
+                    totals[r][p] = sums[r][p].to_floats().mul_add(step * scales, totals[r][p]);
+                }
+            }
+            (words, weights) = (words.add(HEADER_WORDS + groups), weights.add(codes.block_bytes()));
+        }
+        for r in 0..R {
+            for p in 0..P {
+                totals[r][p].store_up_to(result.at(row + r, column + p * LANES), part.columns.end - column - p * LANES);
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A lasting pool of threads that spin briefly between jobs, then sleep.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+/// Longer than the gaps between one model's kernels, and than sampling a token; waking a sleeper takes about 50 µs.
+const SPIN: Duration = Duration::from_micros(1000);
+/// Work of fewer cycles than this is done before a second thread's cache misses are.
+const SHARED_WORK: usize = 12_000;
+/// A few tasks for each thread let a quick one take over from one that was interrupted.
+const TASKS_PER_THREAD: usize = 8;
+
+type Task<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// Keeps a much-written value off its neighbours' cache lines.
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+struct Job<'a> {
+    task: Task<'a>,
+    count: usize,
+    panicked: AtomicBool,
+}
+
+#[derive(Default)]
+struct Board {
+    /// The job that workers may join, or null.
+    job: Padded<AtomicPtr<Job<'static>>>,
+    jobs_posted: Padded<AtomicUsize>,
+    /// Workers that may be looking at the job.
+    joined: Padded<AtomicUsize>,
+    /// For each thread, how many tasks of its share have been taken.
+    taken: Vec<Padded<AtomicUsize>>,
+    closed: AtomicBool,
+}
+
+pub struct Pool {
+    board: Arc<Board>,
+    /// Started by the first job that is worth sharing.
+    workers: OnceLock<Vec<Thread>>,
+    busy: AtomicBool,
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> Pool {
+        let board = Board { taken: (0..threads).map(|_| Padded::default()).collect(), ..Board::default() };
+        Pool { board: Arc::new(board), workers: OnceLock::new(), busy: AtomicBool::new(false) }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.board.taken.len()
+    }
+
+    /// Calls `task` once for each index below `count`; all of them take about `cycles`. Each thread starts on a run of
+    /// consecutive indices. Small work, and a caller who finds the pool busy, stay on the caller's thread.
+    pub fn for_each(&self, count: usize, cycles: usize, task: Task) {
+        if count < 2 || cycles < SHARED_WORK || self.threads() < 2 || self.busy.swap(true, Acquire) {
+            return (0..count).for_each(task);
+        }
+        let (board, job) = (&*self.board, Job { task, count, panicked: AtomicBool::new(false) });
+        board.taken.iter().for_each(|taken| taken.0.store(0, Relaxed));
+        board.job.0.store((&raw const job).cast_mut().cast(), SeqCst);
+        board.jobs_posted.0.fetch_add(1, SeqCst);
+        self.workers.get_or_init(|| self.start_workers()).iter().for_each(Thread::unpark);
+        board.work(&job, 0);
+        // A worker that comes late finds no job, so only those at work are waited for.
+        board.job.0.store(std::ptr::null_mut(), SeqCst);
+        let mut spins = 0u32;
+        while board.joined.0.load(SeqCst) > 0 {
+            spins = spins.saturating_add(1);
+            if spins > 2000 { thread::yield_now() } else { std::hint::spin_loop() }
+        }
+        self.busy.store(false, Release);
+        assert!(!job.panicked.into_inner(), "a native kernel panicked");
+    }
+
+    /// Covers `0..count` with ranges, where each item takes about `cycles_each`.
+    pub fn for_ranges(&self, count: usize, cycles_each: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+        let cycles = count.saturating_mul(cycles_each.max(1));
+        let threads = self.threads();
+        let tasks =
+            (cycles / SHARED_WORK * 2).next_multiple_of(threads).clamp(1, threads * TASKS_PER_THREAD).min(count);
+        self.for_each(tasks, cycles, &|index| task(share(count, tasks, index)));
+    }
+
+    fn start_workers(&self) -> Vec<Thread> {
+        let start = |index: usize| {
+            let board = self.board.clone();
+            thread::Builder::new().name(format!("marline-{index}")).spawn(move || board.serve(index)).ok()
+        };
+        // The share of a thread that the system refuses is taken by the others.
+        (1..self.threads()).filter_map(start).map(|handle| handle.thread().clone()).collect()
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.board.closed.store(true, SeqCst);
+        self.workers.get().into_iter().flatten().for_each(Thread::unpark);
+    }
+}
+
+/// Part `index` of `0..count` cut into `parts` nearly equal ones.
+fn share(count: usize, parts: usize, index: usize) -> Range<usize> {
+    let edge = |index: usize| index * (count / parts) + index.min(count % parts);
+    edge(index)..edge(index + 1)
+}
+
+impl Board {
+    /// Does this thread's share, then helps with the others'.
+    fn work(&self, job: &Job, thread: usize) {
+        let threads = self.taken.len();
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            for owner in (thread..threads).chain(0..thread) {
+                let tasks = share(job.count, threads, owner);
+                while let Some(index) = tasks.clone().nth(self.taken[owner].0.fetch_add(1, Relaxed)) {
+                    (job.task)(index);
+                }
+            }
+        }));
+        if outcome.is_err() {
+            job.panicked.store(true, Relaxed);
+        }
+    }
+
+    fn serve(&self, thread: usize) {
+        let mut seen = 0;
+        while let Some(posted) = self.wait_for_job(seen) {
+            seen = posted;
+            self.joined.0.fetch_add(1, SeqCst);
+            // SAFETY: the poster withdraws the pointer, then waits until `joined` is zero before the job goes away.
+            if let Some(job) = unsafe { self.job.0.load(SeqCst).as_ref() } {
+                self.work(job, thread);
+            }
+            self.joined.0.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// The count of jobs once it differs from `seen`; `None` when the pool is dropped.
+    fn wait_for_job(&self, seen: usize) -> Option<usize> {
+        let since = Instant::now();
+        while !self.closed.load(Relaxed) {
+            for _ in 0..256 {
+                match self.jobs_posted.0.load(Acquire) {
+                    posted if posted != seen => return Some(posted),
+                    _ => std::hint::spin_loop(),
+                }
+            }
+            if since.elapsed() > SPIN { thread::park() } else { thread::yield_now() }
+        }
+        None
+    }
+}
+
+/// A pointer that the tasks of one job share. Each writes a part that no other task touches.
+pub struct Shared<T>(*mut T);
+
+// SAFETY: the pointer is only dereferenced in `unsafe` blocks, which answer for tasks keeping apart.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    pub fn new(pointer: *const T) -> Self {
+        Shared(pointer.cast_mut())
+    }
+
+    pub fn at(&self, offset: usize) -> *mut T {
+        self.0.wrapping_add(offset)
+    }
+
+    /// # Safety
+    /// The range is in bounds, and nothing else uses it while the slice lives.
+    pub unsafe fn slice<'a>(&self, start: usize, length: usize) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.at(start), length) }
+    }
+}

@@ -1,0 +1,239 @@
+//! Integer dot products for 16 columns at once: the one operation that is written for each instruction set.
+//! They are exact, so every set gives the same sums.
+
+use super::portable::Portable;
+use super::{Isa, LANES, Lanes, Level};
+
+/// Which implementation of [`Dot`] to use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DotKind {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Vnni,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+    #[cfg(target_arch = "aarch64")]
+    NeonDot,
+}
+
+impl DotKind {
+    pub fn of(isa: Isa) -> DotKind {
+        match isa.level() {
+            Level::Portable => DotKind::Portable,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 if std::arch::is_x86_feature_detected!("avx512vnni") => DotKind::Vnni,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 | Level::Avx512 => DotKind::Avx2,
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon if std::arch::is_aarch64_feature_detected!("dotprod") => DotKind::NeonDot,
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => DotKind::Neon,
+        }
+    }
+
+    /// [`Dot::GROUP`].
+    pub fn group(self) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if self == DotKind::Avx2 {
+            return Widening::GROUP;
+        }
+        4
+    }
+}
+
+/// Sums of products for 16 columns. As with [`Lanes`], an implementation is named only under its features.
+pub trait Dot: Copy {
+    /// Activations in one 32-bit word: four bytes, or two of 16 bits. Each column's weights come in such groups.
+    const GROUP: usize = 4;
+    type Floats: Lanes;
+    type Weights: Copy;
+
+    /// No products yet, in a block whose activations add up to `total`.
+    fn start(total: i32) -> Self;
+    /// Reads a group of weights for each column.
+    unsafe fn load(source: *const i8) -> Self::Weights;
+    fn add_products(self, weights: Self::Weights, activations: i32) -> Self;
+    fn to_floats(self) -> Self::Floats;
+}
+
+impl Dot for [i32; LANES] {
+    type Floats = Portable;
+    type Weights = [[i8; 4]; LANES];
+
+    fn start(_: i32) -> Self {
+        [0; LANES]
+    }
+
+    unsafe fn load(source: *const i8) -> Self::Weights {
+        // SAFETY: the caller has 16 groups there.
+        unsafe { source.cast::<Self::Weights>().read() }
+    }
+
+    #[inline(never)]
+    fn add_products(self, weights: Self::Weights, activations: i32) -> Self {
+        let product = |(weight, activation): (i8, u8)| i32::from(weight) * i32::from(activation as i8);
+        std::array::from_fn(|lane| {
+            self[lane] + weights[lane].into_iter().zip(activations.to_ne_bytes()).map(product).sum::<i32>()
+        })
+    }
+
+    fn to_floats(self) -> Portable {
+        Portable(self.map(|sum| sum as f32))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub use x86::{Vnni, Widening};
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::super::avx2::Avx2;
+    use super::super::avx512::Avx512;
+    use super::Dot;
+
+    /// AVX2's byte product saturates, and working round that costs as much as multiplying 16-bit values, which is exact.
+    #[derive(Clone, Copy)]
+    pub struct Widening([__m256i; 2]);
+
+    impl Dot for Widening {
+        const GROUP: usize = 2;
+        type Floats = Avx2;
+        type Weights = [__m256i; 2];
+
+        #[inline(always)]
+        fn start(_: i32) -> Self {
+            // SAFETY: see `Dot`.
+            Widening([unsafe { _mm256_setzero_si256() }; 2])
+        }
+
+        #[inline(always)]
+        unsafe fn load(source: *const i8) -> Self::Weights {
+            // SAFETY: the caller has 16 groups there.
+            unsafe {
+                [
+                    _mm256_cvtepi8_epi16(_mm_loadu_si128(source.cast())),
+                    _mm256_cvtepi8_epi16(_mm_loadu_si128(source.add(16).cast())),
+                ]
+            }
+        }
+
+        #[inline(always)]
+        fn add_products(self, weights: Self::Weights, activations: i32) -> Self {
+            // SAFETY: see `Dot`.
+            unsafe {
+                let pair = _mm256_set1_epi32(activations);
+                let low = _mm256_add_epi32(self.0[0], _mm256_madd_epi16(weights[0], pair));
+                Widening([low, _mm256_add_epi32(self.0[1], _mm256_madd_epi16(weights[1], pair))])
+            }
+        }
+
+        #[inline(always)]
+        fn to_floats(self) -> Avx2 {
+            // SAFETY: see `Dot`.
+            unsafe { Avx2([_mm256_cvtepi32_ps(self.0[0]), _mm256_cvtepi32_ps(self.0[1])]) }
+        }
+    }
+
+    /// VNNI takes one side unsigned: weights are raised by 128, and the sum starts that much lower.
+    #[derive(Clone, Copy)]
+    pub struct Vnni(__m512i);
+
+    impl Dot for Vnni {
+        type Floats = Avx512;
+        type Weights = __m512i;
+
+        #[inline(always)]
+        fn start(total: i32) -> Self {
+            // SAFETY: see `Dot`.
+            Vnni(unsafe { _mm512_set1_epi32(-128 * total) })
+        }
+
+        #[inline(always)]
+        unsafe fn load(source: *const i8) -> __m512i {
+            // SAFETY: the caller has 16 groups there.
+            unsafe { _mm512_xor_si512(_mm512_loadu_si512(source.cast()), _mm512_set1_epi8(i8::MIN)) }
+        }
+
+        #[inline(always)]
+        fn add_products(self, weights: __m512i, activations: i32) -> Self {
+            // SAFETY: see `Dot`.
+            Vnni(unsafe { _mm512_dpbusd_epi32(self.0, weights, _mm512_set1_epi32(activations)) })
+        }
+
+        #[inline(always)]
+        fn to_floats(self) -> Avx512 {
+            // SAFETY: see `Dot`.
+            Avx512([unsafe { _mm512_cvtepi32_ps(self.0) }])
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+pub use arm::NeonSums;
+
+#[cfg(target_arch = "aarch64")]
+mod arm {
+    use std::arch::aarch64::*;
+
+    use super::super::neon::Neon;
+    use super::Dot;
+
+    /// With `SDOT`, the dot product instruction; without, widening multiplies and pairwise sums.
+    #[derive(Clone, Copy)]
+    pub struct NeonSums<const SDOT: bool>([int32x4_t; 4]);
+
+    #[inline]
+    #[target_feature(enable = "dotprod")]
+    fn sdot(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
+        // SAFETY: the instruction touches only these registers. It has no stable intrinsic.
+        unsafe {
+            std::arch::asm!("sdot {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack))
+        };
+        sums
+    }
+
+    impl<const SDOT: bool> Dot for NeonSums<SDOT> {
+        type Floats = Neon;
+        type Weights = [int8x16_t; 4];
+
+        #[inline(always)]
+        fn start(_: i32) -> Self {
+            // SAFETY: every aarch64 processor has NEON.
+            NeonSums([unsafe { vdupq_n_s32(0) }; 4])
+        }
+
+        #[inline(always)]
+        unsafe fn load(source: *const i8) -> Self::Weights {
+            // SAFETY: the caller has 16 groups there.
+            unsafe { source.cast::<Self::Weights>().read_unaligned() }
+        }
+
+        #[inline(always)]
+        fn add_products(mut self, weights: Self::Weights, activations: i32) -> Self {
+            for (sums, weights) in self.0.iter_mut().zip(weights) {
+                // SAFETY: see `Dot`.
+                *sums = unsafe {
+                    let group = vreinterpretq_s8_s32(vdupq_n_s32(activations));
+                    if SDOT {
+                        sdot(*sums, weights, group)
+                    } else {
+                        let (low, high) =
+                            (vmull_s8(vget_low_s8(weights), vget_low_s8(group)), vmull_high_s8(weights, group));
+                        vaddq_s32(*sums, vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high)))
+                    }
+                };
+            }
+            self
+        }
+
+        #[inline(always)]
+        fn to_floats(self) -> Neon {
+            // SAFETY: every aarch64 processor has NEON.
+            Neon(self.0.map(|sums| unsafe { vcvtq_f32_s32(sums) }))
+        }
+    }
+}

@@ -1,0 +1,365 @@
+//! Sixteen lanes of f32 on every instruction set. Kernels are written once over [`Lanes`], whose every operation gives
+//! the same bits on each.
+
+#[cfg(target_arch = "x86_64")]
+pub mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub mod avx512;
+pub mod dot;
+pub mod math;
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
+pub mod portable;
+pub mod transpose;
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use crate::error::{Result, bail};
+
+pub const LANES: usize = 16;
+
+/// An instruction set that this processor has: only [`Isa::available`] makes one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+}
+
+impl Isa {
+    /// Every set that this processor has, widest last.
+    pub fn available() -> Vec<Isa> {
+        let mut levels = vec![(Level::Portable, true)];
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            let avx2 = has!("avx2") && has!("fma") && has!("f16c");
+            let avx512 = avx2 && has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl");
+            levels.extend([(Level::Avx2, avx2), (Level::Avx512, avx512)]);
+        }
+        #[cfg(target_arch = "aarch64")]
+        levels.push((Level::Neon, true));
+        levels.retain(|(_, present)| *present);
+        levels.into_iter().map(|(level, _)| Isa(level)).collect()
+    }
+
+    /// The widest set that this processor has, up to the one named.
+    pub fn widest(cap: Option<&str>) -> Result<Isa> {
+        let allowed: &[&str] = match cap {
+            None | Some("") => &["avx2", "avx512", "neon"],
+            Some("scalar") => &[],
+            Some("avx2") => &["avx2"],
+            Some("avx512") => &["avx2", "avx512"],
+            Some("neon") => &["neon"],
+            Some(other) => bail!(Backend, "MARLINE_ISA is `{other}`, but must be scalar, avx2, avx512 or neon"),
+        };
+        Ok(Isa::available().into_iter().rfind(|isa| allowed.contains(&isa.name())).unwrap_or(Isa(Level::Portable)))
+    }
+
+    pub fn level(self) -> Level {
+        self.0
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Portable => "scalar",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => "neon",
+        }
+    }
+}
+
+/// Declares `fn name(isa, arguments)`, which runs the body compiled for that instruction set with `V` as its vector.
+/// Whatever the body calls with `V` has to be `#[inline(always)]`, to be compiled with the same features.
+macro_rules! per_isa {
+    ($(#[$meta:meta])* $vis:vis fn $name:ident<$V:ident>($($argument:ident: $ty:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
+        $crate::backend::native::simd::per_isa!(@with [] $(#[$meta])* $vis $name $V ($($argument: $ty),*) ($($result)?) $body);
+    };
+    ($(#[$meta:meta])* $vis:vis unsafe fn $name:ident<$V:ident>($($argument:ident: $ty:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
+        $crate::backend::native::simd::per_isa!(@with [unsafe] $(#[$meta])* $vis $name $V ($($argument: $ty),*) ($($result)?) $body);
+    };
+    (@with [$($unsafety:tt)?] $(#[$meta:meta])* $vis:vis $name:ident $V:ident ($($argument:ident: $ty:ty),*) ($($result:ty)?) $body:block) => {
+        $(#[$meta])*
+        $vis $($unsafety)? fn $name(isa: $crate::backend::native::simd::Isa, $($argument: $ty),*) $(-> $result)? {
+            use $crate::backend::native::simd::{self, Level};
+
+            #[inline(always)]
+            #[allow(clippy::extra_unused_type_parameters, reason = "some bodies leave vectorising to the compiler")]
+            unsafe fn generic<$V: simd::Lanes>($($argument: $ty),*) $(-> $result)? $body
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,f16c")]
+            unsafe fn avx2($($argument: $ty),*) $(-> $result)? {
+                // SAFETY: the caller's promises pass through.
+                unsafe { generic::<simd::avx2::Avx2>($($argument),*) }
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")]
+            unsafe fn avx512($($argument: $ty),*) $(-> $result)? {
+                // SAFETY: the caller's promises pass through.
+                unsafe { generic::<simd::avx512::Avx512>($($argument),*) }
+            }
+
+            #[inline(never)]
+            unsafe fn portable($($argument: $ty),*) $(-> $result)? {
+                // SAFETY: the caller's promises pass through.
+                unsafe { generic::<simd::portable::Portable>($($argument),*) }
+            }
+
+            // SAFETY: an `Isa` exists only for features that the processor has; the caller answers for the rest.
+            unsafe {
+                match isa.level() {
+                    Level::Portable => portable($($argument),*),
+                    #[cfg(target_arch = "x86_64")]
+                    Level::Avx2 => avx2($($argument),*),
+                    #[cfg(target_arch = "x86_64")]
+                    Level::Avx512 => avx512($($argument),*),
+                    #[cfg(target_arch = "aarch64")]
+                    Level::Neon => generic::<simd::neon::Neon>($($argument),*),
+                }
+            }
+        }
+    };
+}
+
+pub(super) use per_isa;
+
+/// Sixteen f32. A *mask* is one whose lanes are all ones or all zeros.
+///
+/// An implementation is named only by [`per_isa!`], under the features that it needs, so its methods are safe to call.
+pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
+    /// Whether 24 of these fit in registers with room to spare. Otherwise 6 do.
+    const PLENTIFUL: bool = false;
+
+    fn splat(value: f32) -> Self;
+    /// `self * factor + addend`, rounded once.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
+    fn floor(self) -> Self;
+    /// Halves go to the even neighbour.
+    fn round(self) -> Self;
+    /// `if self > other { self } else { other }`: NaN in `other` comes through, NaN in `self` does not.
+    fn max(self, other: Self) -> Self;
+    /// `if self < other { self } else { other }`.
+    fn min(self, other: Self) -> Self;
+    fn lt(self, other: Self) -> Self;
+    fn le(self, other: Self) -> Self;
+    fn eq(self, other: Self) -> Self;
+    /// `if_set` where this mask is set, else `if_clear`.
+    fn select(self, if_set: Self, if_clear: Self) -> Self;
+    /// Whether any lane of this mask is set.
+    fn any(self) -> bool;
+    fn and(self, other: Self) -> Self;
+    fn or(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    /// The bits moved up by the width of the mantissa.
+    fn to_exponent_field(self) -> Self;
+    /// The bits moved down by the width of the mantissa.
+    fn to_low_bits(self) -> Self;
+    /// Reads 16 values in the upper halves of f32.
+    unsafe fn load_bf16(source: *const u16) -> Self;
+    unsafe fn load_f16(source: *const u16) -> Self;
+
+    #[inline(always)]
+    unsafe fn load(source: *const f32) -> Self {
+        // SAFETY: the caller has 16 elements there, and every implementation is 16 f32.
+        unsafe { source.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, target: *mut f32) {
+        // SAFETY: as in `load`.
+        unsafe { target.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Reads `count` lanes, fewer than 16; the rest are zero.
+    #[inline(always)]
+    unsafe fn load_few(source: *const f32, count: usize) -> Self {
+        let mut lanes = [0.0; LANES];
+        // SAFETY: the caller has `count` elements there.
+        unsafe { source.copy_to_nonoverlapping(lanes.as_mut_ptr(), count) };
+        Self::from_array(lanes)
+    }
+
+    /// Writes `count` lanes, fewer than 16.
+    #[inline(always)]
+    unsafe fn store_few(self, target: *mut f32, count: usize) {
+        // SAFETY: the caller has `count` elements there.
+        unsafe { target.copy_from_nonoverlapping(self.to_array().as_ptr(), count) }
+    }
+
+    /// Reads `count` lanes, or all if it is 16 or more; the rest are zero.
+    #[inline(always)]
+    unsafe fn load_up_to(source: *const f32, count: usize) -> Self {
+        // SAFETY: the caller has that many elements there.
+        unsafe { if count >= LANES { Self::load(source) } else { Self::load_few(source, count) } }
+    }
+
+    #[inline(always)]
+    unsafe fn store_up_to(self, target: *mut f32, count: usize) {
+        // SAFETY: the caller has that many elements there.
+        unsafe { if count >= LANES { self.store(target) } else { self.store_few(target, count) } }
+    }
+
+    /// The first 16 elements, or all of fewer and then zeros.
+    #[inline(always)]
+    fn read(source: &[f32]) -> Self {
+        // SAFETY: no more than the slice holds.
+        unsafe { Self::load_up_to(source.as_ptr(), source.len()) }
+    }
+
+    /// Fills the first 16 elements, or all of fewer.
+    #[inline(always)]
+    fn write(self, target: &mut [f32]) {
+        // SAFETY: no more than the slice holds.
+        unsafe { self.store_up_to(target.as_mut_ptr(), target.len()) }
+    }
+
+    #[inline(always)]
+    fn from_array(lanes: [f32; LANES]) -> Self {
+        Self::read(&lanes)
+    }
+
+    #[inline(always)]
+    fn to_array(self) -> [f32; LANES] {
+        let mut lanes = [0.0; LANES];
+        // SAFETY: the array has 16 elements.
+        unsafe { self.store(lanes.as_mut_ptr()) };
+        lanes
+    }
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::splat(0.0)
+    }
+
+    #[inline(always)]
+    fn bits(bits: u32) -> Self {
+        Self::splat(f32::from_bits(bits))
+    }
+
+    /// 0, 1, .., 15.
+    #[inline(always)]
+    fn positions() -> Self {
+        Self::from_array([0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.])
+    }
+
+    /// The first `count` lanes of this, then those of `rest`.
+    #[inline(always)]
+    fn first(self, count: usize, rest: Self) -> Self {
+        if count >= LANES { self } else { Self::positions().lt(Self::splat(count as f32)).select(self, rest) }
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        self.and(Self::bits(!0 >> 1))
+    }
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        self.xor(Self::splat(-0.0))
+    }
+
+    /// The sign bits alone.
+    #[inline(always)]
+    fn sign_bits(self) -> Self {
+        self.and(Self::splat(-0.0))
+    }
+
+    /// The larger of each pair; NaN wins.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        self.eq(self).select(self.max(other), self)
+    }
+
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        self.eq(self).select(self.min(other), self)
+    }
+
+    /// Combines the lanes as a balanced tree, halves first.
+    #[inline(always)]
+    fn fold(self, combine: impl Fn(f32, f32) -> f32) -> f32 {
+        let mut lanes = self.to_array();
+        for half in [8, 4, 2, 1] {
+            for lane in 0..half {
+                lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+            }
+        }
+        lanes[0]
+    }
+
+    #[inline(always)]
+    fn sum(self) -> f32 {
+        self.fold(|a, b| a + b)
+    }
+}
+
+/// Asks for a cache line that will be read soon. Any address will do.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast())
+    };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags))
+    };
+    let _ = address;
+}
+
+/// Implements methods of a vector that is an array of registers, from an expression for one register.
+macro_rules! each_register {
+    ($vector:ident $parts:tt: $($method:ident($own:ident $(, $other:ident)*) $expression:expr;)*) => {$(
+        #[inline(always)]
+        fn $method(self $(, $other: Self)*) -> Self {
+            let mut result = self;
+            for part in 0..$parts {
+                let ($own, $($other,)*) = (self.0[part], $($other.0[part],)*);
+                // SAFETY: see `Lanes`: the features are present.
+                #[allow(unused_unsafe, reason = "the portable vector needs none")]
+                { result.0[part] = unsafe { $expression }; }
+            }
+            result
+        }
+    )*};
+}
+
+/// `+ - * /` in the same way.
+macro_rules! arithmetic {
+    ($vector:ident $parts:tt: $add:path, $sub:path, $mul:path, $div:path) => {
+        impl std::ops::Add for $vector {
+            type Output = Self;
+            super::each_register!($vector $parts: add(a, b) $add(a, b););
+        }
+        impl std::ops::Sub for $vector {
+            type Output = Self;
+            super::each_register!($vector $parts: sub(a, b) $sub(a, b););
+        }
+        impl std::ops::Mul for $vector {
+            type Output = Self;
+            super::each_register!($vector $parts: mul(a, b) $mul(a, b););
+        }
+        impl std::ops::Div for $vector {
+            type Output = Self;
+            super::each_register!($vector $parts: div(a, b) $div(a, b););
+        }
+    };
+}
+
+use {arithmetic, each_register};

@@ -1,0 +1,230 @@
+//! The native backend's tensors: strided views of shared memory.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use smallvec::SmallVec;
+
+use super::memory::Buffer;
+use super::pool::Shared;
+use crate::error::Result;
+use crate::tensor::{Storage, Tensor, byte_count, too_large};
+use crate::types::DType;
+
+pub type Sizes = SmallVec<[usize; 5]>;
+/// In elements. Zero repeats an element, and a negative one goes backwards.
+pub type Strides = SmallVec<[isize; 5]>;
+
+enum Memory {
+    Host(Tensor),
+    Owned(Buffer),
+}
+
+/// A tensor on the [`Native`](super::Native) backend.
+///
+/// Every index within `shape` leads, through `offset` and `strides`, to an element of `memory`. Kernels rely on that.
+#[derive(Clone)]
+pub struct Value {
+    memory: Arc<Memory>,
+    offset: isize,
+    pub(super) dtype: DType,
+    pub(super) shape: Sizes,
+    pub(super) strides: Strides,
+    /// An axis along which the memory continues past the shape, and the size that it may grow to.
+    pub(super) room: Option<(u8, usize)>,
+}
+
+/// The strides of a tensor whose axes lie in memory in this order, outermost first.
+pub fn dense_strides(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Strides {
+    let (mut strides, mut span) = (Strides::from_elem(0, shape.len()), 1);
+    for axis in order.rev() {
+        strides[axis] = span;
+        span *= shape[axis].max(1) as isize;
+    }
+    strides
+}
+
+impl Value {
+    pub(super) fn from_host(tensor: &Tensor) -> Value {
+        Value::over(Memory::Host(tensor.clone()), tensor.dtype(), tensor.shape(), 0..tensor.shape().len())
+    }
+
+    /// A row-major tensor with arbitrary contents.
+    pub(super) fn new(dtype: DType, shape: &[usize]) -> Result<Value> {
+        Value::with_order(dtype, shape, 0..shape.len())
+    }
+
+    /// As [`new`](Self::new), with the axes in memory in this order, outermost first.
+    pub(super) fn with_order(
+        dtype: DType,
+        shape: &[usize],
+        order: impl DoubleEndedIterator<Item = usize>,
+    ) -> Result<Value> {
+        let buffer = Buffer::new(byte_count(dtype, shape)?).ok_or_else(|| too_large(dtype, shape))?;
+        Ok(Value::over(Memory::Owned(buffer), dtype, shape, order))
+    }
+
+    /// A row-major tensor of zeros, whose memory is not touched until it is used.
+    pub(super) fn zeros(dtype: DType, shape: &[usize]) -> Result<Value> {
+        let buffer = Buffer::lasting(byte_count(dtype, shape)?).ok_or_else(|| too_large(dtype, shape))?;
+        Ok(Value::over(Memory::Owned(buffer), dtype, shape, 0..shape.len()))
+    }
+
+    fn over(memory: Memory, dtype: DType, shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Value {
+        Value {
+            memory: Arc::new(memory),
+            offset: 0,
+            dtype,
+            shape: shape.into(),
+            strides: dense_strides(shape, order),
+            room: None,
+        }
+    }
+
+    /// A host tensor on the same memory. The value must be row-major.
+    pub(super) fn into_host(self) -> Result<Tensor> {
+        assert!(self.is_contiguous());
+        Tensor::from_storage(self.dtype, self.shape.to_vec(), Arc::new(self))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The size of the last axis, or 1 for a scalar.
+    pub(super) fn width(&self) -> usize {
+        self.shape.last().copied().unwrap_or(1)
+    }
+
+    /// The element whose indices are all zero. Only a value that [`is_unique`](Self::is_unique) may be written.
+    pub(super) fn start<T>(&self) -> *mut T {
+        let base = match &*self.memory {
+            Memory::Host(tensor) => tensor.as_bytes().as_ptr().cast_mut(),
+            Memory::Owned(buffer) => buffer.start(),
+        };
+        base.wrapping_offset(self.offset * self.dtype.size() as isize).cast()
+    }
+
+    pub(super) fn shared<T>(&self) -> Shared<T> {
+        Shared::new(self.start())
+    }
+
+    /// The elements of a row-major value.
+    pub(super) fn elements<T: Pod>(&self) -> &[T] {
+        assert!(self.is_contiguous() && size_of::<T>() == self.dtype.size());
+        // SAFETY: the elements are adjacent, initialised and aligned for their dtype, and any bits are a `T`.
+        if self.len() == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.start(), self.len()) } }
+    }
+
+    /// The elements of a row-major value that nothing else sees.
+    pub(super) fn elements_mut<T: Pod>(&mut self) -> &mut [T] {
+        assert!(self.is_unique());
+        let length = self.elements::<T>().len();
+        // SAFETY: as in `elements`, and no other value shares the memory.
+        if length == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(self.start(), length) } }
+    }
+
+    /// Whether this is the only view of memory that the backend owns.
+    pub(super) fn is_unique(&mut self) -> bool {
+        matches!(Arc::get_mut(&mut self.memory), Some(Memory::Owned(_)))
+    }
+
+    pub(super) fn is_contiguous(&self) -> bool {
+        self.is_dense_in(0..self.rank())
+    }
+
+    /// Whether the elements are adjacent, with the axes in this order.
+    pub(super) fn is_dense_in(&self, order: impl DoubleEndedIterator<Item = usize>) -> bool {
+        let mut span = 1;
+        let mut axes = order.rev().filter(|&axis| self.shape[axis] != 1);
+        self.shape.contains(&0)
+            || axes.all(|axis| {
+                self.strides[axis] == std::mem::replace(&mut span, self.strides[axis] * self.shape[axis] as isize)
+            })
+    }
+
+    /// The axes from the longest stride to the shortest. Axes that do not move through memory keep their places.
+    pub(super) fn memory_order(&self) -> Sizes {
+        let moves = |axis: &usize| self.shape[*axis] > 1 && self.strides[*axis] != 0;
+        let mut moving: Sizes = (0..self.rank()).filter(moves).collect();
+        moving.sort_by_key(|&axis| self.strides[axis].unsigned_abs());
+        (0..self.rank()).map(|axis| if moves(&axis) { moving.pop().unwrap_or(axis) } else { axis }).collect()
+    }
+
+    /// Axis `i` of the result is axis `order[i]`.
+    pub(super) fn permuted(self, order: &[usize]) -> Value {
+        let (shape, strides) = order.iter().map(|&axis| (self.shape[axis], self.strides[axis])).unzip();
+        Value { shape, strides, room: None, ..self }
+    }
+
+    /// Undoes [`permuted`](Self::permuted).
+    pub(super) fn unpermuted(self, order: &[usize]) -> Value {
+        let mut inverse: Sizes = (0..order.len()).collect();
+        inverse.sort_by_key(|&position| order[position]);
+        self.permuted(&inverse)
+    }
+
+    /// NumPy's broadcast to `shape`.
+    pub(super) fn broadcast(self, shape: &[usize]) -> Value {
+        Value { strides: self.strides_within(shape), shape: shape.into(), room: None, ..self }
+    }
+
+    /// The strides of this value once it is broadcast to `shape`.
+    pub(super) fn strides_within(&self, shape: &[usize]) -> Strides {
+        let added = shape.len() - self.rank();
+        assert!(self.shape.iter().zip(&shape[added..]).all(|(own, size)| own == size || *own == 1));
+        let stride =
+            |axis: usize| if axis < added || self.shape[axis - added] == 1 { 0 } else { self.strides[axis - added] };
+        (0..shape.len()).map(stride).collect()
+    }
+
+    /// `length` positions of an axis, from `start` on.
+    pub(super) fn sliced(mut self, axis: usize, start: isize, step: isize, length: usize) -> Value {
+        if length > 0 {
+            let within = |position: isize| (0..self.shape[axis] as isize).contains(&position);
+            assert!(within(start) && within(start + (length as isize - 1) * step));
+            self.offset += start * self.strides[axis];
+        }
+        self.strides[axis] *= if length > 1 { step } else { 1 };
+        (self.shape[axis], self.room) = (length, None);
+        self
+    }
+
+    /// The same elements in another shape, or the value back if that takes a copy.
+    pub(super) fn reshaped(self, shape: &[usize]) -> Result<Value, Value> {
+        assert_eq!(self.len(), shape.iter().product::<usize>());
+        let mut strides = dense_strides(shape, 0..shape.len());
+        if !self.is_contiguous() {
+            // From the last axis on, each new axis takes its size out of a run of old axes that are evenly spaced.
+            let mut old = self.shape.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1);
+            let (mut left, mut stride) = (1, 1);
+            for (&size, slot) in shape.iter().zip(&mut strides).rev() {
+                while left % size != 0 {
+                    match old.next() {
+                        Some((&more, &spacing)) if left == 1 => (left, stride) = (more, spacing),
+                        Some((&more, &spacing)) if spacing == stride * left as isize => left *= more,
+                        _ => return Err(self),
+                    }
+                }
+                *slot = stride;
+                (left, stride) = (left / size, stride * size as isize);
+            }
+        }
+        Ok(Value { shape: shape.into(), strides, room: None, ..self })
+    }
+}
+
+impl Storage for Value {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: `into_host` saw that the elements are adjacent, and a value that a tensor shares is never written.
+        if self.len() == 0 {
+            bytemuck::cast_slice::<u64, u8>(&[])
+        } else {
+            unsafe { std::slice::from_raw_parts(self.start(), self.len() * self.dtype.size()) }
+        }
+    }
+}
