@@ -90,6 +90,9 @@ fn embed(args: &Args, mut file: Option<Texts>, backend: impl Backend) -> Outcome
         (None, true) => output::line(format_args!("],\"truncated\":{truncated}}}"))?,
         (None, false) => {}
     }
+    if count == 0 {
+        output::warning("the file has no texts");
+    }
     if truncated > 0 {
         output::warning(format_args!(
             "{truncated} of {count} texts were truncated to {} tokens",

@@ -91,8 +91,9 @@ impl Texts {
             _ => return Err(self.fault(ErrorKind::Limit, format!("is longer than the limit of {LONGEST_LINE} bytes"))),
         }
         let line = str::from_utf8(&bytes).ok().filter(|line| !line.contains('\0'));
-        let line =
-            line.ok_or_else(|| self.fault(ErrorKind::Format, "is not UTF-8 text; save the file as UTF-8".into()))?;
+        let line = line.ok_or_else(|| {
+            self.fault(ErrorKind::Format, "has a NUL or bytes that are not UTF-8; save the file as UTF-8".into())
+        })?;
         let line = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         if line.contains('\r') {
             return Err(self.fault(ErrorKind::Format, "has a lone carriage return; end lines with LF or CRLF".into()));

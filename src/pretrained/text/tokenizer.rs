@@ -63,10 +63,12 @@ impl Tokenizer {
 
     /// The text's tokens, or more than `enough` of its first ones: a book costs no more than its first pages.
     fn beginning(&self, text: &str, enough: usize) -> Result<Encoding> {
-        let mut bytes = enough.saturating_mul(16);
+        // A cut changes only the tokens of the word that it falls in, and no word has this many.
+        const MARGIN: usize = 128;
+        let enough = enough.saturating_add(MARGIN);
+        let mut bytes = enough.saturating_mul(8);
         loop {
-            let from = text.ceil_char_boundary(bytes);
-            let end = text[from..].find(' ').map_or(text.len(), |space| from + space);
+            let end = text.ceil_char_boundary(bytes);
             let encoding = self.0.encode_fast(&text[..end], false).map_err(failed)?;
             if end == text.len() || encoding.len() > enough {
                 return Ok(encoding);
