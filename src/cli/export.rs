@@ -14,7 +14,7 @@ use super::{Failure, Outcome, model, output};
 pub struct Args {
     #[command(flatten)]
     model: model::Named,
-    /// The graph file to write
+    /// The graph file to write; quantized weights go beside it
     #[arg(long, short, value_name = "GRAPH")]
     output: PathBuf,
     /// Write a language model's decoding step, which takes and gives each layer's keys and values
@@ -24,15 +24,25 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let model = args.model.model();
-    let (diagram, _) = if args.cache { model.decoding_step()? } else { model.diagram()? };
-    diagram.with_weights_location(checkpoint_location(&args)?).save(&args.output)?;
+    let (diagram, weights) = if args.cache { model.decoding_step()? } else { model.diagram()? };
+    let location = match args.model.quantize {
+        Some(model::Format::Q8) => {
+            // Not plain `.safetensors`, which beside `model.json` could be the checkpoint itself.
+            let path = args.output.with_extension("q8.safetensors");
+            weights.save(&path)?;
+            output::note(format_args!("wrote {}", path.display()));
+            path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        }
+        None => checkpoint_location(&args)?,
+    };
+    diagram.with_weights_location(location).save(&args.output)?;
     output::note(format_args!("wrote {}", args.output.display()));
     Ok(())
 }
 
 /// The checkpoint as a graph file names it: by its id, or relative to that file.
 fn checkpoint_location(args: &Args) -> Outcome<String> {
-    let model::Named { model, revision } = &args.model;
+    let model::Named { model, revision, .. } = &args.model;
     if !model.is_dir() {
         let name = model.to_string_lossy();
         let id = name.trim_start_matches("hf:");

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use marline::Quantization;
 use marline::pretrained::Model;
 
 use super::progress;
@@ -14,12 +15,24 @@ pub struct Named {
     /// A branch, tag or commit of the model on the Hub
     #[arg(long)]
     pub revision: Option<String>,
+    /// Store the model's matrices in fewer bits: faster and smaller, and slightly less exact
+    #[arg(long, value_name = "FORMAT")]
+    pub quantize: Option<Format>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    /// Eight bits a weight, with a scale for each 32
+    Q8,
 }
 
 impl Named {
     pub fn model(&self) -> Model {
-        Model::new(
-            self.revision.iter().fold(progress::source(&self.model), |source, revision| source.revision(revision)),
-        )
+        let source =
+            self.revision.iter().fold(progress::source(&self.model), |source, revision| source.revision(revision));
+        match self.quantize {
+            Some(Format::Q8) => Model::new(source).quantized(Quantization::Q8),
+            None => Model::new(source),
+        }
     }
 }

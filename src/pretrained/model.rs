@@ -6,12 +6,13 @@ use super::pooling::Pooling;
 use crate::error::{Error, Result, error};
 use crate::hub::{Files, Source};
 use crate::interpreter::check_weights;
-use crate::{Backend, Builder, Diagram, Program, Weights};
+use crate::{Backend, Builder, Diagram, Program, Quantization, Weights};
 
 /// A published model and how to load it. Wherever one is asked for, an id, a folder or a [`Source`] will do.
 #[derive(Clone, Debug)]
 pub struct Model {
     source: Source,
+    quantization: Option<Quantization>,
 }
 
 impl<S: Into<Source>> From<S> for Model {
@@ -23,7 +24,12 @@ impl<S: Into<Source>> From<S> for Model {
 impl Model {
     /// The model as it was published. Nothing is read yet.
     pub fn new(source: impl Into<Source>) -> Model {
-        Model { source: source.into() }
+        Model { source: source.into(), quantization: None }
+    }
+
+    /// The model with its matrices [quantized](Diagram::quantize) as it loads.
+    pub fn quantized(self, quantization: Quantization) -> Model {
+        Model { quantization: Some(quantization), ..self }
     }
 
     /// The model as a diagram whose ports have Transformers' names, and the weights that its params name. A language
@@ -58,7 +64,7 @@ impl Model {
     pub(super) fn open(&self) -> Result<Checkpoint> {
         let files = self.source.open()?;
         let config = Config::require(&files, "config.json")?;
-        Ok(Checkpoint { architecture: Architecture::read(&config)?, files, config })
+        Ok(Checkpoint { architecture: Architecture::read(&config)?, files, config, quantization: self.quantization })
     }
 }
 
@@ -66,6 +72,7 @@ pub(super) struct Checkpoint {
     pub(super) files: Files,
     pub(super) config: Config,
     pub(super) architecture: Architecture,
+    quantization: Option<Quantization>,
 }
 
 impl Checkpoint {
@@ -73,7 +80,10 @@ impl Checkpoint {
         let weights = self.files.weights()?;
         let diagram = describe(&weights)?;
         check_weights(&diagram, &weights).map_err(|error| error.note(format!("in the checkpoint {}", self.files)))?;
-        Ok((diagram, weights))
+        match self.quantization {
+            Some(quantization) => diagram.quantize(&weights, quantization),
+            None => Ok((diagram, weights)),
+        }
     }
 
     pub(super) fn prepare<B: Backend>(
