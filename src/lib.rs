@@ -65,4 +65,7 @@ mod manual {
     struct GraphFiles;
     #[doc = include_str!("../docs/tensor-files.md")]
     struct TensorFiles;
+    #[cfg(feature = "pretrained")]
+    #[doc = include_str!("../docs/models.md")]
+    struct Models;
 }

@@ -16,6 +16,8 @@ mod graph_files;
 mod laws;
 mod limits;
 mod ops;
+#[cfg(feature = "cli")]
+mod pretrained;
 mod runs;
 mod scratch;
 mod training;

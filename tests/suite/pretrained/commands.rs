@@ -1,0 +1,157 @@
+use std::fs::File;
+
+use marline::{Diagram, Weights};
+use serde_json::{Value, json};
+
+use super::decoders::TEMPLATE;
+use super::fixture::{Tiny, assert_close, assert_mentions, marline};
+
+/// The exit status, standard output and standard error.
+fn call(tiny: &Tiny, arguments: &[&str], input: impl AsRef<[u8]>) -> (i32, String, String) {
+    let path = tiny.path().join("input");
+    std::fs::write(&path, input).unwrap();
+    let done = marline(arguments).current_dir(tiny.path()).stdin(File::open(path).unwrap()).output().unwrap();
+    (done.status.code().unwrap(), String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap())
+}
+
+#[track_caller]
+fn ask(tiny: &Tiny, arguments: &[&str], input: &str) -> Value {
+    let (status, out, errors) = call(tiny, &[arguments, &["--json"]].concat(), input);
+    assert_eq!(status, 0, "{errors}");
+    serde_json::from_str(&out).unwrap()
+}
+
+fn numbers(value: &Value) -> Vec<f32> {
+    value
+        .as_array()
+        .map_or_else(|| vec![value.as_f64().unwrap() as f32], |items| items.iter().flat_map(numbers).collect())
+}
+
+#[test]
+fn generate_streams_what_its_json_says() {
+    let tiny = Tiny::new("gpt2");
+    let prompt: String = tiny.answer("text");
+    let command = ["generate", tiny.name(), "--prompt", &prompt, "--max-tokens", "12"];
+    let reply = ask(&tiny, &command, "");
+    assert_eq!((&reply["tokens"], &reply["finish"]), (&tiny.answer("greedy"), &json!("length")));
+    assert_eq!(call(&tiny, &command, "").1, format!("{}\n", reply["text"].as_str().unwrap()));
+
+    assert_mentions(call(&tiny, &["generate", ".", "--prompt", "a", "--ignore-eos"], "").2, &["context of 48"]);
+    assert_eq!(call(&tiny, &["generate", ".", "--prompt", &"a".repeat(48)], "").0, 1);
+    assert_eq!(call(&tiny, &["generate", ".", "--prompt", "a", "--top-p", "2"], "").0, 2);
+}
+
+#[test]
+fn chat_remembers_until_cleared_or_full() {
+    let tiny = Tiny::new("llama3");
+    tiny.write("tokenizer_config.json", json!({"bos_token": "<s>", "chat_template": TEMPLATE}));
+    let chat = |input: &str| call(&tiny, &["chat", ".", "--max-tokens", "8"], input);
+    let first = call(&tiny, &["generate", ".", "--chat", "--prompt", "Hi", "--max-tokens", "8"], "").1;
+    assert_eq!(chat("Hi\r\n\n/clear\nHi\n/exit\nHi\n").1, first.repeat(2));
+    let twice = chat("Hi\nHi\n").1;
+    assert!(twice.starts_with(&first) && twice != first.repeat(2));
+    let (status, _, errors) = chat(&format!("{}\n", "word ".repeat(50)).repeat(4));
+    assert_mentions(errors, &["forgotten"]);
+    assert_eq!(status, 0);
+}
+
+#[test]
+fn embed_reads_files_as_people_save_them() {
+    let tiny = Tiny::new("bert");
+    let want = ask(&tiny, &["embed", ".", "a b", "c"], "")["embeddings"].take();
+    for input in [
+        "a b\nc",
+        "\u{feff}a b\r\nc\r\n\r\n",
+        "{\"id\": 1, \"text\": \"a b\"}\n\n{\"text\": \"\\u0063\"}\n",
+        "\u{feff}\n{ \"text\": \"a b\" }\r\n\"c\"",
+    ] {
+        assert_eq!(ask(&tiny, &["embed", ".", "--file", "-"], input)["embeddings"], want, "{input:?}");
+    }
+    assert_eq!(ask(&tiny, &["embed", ".", "--file", "-", "--prefix", "a "], "b")["embeddings"][0], want[0]);
+    assert_eq!(ask(&tiny, &["embed", ".", "--file", "-"], "a b\n\nc")["embeddings"][2], want[1]);
+    assert_eq!(ask(&tiny, &["embed", ".", "--file", "-"], "")["embeddings"], json!([]));
+    for (input, words) in [
+        (&b"a\ncaf\xe9\n"[..], ["line 2", "UTF-8"]),
+        (b"a\rb\r", ["line 1", "carriage return"]),
+        (b"{\"text\": \"a\"}\n{\"body\": \"b\"}", ["line 2", "--field"]),
+        (b"{\"text\": \"a\"}\n{\"text\"", ["line 2", "not JSON"]),
+    ] {
+        let (status, _, errors) = call(&tiny, &["embed", ".", "--file", "-", "--output", "out.npy"], input);
+        assert_mentions(errors, &words);
+        assert!(status == 1 && !tiny.path().join("out.npy").exists());
+    }
+}
+
+#[test]
+fn embed_keeps_the_order_across_windows_and_counts_what_it_cuts() {
+    let tiny = Tiny::new("bert");
+    let lines = format!("{}\n", tiny.answer::<Vec<String>>("texts").join("\n")).repeat(400);
+    let (_, _, errors) = call(&tiny, &["embed", ".", "--file", "input", "--output", "out.npy"], &lines);
+    assert_mentions(errors, &["400 of 1200", "16 tokens"]);
+    let rows = Weights::open(tiny.path().join("out.npy")).unwrap().get("out").unwrap();
+    assert_eq!(rows.shape(), [1200, 32]);
+    assert_close(rows.as_slice().unwrap(), &tiny.answer::<Vec<f32>>("mean").repeat(400), 1e-4);
+    assert!(
+        numbers(&ask(&tiny, &["embed", ".", "--file", "-"], &lines)["embeddings"]) == rows.as_slice::<f32>().unwrap()
+    );
+}
+
+#[test]
+fn rerank_and_classify_give_the_models_answers() {
+    let tiny = Tiny::new("cross-encoder");
+    let texts: Vec<String> = tiny.answer("texts");
+    let command = ["rerank", ".", "--query", &texts[0], &texts[0], &texts[1], &texts[2]];
+    assert_close(&numbers(&ask(&tiny, &command, "")["scores"]), &tiny.answer::<Vec<f32>>("scores"), 1e-4);
+    assert!(call(&tiny, &command, "").1.lines().next().unwrap().ends_with(&texts[2]));
+
+    let tiny = Tiny::new("vit");
+    tiny.set(json!({"id2label": {"4": "e", "3": "d", "2": "c", "1": "b", "0": "a"}}));
+    super::vision::picture().save_with_format(tiny.path().join("IMG 1.JPG"), image::ImageFormat::Png).unwrap();
+    let reply = ask(&tiny, &["classify", ".", "IMG 1.JPG", "--top", "2"], "");
+    let [_, second] = &reply["predictions"][0].as_array().unwrap()[..] else { panic!("{reply}") };
+    assert_eq!((&second["index"], &second["label"]), (&json!(3), &json!("d")));
+    assert_close(&numbers(&second["score"]), &[tiny.answer::<Vec<f32>>("log_probabilities")[3].exp()], 1e-4);
+}
+
+#[test]
+fn an_exported_graph_finds_its_checkpoint_and_calls_one_definition() {
+    let tiny = Tiny::new("mistral");
+    std::fs::create_dir(tiny.path().join("graphs")).unwrap();
+    assert_eq!(call(&tiny, &["export", ".", "-o", "graphs/whole.json"], "").0, 0);
+    let file: Value = serde_json::from_reader(File::open(tiny.path().join("graphs/whole.json")).unwrap()).unwrap();
+    assert_eq!((&file["weights"], file["definitions"].as_object().unwrap().len()), (&json!(".."), 1));
+    let input = format!("input_ids=[{}]", tiny.answer::<Value>("prompt"));
+    let logits = numbers(&ask(&tiny, &["run", "graphs/whole.json", "--input", &input], "")["logits"]["data"]);
+    assert_close(&logits.into_iter().step_by(199).collect::<Vec<_>>(), &tiny.answer::<Vec<f32>>("logits"), 1e-4);
+
+    assert_eq!(call(&tiny, &["export", ".", "--cache", "-o", "step.json"], "").0, 0);
+    let outputs = Diagram::load(tiny.path().join("step.json")).unwrap().outputs();
+    assert_eq!(outputs[0].ty(), &"f32[batch, 1, 259]".parse().unwrap());
+    assert_eq!(
+        (outputs[4].name(), outputs[4].ty()),
+        ("present.1.value", &"f32[batch, 2, past + length, 8]".parse().unwrap())
+    );
+}
+
+#[test]
+fn every_architecture_survives_its_graph_file() {
+    for tiny in ["bert", "cross-encoder", "gpt2", "qwen2", "llama3", "resnet", "vit"].map(Tiny::new) {
+        let (diagram, _) = marline::pretrained::Model::new(tiny.path()).diagram().unwrap();
+        assert!(Diagram::from_json(&diagram.to_json().unwrap()).unwrap().equivalent(&diagram));
+    }
+}
+
+#[test]
+fn a_quantized_export_has_its_own_weights_and_gives_what_embed_gives() {
+    let tiny = Tiny::new("bert");
+    let exact = numbers(&ask(&tiny, &["embed", ".", "a"], "")["embeddings"]);
+    let quantized = numbers(&ask(&tiny, &["embed", ".", "a", "--quantize", "q8"], "")["embeddings"]);
+    assert_ne!(exact, quantized);
+    assert_close(&quantized, &exact, 0.05);
+    assert_eq!(call(&tiny, &["export", ".", "--quantize", "q8", "-o", "model.json"], "").0, 0);
+    std::fs::remove_file(tiny.path().join("model.safetensors")).unwrap();
+    let inputs = json!({"input_ids": [[2, 4, 3]], "attention_mask": [[1, 1, 1]], "token_type_ids": [[0, 0, 0]]});
+    tiny.write("inputs.json", inputs);
+    let outputs = ask(&tiny, &["run", "model.json", "--inputs", "inputs.json"], "");
+    assert_close(&numbers(&outputs["sentence_embedding"]["data"]), &quantized, 1e-5);
+}

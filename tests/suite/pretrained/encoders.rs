@@ -1,0 +1,100 @@
+use marline::pretrained::{Embedder, Reranker};
+use marline::{Backend, DType, Native, Ndarray};
+use serde_json::json;
+
+use super::fixture::{Tiny, assert_close, assert_mentions};
+
+fn embed(tiny: &Tiny, backend: impl Backend) -> Vec<f32> {
+    let embeddings = Embedder::load(backend, tiny.path()).unwrap().embed(&tiny.answer::<Vec<String>>("texts")).unwrap();
+    embeddings.rows().flatten().copied().collect()
+}
+
+fn describe_modules(tiny: &Tiny, last: &str) {
+    let module = |path, kind| json!({"path": path, "type": format!("sentence_transformers.models.{kind}")});
+    tiny.write("modules.json", json!([module("", "Transformer"), module("1_Pooling", "Pooling"), module("2", last)]));
+}
+
+#[test]
+fn each_pooling_matches_transformers() {
+    let tiny = Tiny::new("bert");
+    assert_close(&embed(&tiny, Ndarray::new()), &tiny.answer::<Vec<f32>>("mean"), 1e-4);
+    for (mode, config) in [
+        ("mean", json!({"pooling_mode_mean_tokens": true, "pooling_mode_lasttoken": false})),
+        ("cls", json!({"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false})),
+        ("max", json!({"pooling_mode_max_tokens": true})),
+        ("max", json!({"pooling_mode": "max"})),
+    ] {
+        tiny.write("1_Pooling/config.json", config);
+        assert_close(&embed(&tiny, Native::new()), &tiny.answer::<Vec<f32>>(mode), 1e-4);
+    }
+    describe_modules(&tiny, "Normalize");
+    let mut unit: Vec<f32> = tiny.answer("max");
+    for row in unit.chunks_mut(32) {
+        let length = row.iter().map(|value| value * value).sum::<f32>().sqrt();
+        row.iter_mut().for_each(|value| *value /= length);
+    }
+    assert_close(&embed(&tiny, Native::new()), &unit, 1e-4);
+}
+
+#[test]
+fn prefixed_weights_with_gamma_and_beta_give_the_same() {
+    let tiny = Tiny::new("bert");
+    let rename = |name: &str| name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta");
+    tiny.store(DType::F32, |name| (!name.starts_with("pooler")).then(|| format!("bert.{}", rename(name))));
+    assert_close(&embed(&tiny, Native::new()), &tiny.answer::<Vec<f32>>("mean"), 1e-4);
+}
+
+#[test]
+fn an_embedding_has_the_same_bits_in_any_batch() {
+    let embedder = Embedder::load(Native::new(), Tiny::new("bert").path()).unwrap();
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut text = |_| (0..random.usize(0..20)).flat_map(|_| [random.lowercase(), ' ']).collect::<String>();
+    let texts: Vec<String> = (0..200).map(&mut text).collect();
+    let together = embedder.embed(&texts).unwrap();
+    for (text, row) in texts.iter().zip(together.rows()) {
+        assert_eq!(embedder.embed(&[text]).unwrap().rows().next(), Some(row), "{text:?}");
+    }
+    assert_eq!(embedder.embed(&[""; 0]).unwrap().tensor().shape(), [0, 32]);
+}
+
+#[test]
+fn the_checkpoint_sets_the_limit_and_the_default_prompt() {
+    let tiny = Tiny::new("bert");
+    tiny.write("sentence_bert_config.json", json!({"max_seq_length": 5}));
+    tiny.write("config_sentence_transformers.json", json!({"default_prompt_name": "q", "prompts": {"q": "q "}}));
+    let embedder = Embedder::load(Native::new(), tiny.path()).unwrap();
+    let (book, sparse) = ("a b c ".repeat(500_000), format!("a{}b", " ".repeat(5000)));
+    let embeddings = embedder.embed(&["a b", "a b c", &book, &sparse]).unwrap();
+    assert_eq!(embeddings.truncated(), [1, 2]);
+    let plain = embedder.embed_with_prefix("", &["q a b"]).unwrap();
+    assert!(embeddings.rows().all(|row| plain.rows().next() == Some(row)));
+}
+
+#[test]
+fn other_modules_and_poolings_are_refused_by_name() {
+    let tiny = Tiny::new("bert");
+    let refusal = || Embedder::load(Ndarray::new(), tiny.path()).err().unwrap();
+    tiny.write("1_Pooling/config.json", json!({"pooling_mode_lasttoken": true}));
+    assert_mentions(refusal(), &["lasttoken", "mean"]);
+    describe_modules(&tiny, "Dense");
+    assert_mentions(refusal(), &["Dense", "Normalize"]);
+    tiny.set(json!({"position_embedding_type": "relative_key"}));
+    assert_mentions(refusal(), &["relative_key", "absolute"]);
+    assert_mentions(Reranker::load(Ndarray::new(), Tiny::new("bert").path()).err().unwrap(), &["cannot rerank"]);
+}
+
+#[test]
+fn a_cross_encoder_matches_transformers_on_short_and_truncated_pairs() {
+    let tiny = Tiny::new("cross-encoder");
+    let (texts, scores): (Vec<String>, Vec<f32>) = (tiny.answer("texts"), tiny.answer("scores"));
+    assert_close(
+        &Reranker::load(Ndarray::new(), tiny.path()).unwrap().scores(&texts[0], &texts).unwrap(),
+        &scores,
+        1e-4,
+    );
+    assert_close(
+        &Reranker::load(Native::new(), tiny.path()).unwrap().scores(&texts[0], &texts).unwrap(),
+        &scores,
+        1e-4,
+    );
+}

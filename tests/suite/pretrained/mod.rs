@@ -1,0 +1,9 @@
+//! Published architectures. Tiny checkpoints are compared with Transformers; `published` downloads real ones.
+
+mod commands;
+mod decoders;
+mod encoders;
+mod fixture;
+mod hub;
+mod published;
+mod vision;

@@ -1,0 +1,68 @@
+use image::codecs::{jpeg::JpegEncoder, png::PngEncoder};
+use image::{DynamicImage, ImageEncoder, RgbImage};
+use marline::pretrained::{Classifier, Image};
+use marline::{Backend, Native, Ndarray};
+
+use super::fixture::{Tiny, assert_close, assert_mentions, noise};
+
+pub fn picture() -> DynamicImage {
+    RgbImage::from_raw(45, 31, noise("image").take(45 * 31 * 3).collect()).unwrap().into()
+}
+
+fn png(picture: &DynamicImage) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    picture.write_with_encoder(PngEncoder::new(&mut bytes)).unwrap();
+    bytes
+}
+
+fn plain(picture: &DynamicImage) -> Image {
+    Image::from_rgb(picture.width() as usize, picture.height() as usize, picture.to_rgb8().into_raw()).unwrap()
+}
+
+fn assert_matches_transformers(tiny: &Tiny, backend: impl Backend) {
+    let mut predictions = Classifier::load(backend, tiny.path()).unwrap().classify(&plain(&picture())).unwrap();
+    assert!(predictions.is_sorted_by(|a, b| a.score >= b.score));
+    predictions.sort_by_key(|prediction| prediction.index);
+    let logarithms: Vec<f32> = predictions.iter().map(|prediction| prediction.score.ln()).collect();
+    assert_close(&logarithms, &tiny.answer::<Vec<f32>>("log_probabilities"), 1e-5);
+}
+
+#[test]
+fn classifiers_and_their_preprocessing_match_transformers_and_pillow() {
+    for name in ["resnet", "resnet-early", "resnet-basic", "vit"] {
+        println!("{name}");
+        assert_matches_transformers(&Tiny::new(name), Ndarray::new());
+        assert_matches_transformers(&Tiny::new(name), Native::new());
+    }
+}
+
+#[test]
+fn grey_deep_and_translucent_images_become_rgb() {
+    let (colour, grey) = (picture(), picture().grayscale());
+    assert_eq!(Image::decode(&png(&colour.to_rgba8().into())).unwrap(), plain(&colour));
+    assert_eq!(Image::decode(&png(&colour.to_rgb16().into())).unwrap(), plain(&colour));
+    let tripled = grey.as_bytes().iter().flat_map(|&byte| [byte; 3]).collect();
+    assert_eq!(Image::decode(&png(&grey)).unwrap(), Image::from_rgb(45, 31, tripled).unwrap());
+}
+
+#[test]
+fn a_photo_is_turned_as_its_exif_says() {
+    // A little-endian TIFF directory whose one entry sets Orientation to 6: turn a quarter clockwise.
+    let exif = b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0";
+    let mut jpeg = Vec::new();
+    let mut encoder = JpegEncoder::new(&mut jpeg);
+    encoder.set_exif_metadata(exif.to_vec()).unwrap();
+    picture().write_with_encoder(encoder).unwrap();
+    assert_eq!(Image::decode(&jpeg).unwrap(), plain(&image::load_from_memory(&jpeg).unwrap().rotate90()));
+}
+
+#[test]
+fn odd_images_are_classified_and_broken_ones_refused() {
+    let classifier = Classifier::load(Native::new(), Tiny::new("resnet").path()).unwrap();
+    let flat =
+        |width, height| classifier.classify(&Image::from_rgb(width, height, vec![90; 3 * width * height]).unwrap());
+    assert_eq!(flat(1, 1).unwrap(), flat(2, 300_000).unwrap());
+    assert_mentions(Image::decode(b"not an image").unwrap_err(), &["PNG or JPEG"]);
+    assert_mentions(Image::decode(&png(&picture())[..900]).unwrap_err(), &["cannot decode"]);
+    assert_mentions(Image::from_rgb(2, 2, vec![0; 11]).unwrap_err(), &["11 bytes"]);
+}
