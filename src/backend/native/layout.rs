@@ -1,5 +1,6 @@
 //! Walking several strided tensors of one shape together, with index arithmetic for each tile and none for each element.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -68,17 +69,19 @@ type Visit<'a> = &'a (dyn Fn(&[Grid], usize, usize) + Sync);
 pub type Grids = SmallVec<[Grid; 6]>;
 
 /// Tensors of one shape as a stack of matrices, with as few and as long axes as their strides allow.
-pub struct Walk {
+pub struct Walk<'a> {
+    /// The grids point into the values.
+    values: PhantomData<&'a Value>,
     shape: Sizes,
     operands: SmallVec<[(Grid, Strides); 4]>,
 }
 
-impl Walk {
+impl<'a> Walk<'a> {
     /// Elements in a tile: enough to hide its index arithmetic, few enough to share out.
     const TILE: usize = 8192;
 
     /// Visits the axes in `order`, outermost first. The values broadcast to `shape`.
-    pub fn new<'a>(shape: &[usize], order: &[usize], values: impl IntoIterator<Item = &'a Value>) -> Walk {
+    pub fn new(shape: &[usize], order: &[usize], values: impl IntoIterator<Item = &'a Value>) -> Self {
         let given: SmallVec<[(&Value, Strides); 4]> =
             values.into_iter().map(|value| (value, value.strides_within(shape))).collect();
         let mut axes: SmallVec<[(usize, usize); 5]> = SmallVec::new();
@@ -98,6 +101,7 @@ impl Walk {
             (Grid { start: value.start(), dtype: value.dtype, row, column }, strides)
         };
         Walk {
+            values: PhantomData,
             shape: std::iter::repeat_n(1, added).chain(axes.iter().map(|&(_, size)| size)).collect(),
             operands: given.iter().map(operand).collect(),
         }

@@ -8,6 +8,8 @@ mod memory;
 mod pool;
 mod rewrite;
 mod simd;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::sync::Arc;

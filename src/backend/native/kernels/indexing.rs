@@ -42,7 +42,8 @@ impl Cpu {
     pub fn gather(&self, x: Value, indices: Value, axis: usize) -> Result<Value> {
         let positions = self.positions(indices, x.shape[axis])?;
         let (result, stride) = (Value::new(x.dtype, &positions.shape)?, x.strides[axis]);
-        let walk = Walk::new(&result.shape, &result.memory_order(), [&x.sliced(axis, 0, 1, 1), &positions, &result]);
+        let first = x.sliced(axis, 0, 1, 1);
+        let walk = Walk::new(&result.shape, &result.memory_order(), [&first, &positions, &result]);
         walk.for_tiles(&self.pool, 16, &|grids, rows, columns| {
             let &[first, positions, target] = grids else { return };
             for row in 0..rows {
@@ -81,7 +82,8 @@ impl Cpu {
             total = self.duplicate(&total)?;
         }
         let (stride, order) = (total.strides[axis], Vec::from_iter(0..total.rank()));
-        let walk = Walk::new(&updates.shape, &order, [&total.clone().sliced(axis, 0, 1, 1), &positions, &updates]);
+        let first = total.clone().sliced(axis, 0, 1, 1);
+        let walk = Walk::new(&updates.shape, &order, [&first, &positions, &updates]);
         walk.for_tiles_in_order(&|grids, rows, columns| {
             // SAFETY: checked positions keep to `total`, which nothing else sees.
             unsafe {

@@ -1,0 +1,61 @@
+//! What the backend does with memory and threads.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::super::pool::Pool;
+use super::super::value::Value;
+use super::random;
+use crate::{DType, Native};
+
+#[test]
+fn views_share_their_memory() {
+    let x = Value::new(DType::F32, &[4, 6, 10]).unwrap();
+    let view = x
+        .clone()
+        .permuted(&[2, 0, 1])
+        .reshaped(&[2, 5, 24])
+        .ok()
+        .unwrap()
+        .sliced(2, 23, -2, 12)
+        .broadcast(&[3, 2, 5, 12]);
+    assert_eq!(view.start::<f32>(), x.start::<f32>().wrapping_add(230));
+    assert_eq!(view.strides[..], [0, 5, 1, -20]);
+    assert!(x.permuted(&[1, 0, 2]).reshaped(&[24, 10]).is_err());
+}
+
+#[test]
+fn appending_moves_state_only_when_its_room_doubles() {
+    let (cpu, rng) = (Native::with_threads(1).cpu, &mut fastrand::Rng::with_seed(1));
+    let whole = Value::from_host(&random(rng, DType::F32, &[2, 1000, 3]));
+    let (mut state, mut moves) = (Value::new(DType::F32, &[2, 0, 3]).unwrap(), 0);
+    for length in 1..=1000 {
+        let before = state.start::<f32>();
+        state =
+            cpu.append(vec![state, whole.clone().sliced(1, length as isize - 1, 1, 1)], 1, &[2, length, 3]).unwrap();
+        moves += usize::from(state.start() != before);
+    }
+    assert_eq!(moves, 3);
+    assert_eq!(cpu.contiguous(state).unwrap().elements::<f32>(), whole.elements::<f32>());
+}
+
+#[test]
+fn appending_leaves_a_shared_state_as_it_was() {
+    let cpu = Native::with_threads(1).cpu;
+    let one = |value: f32| Value::from_host(&crate::Tensor::vector(vec![value]));
+    let state = cpu.append(vec![Value::new(DType::F32, &[0]).unwrap(), one(1.0)], 0, &[1]).unwrap();
+    let branches = [2.0, 3.0].map(|next| cpu.append(vec![state.clone(), one(next)], 0, &[2]).unwrap());
+    assert_eq!(branches.each_ref().map(Value::elements::<f32>), [[1.0, 2.0], [1.0, 3.0]]);
+}
+
+#[test]
+fn every_task_runs_once_for_callers_that_share_a_pool() {
+    let pool = Pool::new(4);
+    let call = || {
+        for count in 0..200 {
+            let runs: Vec<AtomicUsize> = (0..count).map(|_| AtomicUsize::new(0)).collect();
+            pool.for_each(count, usize::MAX, &|task| _ = runs[task].fetch_add(1, Relaxed));
+            assert!(runs.iter().all(|runs| runs.load(Relaxed) == 1));
+        }
+    };
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(call))));
+}
