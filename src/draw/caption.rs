@@ -50,26 +50,21 @@ impl Caption {
         Caption { role, lines: [Line::new(Font::Title, title)].into_iter().chain(details).collect(), hint }
     }
 
-    /// A param or a literal, or `None` for any other op.
-    pub fn of_constant(op: &Op, name: &str, ty: &Type) -> Option<Caption> {
+    /// `None` if the op is not a literal.
+    pub fn of_literal(op: &Op, name: &str, ty: &Type) -> Option<Caption> {
         let is_short = ty.count().constant().is_some_and(|count| count <= LONGEST_LITERAL);
-        let (role, text) = match op {
-            Op::Param(param) => (Role::Param, param.name.clone()),
-            Op::Full(_) | Op::DimValue(_) => (Role::Literal, brief(&op.attribute("value")?)),
-            Op::Const(_) if ty.rank() == 0 => (Role::Literal, brief(&op.attribute("data")?[0])),
-            Op::Const(_) if is_short => (Role::Literal, brief(&op.attribute("data")?)),
-            Op::Const(_) => (Role::Literal, "const".to_owned()),
+        let text = match op {
+            Op::Full(_) | Op::DimValue(_) => brief(&op.attribute("value")?),
+            Op::Const(_) if ty.rank() == 0 => brief(&op.attribute("data")?[0]),
+            Op::Const(_) if is_short => brief(&op.attribute("data")?),
+            Op::Const(_) => "const".to_owned(),
             _ => return None,
         };
-        Some(Caption::typed(role, &text, name, ty))
+        Some(Caption::typed(Role::Literal, &text, name, ty))
     }
 
-    /// The transpose of a matrix of weights, as a paper writes it.
-    pub fn transposed(param: &str, name: &str, ty: &Type) -> Caption {
-        Caption::typed(Role::Param, &format!("{param}ᵀ"), name, ty)
-    }
-
-    fn typed(role: Role, text: &str, name: &str, ty: &Type) -> Caption {
+    /// A pill that shows `text`, for the wire of this name and type.
+    pub fn typed(role: Role, text: &str, name: &str, ty: &Type) -> Caption {
         let mut lines = vec![Line::new(Font::Value, text)];
         if role == Role::Param || ty.rank() > 0 {
             lines.push(Line::new(Font::Detail, ty.to_string()));

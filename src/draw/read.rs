@@ -50,7 +50,8 @@ impl Reader<'_> {
             }
         }
 
-        let mut draft = Draft { graph, sizes, net: Net::default(), sources: HashMap::new(), bundles };
+        let mut draft =
+            Draft { graph, sizes, net: Net::default(), sources: HashMap::new(), params: HashMap::new(), bundles };
         draft.add_boundary(true);
         for (first, span) in boxes.iter().zip(spans) {
             let Some((last, count)) = span else { continue };
@@ -139,6 +140,8 @@ struct Draft<'a> {
     sizes: Option<&'a Sizes>,
     net: Net,
     sources: HashMap<usize, Source>,
+    /// The wires that hold a param: its name, and whether it is transposed.
+    params: HashMap<usize, (String, bool)>,
     /// For each wire in a bundle, the one that is drawn.
     bundles: HashMap<usize, NodeId>,
 }
@@ -201,18 +204,23 @@ impl Draft<'_> {
         if let Source::Constant(caption) = &self.sources[&wire.0] { Some(caption.clone()) } else { None }
     }
 
-    fn constant(&self, operation: &Operation) -> Option<Caption> {
+    /// The caption of a box that is drawn as a pill: a literal, a param, or a param's transpose.
+    fn constant(&mut self, operation: &Operation) -> Option<Caption> {
         let &[wire] = &operation.edge.targets[..] else { return None };
         let (name, ty) = (self.graph.name(wire), self.ty(wire));
-        match (&operation.label.op, &operation.edge.sources[..]) {
-            (op, []) => Caption::of_constant(&op.substitute(&|symbol| self.size(symbol)), &name, &ty),
+        let (param, is_transposed) = match (&operation.label.op, &operation.edge.sources[..]) {
+            (Op::Param(param), _) => (param.name.clone(), false),
             (Op::Transpose(transpose), [matrix]) if transpose.perm == [1, 0] || transpose.perm == [-1, -2] => {
-                let param = self.graph.name(*matrix);
-                let is_param = self.caption(matrix)?.role == Role::Param && self.graph.params.contains_key(&param);
-                is_param.then(|| Caption::transposed(&param, &name, &ty))
+                let (param, was_transposed) = self.params.get(&matrix.0)?;
+                (param.clone(), !was_transposed)
             }
-            _ => None,
-        }
+            (op, []) => return Caption::of_literal(&op.substitute(&|symbol| self.size(symbol)), &name, &ty),
+            _ => return None,
+        };
+        let caption =
+            Caption::typed(Role::Param, &format!("{param}{}", if is_transposed { "ᵀ" } else { "" }), &name, &ty);
+        self.params.insert(wire.0, (param, is_transposed));
+        Some(caption)
     }
 
     /// The constants at either end of a box's operands, and the operands between: one at least, if there are any.

@@ -32,8 +32,12 @@ pub(super) fn position(grid: &mut Grid) {
 /// Gives each cell's column, named by its first cell, and sets `across` to its offset within that.
 fn straighten(grid: &mut Grid) -> Vec<usize> {
     let (slots, mut column_of) = (grid.slots(), Vec::from_iter(0..grid.cells.len()));
-    let mut fed_by_lane = vec![false; grid.cells.len()];
-    grid.channels.iter().flatten().for_each(|link| fed_by_lane[link.to.0] |= grid.cells[link.from.0].is_lane);
+    // Each cell's first port that a lane leads to.
+    let mut lane_ports: Vec<Option<usize>> = vec![None; grid.cells.len()];
+    for &Link { to: (cell, port), .. } in grid.channels.iter().flatten().filter(|link| grid.cells[link.from.0].is_lane)
+    {
+        lane_ports[cell] = Some(lane_ports[cell].map_or(port, |other| other.min(port)));
+    }
     for channel in 0..grid.channels.len() {
         let mut links: Vec<(Claim, Link)> = Vec::new();
         for fan in grid.channels[channel].chunk_by(|a, b| a.from == b.from) {
@@ -41,7 +45,7 @@ fn straighten(grid: &mut Grid) -> Vec<usize> {
             fan.sort_by_key(|link| (slots[link.to.0], link.to.1));
             let claim = |(index, link): (usize, &Link)| {
                 let off_centre = (2 * index + 1).abs_diff(fan.len());
-                (Claim::new(&grid.cells, link, off_centre, fed_by_lane[link.to.0]), *link)
+                (Claim::new(&grid.cells, link, off_centre, lane_ports[link.to.0]), *link)
             };
             links.extend(fan.iter().enumerate().map(claim));
         }
@@ -66,7 +70,7 @@ fn straighten(grid: &mut Grid) -> Vec<usize> {
 struct Claim {
     /// A long wire stays straight.
     touches_node: bool,
-    /// So does the way into a box's main operand: its first, or the middle one of a symmetric join.
+    /// So does the way into a box's main operand.
     off_main_port: usize,
     leaves_trunk: bool,
     /// Among the branches of a fork.
@@ -74,9 +78,14 @@ struct Claim {
 }
 
 impl Claim {
-    fn new(cells: &[Cell], link: &Link, off_centre: usize, is_fed_by_lane: bool) -> Claim {
+    fn new(cells: &[Cell], link: &Link, off_centre: usize, lane_port: Option<usize>) -> Claim {
         let (from, to) = (&cells[link.from.0], &cells[link.to.0]);
-        let main_port = if is_fed_by_lane { 0 } else { (to.outline.inputs.len() - 1) / 2 };
+        let main_port = match (lane_port, to.outline.inputs.len()) {
+            // A residual wire, on either side: following the branch would shift each layer further than the last.
+            (Some(port), 2) => port,
+            (Some(_), _) => 0,
+            (None, ports) => (ports - 1) / 2,
+        };
         let (touches_node, off_main_port) = (!(from.is_lane && to.is_lane), link.to.1.abs_diff(main_port));
         Claim { touches_node, off_main_port, leaves_trunk: !to.is_lane, off_centre }
     }

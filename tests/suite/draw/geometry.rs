@@ -107,6 +107,18 @@ fn boxes_never_overlap_and_wires_never_pass_through_them() {
 }
 
 #[test]
+fn a_residual_stream_runs_straight_whichever_operand_it_is() {
+    let width = |layers: usize| -> f64 {
+        let g = Builder::new();
+        let y = (0..layers).fold(g.input("x", "f32[n]"), |x, _| x.sin().cos() + x);
+        let picture = svg(&Drawing::new(&g.finish([("y", y)]).unwrap()).direction(Direction::Down));
+        attribute(&picture, "width").parse().unwrap()
+    };
+    // Each join moves it by half the distance between two ports, and no more.
+    assert!(width(11) - width(1) < 10.0 * 15.0);
+}
+
+#[test]
 fn wires_cross_only_where_the_order_of_ports_demands_it() {
     let crossed = |diagram: &Diagram| crossings(&svg(&Drawing::new(diagram).depth(1).unrolled(true)));
     assert_eq!(crossed(&tower("x", true)), 0);

@@ -69,6 +69,14 @@ fn calls_stay_folded_until_depth_opens_them_in_the_callers_symbols() {
 }
 
 #[test]
+fn a_param_is_a_pill_at_each_use_transposed_or_not() {
+    let g = Builder::new();
+    let (x, w) = (g.input("x", "f32[n, 2]"), g.param("w", (3, 2)));
+    let picture = svg(&Drawing::new(&g.finish([("y", x.matmul(w.t()).matmul(w.t().t()).matmul(w.t()).t())]).unwrap()));
+    assert_eq!(["wᵀ", "w", "transpose"].map(|text| count(&picture, text)), [2, 1, 1]);
+}
+
+#[test]
 fn a_chain_is_not_stacked_over_a_wire_that_something_else_reads() {
     assert_eq!(count(&svg(&Drawing::new(&tower("x", true))), "block"), 4);
 }
