@@ -63,6 +63,9 @@ mod manual {
     struct Drawing;
     #[doc = include_str!("../docs/graph-files.md")]
     struct GraphFiles;
+    #[cfg(feature = "onnx")]
+    #[doc = include_str!("../docs/onnx.md")]
+    struct Onnx;
     #[doc = include_str!("../docs/tensor-files.md")]
     struct TensorFiles;
     #[cfg(feature = "pretrained")]

@@ -6,7 +6,7 @@ use crate::diagram::{Builder, Diagram, Graph, Label, Wire};
 use crate::error::Result;
 
 /// For each wire of a graph, its copy.
-pub(super) struct Copies<'g>(Vec<Option<Wire<'g>>>);
+pub(crate) struct Copies<'g>(Vec<Option<Wire<'g>>>);
 
 impl<'g> Copies<'g> {
     pub fn of(&self, wires: &[open_hypergraphs::lax::NodeId]) -> Vec<Wire<'g>> {
@@ -17,7 +17,7 @@ impl<'g> Copies<'g> {
 impl Builder {
     /// Has `copy` make the results of each box of `graph` in turn, from the box's position, label and copied operands.
     /// New boxes take the place in the source of the box that they stand for.
-    pub(super) fn replay<'g>(
+    pub(crate) fn replay<'g>(
         &'g self,
         graph: &Graph,
         inputs: &[Wire<'g>],
@@ -46,7 +46,7 @@ impl Builder {
     }
 
     /// An input like each of the diagram's.
-    pub(super) fn inputs_of(&self, diagram: &Diagram) -> Vec<Wire<'_>> {
+    pub(crate) fn inputs_of(&self, diagram: &Diagram) -> Vec<Wire<'_>> {
         diagram.inputs().iter().map(|port| self.input(port.name(), port.ty().clone())).collect()
     }
 

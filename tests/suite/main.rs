@@ -15,6 +15,12 @@ mod gradients;
 mod graph_files;
 mod laws;
 mod limits;
+#[cfg(feature = "onnx")]
+mod onnx;
+#[cfg(feature = "onnx")]
+mod onnx_ops;
+#[cfg(feature = "onnx")]
+mod onnx_writer;
 mod ops;
 #[cfg(feature = "cli")]
 mod pretrained;

@@ -2,7 +2,7 @@
 //!
 //! ```no_run
 //! let (diagram, weights) = marline::onnx::Model::open("model.onnx")?.import()?;
-//! let program = diagram.prepare(marline::Ndarray, &weights)?;
+//! let program = diagram.prepare(marline::Ndarray::new(), &weights)?;
 //! # Ok::<(), marline::Error>(())
 //! ```
 

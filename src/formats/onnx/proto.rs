@@ -205,7 +205,7 @@ pub(super) fn standard_version(opsets: &[Opset]) -> Option<i64> {
 impl Node {
     /// What messages call this node. Names are optional, so its first result may have to do.
     pub fn label(&self) -> &str {
-        self.outputs.first().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
+        std::iter::once(&self.name).chain(&self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.name)
     }
 
     pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {

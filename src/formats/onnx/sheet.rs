@@ -100,21 +100,12 @@ impl<'g> Sheet<'g> {
     /// The diagram, without the arithmetic on shapes and the boxes that were fused.
     pub fn finish<'n>(&self, outputs: impl IntoIterator<Item = (&'n str, Wire<'g>)>) -> Result<Diagram> {
         let (draft, g) = (self.g.finish(outputs)?, Builder::new());
-        let graph = draft.graph();
-        let mut copies = vec![None; graph.names.len()];
-        for (port, &wire) in graph.inputs.iter().zip(&graph.open.sources) {
-            copies[wire.0] = Some(g.input(&port.name, graph.ty(wire).clone()));
-        }
-        let needed = needed_wires(graph);
-        for (label, edge) in graph.boxes().filter(|(_, edge)| edge.targets.iter().any(|wire| needed[wire.0])) {
-            g.set_origin(Some(label.origin.clone()));
-            let operands: Vec<Wire> = edge.sources.iter().filter_map(|wire| copies[wire.0]).collect();
-            for (wire, copy) in edge.targets.iter().zip(g.push_all(label.op.clone(), &operands)) {
-                copies[wire.0] = Some(graph.names[wire.0].as_ref().map_or(copy, |name| copy.named(name)));
-            }
-        }
-        let outputs = graph.outputs.iter().zip(&graph.open.targets);
-        g.finish(outputs.filter_map(|(port, wire)| Some((&*port.name, copies[wire.0]?))))
+        let (graph, needed) = (draft.graph(), needed_wires(draft.graph()));
+        let copies = g.replay(graph, &g.inputs_of(&draft), |position, label, operands| {
+            let is_needed = graph.open.hypergraph.adjacency[position].targets.iter().any(|wire| needed[wire.0]);
+            Ok(if is_needed { g.push_all(label.op.clone(), operands) } else { Vec::new() })
+        })?;
+        g.finish(graph.outputs.iter().map(|port| &*port.name).zip(copies.of(&graph.open.targets)))
     }
 }
 

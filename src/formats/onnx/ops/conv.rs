@@ -81,7 +81,7 @@ fn causal_conv<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     let past = n
         .optional(3)
         .map_or_else(|| n.g.full(x.dtype(), (batch, channels, reach), 0), |past| fit::sized(past, 2, reach));
-    let history = fit::concat(&[past, x], 2);
+    let history = fit::sized(fit::concat(&[past, x], 2), 1, filters.dim(0));
     let Some(groups) = filters.dim(0).constant() else { bail!(Unsupported, "needs a fixed number of channels") };
     let y = widened(history).conv(filters, n.optional(2), Conv::default().dilation([dilation]).groups(groups));
     let y = if n.word("activation", &["none", "silu", "swish"])? == "none" { y } else { y.silu() };

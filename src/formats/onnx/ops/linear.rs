@@ -27,5 +27,5 @@ fn grouped_matmul<'g>(n: &Node<'_, 'g>, rows: Wire<'g>) -> Result<Wire<'g>> {
     // Every group's product and then a choice, since a copy of the weights for each row would be far larger.
     let products = fit::matmul(rows, weights).transpose([1, 0, 2]);
     let chosen = products.take_along_axis(groups.unsqueeze(2), 1);
-    Ok(n.optional(3).map_or(chosen, |bias| chosen + bias.gather(groups, 0)))
+    Ok(n.optional(3).map_or(chosen, |bias| chosen + fit::shaped(bias.gather(groups, 0), &chosen.shape())))
 }

@@ -44,7 +44,7 @@ fn window(geometry: &Geometry) -> Window {
     }
 }
 
-/// A sum or a maximum, in which padding takes no part.
+/// Padding takes no part in a maximum, and counts as zeros otherwise.
 fn pool<'g>(x: Wire<'g>, kind: Pool, geometry: &Geometry) -> Wire<'g> {
     let identity = if kind == Pool::Max { range_of(x.dtype())[0] } else { 0.into() };
     let x = if geometry.fixed_padding().is_some() { x } else { geometry.pad(x, identity) };
@@ -52,17 +52,18 @@ fn pool<'g>(x: Wire<'g>, kind: Pool, geometry: &Geometry) -> Wire<'g> {
 }
 
 fn average_pool<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
-    let ((stated, mut whole), counts_padding) = (geometries(n, x)?, n.flag("count_include_pad"));
-    match whole.fixed_padding() {
-        Some(_) if !counts_padding => return Ok(x.mean_window_unpadded(window(&whole))),
-        Some(_) if whole.padding == stated.padding => return Ok(x.reduce_window(Pool::Mean, window(&whole))),
-        _ => {}
+    let (stated, whole) = geometries(n, x)?;
+    if n.flag("count_include_pad") {
+        // The standard's reference counts what `ceil_mode` hangs over the end; ONNX Runtime does not.
+        let is_agreed = whole.padding == stated.padding;
+        ensure!(is_agreed, Unsupported, "counts padding in a window that `ceil_mode` adds, on which engines disagree");
+        return Ok(pool(x, Pool::Mean, &whole));
     }
-    let sums = pool(x, Pool::Sum, &whole);
+    if whole.fixed_padding().is_some() {
+        return Ok(x.mean_window_unpadded(window(&whole)));
+    }
     let ones = n.g.full(x.dtype(), [vec![Dim::ONE; 2], fit::split_shape(x, 2).1].concat(), 1);
-    let ones = stated.pad(ones, i64::from(counts_padding).into());
-    whole.padding.iter_mut().zip(stated.padding).for_each(|(pair, [_, after])| *pair = [Dim::ZERO, pair[1] - after]);
-    Ok(sums / fit::stretchable(pool(ones, Pool::Sum, &whole), &sums.shape()))
+    Ok(pool(x, Pool::Sum, &whole) / pool(ones, Pool::Sum, &whole))
 }
 
 fn lp<'g>(n: &Node<'_, 'g>, x: Wire<'g>, sum: &dyn Fn(Wire<'g>) -> Result<Wire<'g>>) -> Result<Wire<'g>> {

@@ -151,7 +151,10 @@ impl<'g> Recurrence<'_, 'g> {
             Cell::Lstm { coupled } => {
                 let ([input, output, forget, candidate], c) = ((driven + self.gates(h, 0, 4)).split_n(1), states[1]);
                 let gate = |x: Wire<'g>, index: usize, c: Wire<'g>| {
-                    self.activate(0, self.peepholes.map_or(x, |peepholes| x + peepholes.split_n::<3>(0)[index] * c))
+                    self.activate(
+                        0,
+                        self.peepholes.map_or(x, |peepholes| x + peepholes.narrow(0, c.dim(1) * index, c.dim(1)) * c),
+                    )
                 };
                 let input = gate(input, 0, c);
                 let forget = if coupled { 1.0 - input } else { gate(forget, 2, c) };

@@ -38,22 +38,27 @@ fn slice_axis(x: Wire, axis: i64, start: Dim, end: Dim, stride: i64) -> Wire {
     }
 }
 
-/// Cuts off the amounts that are negative, and gives what is left to add.
-fn cropped<'g>(mut x: Wire<'g>, padding: &[[Dim; 2]]) -> (Wire<'g>, Vec<[Dim; 2]>) {
+/// Amounts of padding as what they cut, where they are negative, and what they add.
+fn cuts_and_margins(padding: &[[Dim; 2]]) -> [Vec<[Dim; 2]>; 2] {
     let cut = |amount: Dim| if Dim::ZERO.is_at_least(amount) { -amount } else { Dim::ZERO };
-    for (axis, pair) in (0..).zip(padding) {
-        let [before, after] = pair.map(cut);
-        if [before, after] != [Dim::ZERO; 2] {
-            x = x.narrow(axis, before, x.dim(axis) - before - after);
-        }
-    }
-    (x, padding.iter().map(|pair| pair.map(|amount| amount + cut(amount))).collect())
+    let margins = padding.iter().map(|pair| pair.map(|amount| amount + cut(amount)));
+    [padding.iter().map(|pair| pair.map(cut)).collect(), margins.collect()]
 }
 
-/// Pads with a constant; a negative amount cuts.
+/// The axes whose amounts are not both zero.
+fn changed(amounts: Vec<[Dim; 2]>) -> impl Iterator<Item = (i64, [Dim; 2])> {
+    (0..).zip(amounts).filter(|(_, pair)| *pair != [Dim::ZERO; 2])
+}
+
+fn cropped(x: Wire, cuts: Vec<[Dim; 2]>) -> Wire {
+    changed(cuts).fold(x, |x, (axis, [before, after])| x.narrow(axis, before, x.dim(axis) - before - after))
+}
+
+/// Pads with a constant; a negative amount cuts, and may reach into the other end's padding.
 pub(super) fn padded<'g>(x: Wire<'g>, padding: &[[Dim; 2]], value: Scalar) -> Wire<'g> {
-    let (x, padding) = cropped(x, padding);
-    if padding.as_flattened().iter().all(|&amount| amount == Dim::ZERO) { x } else { x.pad(padding, value) }
+    let [cuts, margins] = cuts_and_margins(padding);
+    let adds_nothing = margins.iter().all(|pair| *pair == [Dim::ZERO; 2]);
+    cropped(if adds_nothing { x } else { x.pad(margins, value) }, cuts)
 }
 
 fn pad<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
@@ -66,9 +71,8 @@ fn pad<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     }
     let (mode, value) = (n.word("mode", &["constant", "reflect", "edge", "wrap"])?, n.float("value", 0.0));
     if mode != "constant" {
-        let (x, padding) = cropped(x, &padding);
-        let axes = (0..).zip(padding).filter(|(_, pair)| *pair != [Dim::ZERO; 2]);
-        return Ok(axes.fold(x, |x, (axis, pair)| extended(x, axis, pair, mode)));
+        let [cuts, margins] = cuts_and_margins(&padding);
+        return Ok(changed(margins).fold(cropped(x, cuts), |x, (axis, pair)| extended(x, axis, pair, mode)));
     }
     let Some(fill) = n.optional(2).filter(|fill| fill.ty().count() != Dim::ZERO) else {
         return Ok(padded(x, &padding, value.into()));
