@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use marline::{Backend, Builder, Call, DType, Diagram, ErrorKind, MapOp, Ndarray, Primitive, ReduceOp, Result};
+use marline::{Backend, Builder, Call, DType, Diagram, ErrorKind, MapOp, Native, Ndarray, Primitive, ReduceOp, Result};
 use marline::{Tensor, Verify, Weights, conformance, verify};
 
 use crate::runs::{build, counting, floats};
@@ -10,6 +10,16 @@ use crate::runs::{build, counting, floats};
 #[test]
 fn the_ndarray_backend_conforms() {
     conformance::check(Ndarray::new()).unwrap();
+}
+
+#[test]
+fn the_native_backend_conforms() {
+    conformance::check(Native::with_threads(3)).unwrap();
+}
+
+#[test]
+fn the_backends_agree_on_more_random_programs() {
+    conformance::check_programs(Native::with_threads(1), 1000..1200).unwrap();
 }
 
 /// The host's results, but for the f32 ones that the function has a replacement for.

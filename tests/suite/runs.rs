@@ -1,10 +1,17 @@
 //! Running a diagram in a test: on both backends, which have to agree.
 
-use marline::{Builder, Diagram, Ndarray, Result, Tensor, Weights, Wire};
+use marline::{Builder, Diagram, Native, Ndarray, Result, Tensor, Weights, Wire};
 
-/// The outputs or the error, once every backend has given the same.
+/// The outputs or the error, once both backends have given the same bits or the same kind of error.
 pub fn try_run(diagram: &Diagram, weights: &Weights, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    diagram.prepare(Ndarray::new(), weights).and_then(|program| program.run(inputs))
+    let plain = diagram.prepare(Ndarray::new(), weights).and_then(|program| program.run(inputs));
+    let native = diagram.prepare(Native::new(), weights).and_then(|program| program.run(inputs));
+    match (&plain, &native) {
+        (Ok(plain), Ok(native)) => assert_eq!(plain, native, "{diagram}"),
+        (Err(plain), Err(native)) => assert_eq!(plain.kind(), native.kind(), "{plain}\n{native}"),
+        _ => panic!("ndarray gives {plain:?}, but native gives {native:?}"),
+    }
+    native
 }
 
 pub fn run(diagram: &Diagram, inputs: &[Tensor]) -> Vec<Tensor> {
