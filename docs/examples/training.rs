@@ -3,7 +3,7 @@
 use std::f32::consts::PI;
 
 use marline::train::{Optimizer, Trainer};
-use marline::{Builder, DType, Diagram, Ndarray, Result, Tensor, Weights, nn};
+use marline::{Builder, DType, Diagram, Native, Result, Tensor, Weights, nn};
 
 fn network() -> Result<Diagram> {
     let g = Builder::new();
@@ -31,12 +31,12 @@ fn main() -> Result<()> {
     let network = network()?;
     let trainer =
         Trainer::new(&network, "loss").optimizer(Optimizer::adamw()).learning_rate(0.02).epochs(30).validation(0.2);
-    let weights = trainer.fit(Ndarray::new(), &spirals(400)?, &Weights::new(), |progress| {
+    let weights = trainer.fit(Native::new(), &spirals(400)?, &Weights::new(), |progress| {
         if progress.ends_epoch && progress.epoch % 5 == 0 {
             println!("epoch {:>2}: loss {:.4}, validation {:.4?}", progress.epoch, progress.loss, progress.validation);
         }
     })?;
-    let scores = network.prepare(Ndarray::new(), &weights)?.run(&spirals(333)?)?;
+    let scores = network.prepare(Native::new(), &weights)?.run(&spirals(333)?)?;
     println!("accuracy on new points: {}", scores[1]);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! A convolutional classifier of handwritten digits.
 
-use marline::nn::linear;
-use marline::{Builder, Conv, Diagram, Pool, Result, Scope, Window, Wire};
+use marline::nn::{conv2d, linear};
+use marline::{Builder, Diagram, Pool, Result, Scope, Window, Wire};
 
 /// 8 × 8 pixels from 0 to 16, row by row, to a score for each digit and the best one.
 pub fn classifier() -> Result<Diagram> {
@@ -15,7 +15,6 @@ pub fn classifier() -> Result<Diagram> {
 
 /// A 3 × 3 convolution, then the largest of each 2 × 2 square.
 fn stage<'g>(p: Scope<'g>, x: Wire<'g>, channels: usize) -> Wire<'g> {
-    let (filters, bias) = (p.param("weight", (channels, x.dim(1), 3, 3)), p.param("bias", [channels]));
-    let maps = x.conv(filters, Some(bias), Conv::default().padding([[1, 1], [1, 1]])).relu();
+    let maps = conv2d(p, x, channels, 3, 1, 1).relu();
     maps.reduce_window(Pool::Max, Window::new([1, 1, 2, 2]).strides([1, 1, 2, 2]))
 }

@@ -46,7 +46,12 @@ impl Rule for Matmul {
         let over_batch = |left: Wire<'g>, right: Wire<'g>| left.flatten_rows().t().matmul(right.flatten_rows());
         let da =
             if rows.rank() == 2 && dy.rank() > 2 { over_batch(dy.t(), columns.t()) } else { dy.matmul(columns.t()) };
-        let db = if columns.rank() == 2 { over_batch(rows, dy) } else { rows.t().matmul(dy) };
+        let db = match columns.rank() {
+            // For `x @ w.T`, this leaves the gradient of `w` in the order in which `w` is stored.
+            2 if b.is_transpose() => over_batch(dy, rows).t(),
+            2 => over_batch(rows, dy),
+            _ => rows.t().matmul(dy),
+        };
         Derivative::of([da, if b.rank() == 1 { db.squeeze(1) } else { db }])
     }
 }

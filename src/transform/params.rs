@@ -14,6 +14,9 @@ impl Diagram {
     /// The same program with the named params as further inputs, after its own and in the order given. Calls are
     /// inlined; a param that an `if` or a `scan` reads becomes one of its operands.
     pub fn params_as_inputs(&self, names: &[impl AsRef<str>]) -> Result<Diagram> {
+        if names.is_empty() {
+            return self.without_calls();
+        }
         let (g, params) = (Builder::new(), &self.graph().params);
         let (inputs, mut given) = (g.inputs_of(self), HashMap::new());
         for name in names.iter().map(AsRef::as_ref) {

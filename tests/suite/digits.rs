@@ -9,8 +9,8 @@ mod score;
 
 use std::path::{Path, PathBuf};
 
-use marline::train::Trainer;
-use marline::{Diagram, Ndarray, Result, Tensor, Weights};
+use marline::train::{Optimizer, Trainer};
+use marline::{Diagram, Native, Ndarray, Result, Tensor, Weights};
 
 fn file(model: &str, name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("models").join(model).join(name)
@@ -49,8 +49,9 @@ fn the_shipped_weights_reach_97_percent() -> Result<()> {
 #[test]
 fn the_documented_training_reaches_97_percent() -> Result<()> {
     let trainer = Trainer::new(&Diagram::load(file("digits", "scored.json"))?, "loss");
-    let trainer = trainer.epochs(40).learning_rate(0.01).cosine_decay(true);
-    let weights = trainer.fit(Ndarray::new(), &data("train.npz")?, &Weights::new(), |_| {})?;
+    let trainer =
+        trainer.optimizer(Optimizer::adamw().weight_decay(0.03)).epochs(40).learning_rate(0.03).cosine_decay(true);
+    let weights = trainer.fit(Native::new(), &data("train.npz")?, &Weights::new(), |_| {})?;
     let accuracy = held_out_accuracy("digits", &weights)?;
     assert!(accuracy >= 0.97, "{accuracy}");
     Ok(())

@@ -92,7 +92,7 @@ fn refusals_name_the_wire() {
 }
 
 #[test]
-fn a_long_chain_needs_no_deep_stack_and_grows_linearly() {
+fn a_long_chain_needs_no_deep_stack_and_few_new_boxes() {
     const LENGTH: usize = 20_000;
     let work = || {
         let chain = diagram(&["f64[]"], |_, x| vec![(0..LENGTH).fold(x[0], |y, _| y + x[0])]);

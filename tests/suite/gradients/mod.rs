@@ -5,7 +5,7 @@ mod laws;
 mod rules;
 
 use fastrand::Rng;
-use marline::{Builder, DType, Diagram, Ndarray, Port, Scalar, Tensor, Type, Weights, Wire};
+use marline::{Builder, DType, Diagram, Native, Ndarray, Port, Scalar, Tensor, Type, Weights, Wire};
 
 /// The sizes at which symbolic shapes are tried.
 const SIZES: [(&str, usize); 3] = [("n", 3), ("m", 4), ("t", 5)];
@@ -19,6 +19,19 @@ fn diagram(types: &[&str], build: impl for<'g> Fn(&'g Builder, &[Wire<'g>]) -> V
 
 fn run(diagram: &Diagram, inputs: &[Tensor], weights: &Weights) -> Vec<Tensor> {
     diagram.prepare(Ndarray::new(), weights).unwrap().run(inputs).unwrap()
+}
+
+/// Runs both backends, which have to agree.
+fn run_both(diagram: &Diagram, inputs: &[Tensor], weights: &Weights) -> Vec<Tensor> {
+    let plain = run(diagram, inputs, weights);
+    let native = diagram.prepare(Native::with_threads(1), weights).unwrap().run(inputs).unwrap();
+    for (plain, native) in plain.iter().zip(&native) {
+        let tolerance = if plain.dtype() == DType::F64 { 1e-9 } else { 1e-5 };
+        let agree =
+            |(a, b): (f64, f64)| a == b || (a - b).abs() <= tolerance * (1.0 + a.abs()) || a.is_nan() && b.is_nan();
+        assert!(numbers(plain).into_iter().zip(numbers(native)).all(agree), "{plain:?} and {native:?}\n{diagram}");
+    }
+    plain
 }
 
 fn numbers(tensor: &Tensor) -> Vec<f64> {
@@ -59,14 +72,13 @@ fn assert_first_order(diagram: &Diagram, seed: u64) -> Diagram {
     let (mut rng, loss, count) = (Rng::with_seed(seed), with_loss(diagram), diagram.inputs().len());
     let ports = [diagram.inputs(), diagram.params()].concat();
     let point: Vec<Tensor> = ports.iter().map(|port| random(&mut rng, port.ty())).collect();
-    let at = |diagram: &Diagram, point: &[Tensor]| {
-        run(diagram, &point[..count], &ports.iter().map(Port::name).zip(point.iter().cloned()).skip(count).collect())
-    };
+    let weights = |point: &[Tensor]| ports.iter().map(Port::name).zip(point.iter().cloned()).skip(count).collect();
+    let loss_at = |point: &[Tensor]| numbers(&run(&loss, &point[..count], &weights(point))[0])[0];
     let floats: Vec<usize> = (0..ports.len()).filter(|&i| ports[i].ty().dtype().is_float()).collect();
     let gradient = loss.grad("loss", &floats.iter().map(|&i| ports[i].name()).collect::<Vec<_>>()).unwrap();
     let gradient = Diagram::from_json(&gradient.to_json().unwrap()).unwrap();
-    let outputs = at(&gradient, &point);
-    assert_eq!(outputs[0], at(&loss, &point)[0]);
+    let outputs = run_both(&gradient, &point[..count], &weights(&point));
+    assert_eq!(numbers(&outputs[0]), [loss_at(&point)]);
     for ((&i, got), port) in floats.iter().zip(&outputs[1..]).zip(&gradient.outputs()[1..]) {
         assert_eq!(port.ty(), ports[i].ty());
         let direction = numbers(&random(&mut rng, ports[i].ty()));
@@ -74,7 +86,7 @@ fn assert_first_order(diagram: &Diagram, seed: u64) -> Diagram {
             let mut moved = point.clone();
             let elements = numbers(&point[i]).into_iter().zip(&direction).map(|(x, dx)| x + step * dx);
             moved[i] = Tensor::new(point[i].shape(), elements.collect()).unwrap();
-            numbers(&at(&loss, &moved)[0])[0]
+            loss_at(&moved)
         });
         let slope: f64 = numbers(got).iter().zip(&direction).map(|(g, dx)| g * dx).sum();
         let expected = (high - low) / (2.0 * STEP);

@@ -3,7 +3,7 @@
 use marline::{Attention, Combine, Conv, DType, Pool, Tensor, Weights, Window, Wire, keepdims, step};
 use serde_json::json;
 
-use super::{assert_two_orders, diagram, numbers, run};
+use super::{assert_two_orders, diagram, numbers, run_both};
 
 /// `check!(["f64[n]", "f64[]"], |a, b| a * b)`
 macro_rules! check {
@@ -95,6 +95,7 @@ fn products() {
     {
         check!([left, right], |a, b| a.matmul(b));
     }
+    check!(["f64[t, n, m]", "f64[2, m]"], |x, w| x.matmul(w.t()));
     let strided = Conv::default().groups(2).strides([2, 1]).dilation([1, 2]).padding([[1, 1], [0, 1]]);
     check!(["f64[n, 4, m, t]", "f64[6, 2, 3, 2]", "f64[6]"], |x, w, bias| x.conv(w, Some(bias), strided.clone()));
     check!(["f64[2, n, t]", "f64[m, n, 2]"], |x, w| x.conv(w, None, Conv::default()));
@@ -119,7 +120,7 @@ fn layers() {
 /// The gradient of the sum of `f(x)`.
 fn slopes(x: &[f32], f: impl for<'g> Fn(Wire<'g>) -> Wire<'g>) -> Vec<f64> {
     let gradient = diagram(&["f32[n]"], |_, x| vec![f(x[0]).sum(..)]).grad("y0", &["x0"]).unwrap();
-    numbers(&run(&gradient, &[Tensor::vector(x.to_vec())], &Weights::new())[1])
+    numbers(&run_both(&gradient, &[Tensor::vector(x.to_vec())], &Weights::new())[1])
 }
 
 #[test]
@@ -153,7 +154,7 @@ fn a_gradient_has_its_wires_dtype() {
         Tensor::scalar(marline::bf16::from_f32(2.0)),
         Tensor::scalar(0.5),
     ];
-    let outputs = run(&mixed.grad("y0", &["x0", "x1", "x2"]).unwrap(), &inputs, &Weights::new());
+    let outputs = run_both(&mixed.grad("y0", &["x0", "x1", "x2"]).unwrap(), &inputs, &Weights::new());
     let got: Vec<_> = outputs[1..].iter().map(|output| (output.dtype(), numbers(output)[0])).collect();
     assert_eq!(got, [(DType::F16, 6.0), (DType::BF16, 4.5), (DType::F64, 18.0)]);
 }
