@@ -1,6 +1,6 @@
 //! Each op's rule, to the second order, and where its definition's would give NaN.
 
-use marline::{Attention, Combine, Conv, DType, Pool, Tensor, Weights, Window, Wire, keepdims, step};
+use marline::{Attention, Combine, Conv, DType, Dim, Pool, Tensor, Weights, Window, Wire, keepdims, step};
 use serde_json::json;
 
 use super::{assert_two_orders, diagram, numbers, run_both};
@@ -58,7 +58,7 @@ fn structure() {
             &[
                 x.slice(1, step(.., by)),
                 x.slice(1, step(-2.., by)),
-                x.slice(1, step(1..-1, by)),
+                x.slice(1, step(Dim::from(1)..Dim::from(-1), by)),
                 x.slice(1, step(9.., by))
             ],
             1
