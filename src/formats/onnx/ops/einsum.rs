@@ -52,7 +52,9 @@ fn einsum<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let mut result = Term { x: n.g.full(terms[0].x.dtype(), (), 1), labels: Vec::new() };
     for (index, term) in terms.into_iter().enumerate() {
         let shape: Vec<Dim> = term.labels.iter().map(|label| uses[label].0).collect();
-        term.labels.iter().for_each(|label| drop(uses.entry(*label).and_modify(|(_, count)| *count -= 1)));
+        for &label in &term.labels {
+            uses.entry(label).and_modify(|(_, count)| *count -= 1);
+        }
         let term = Term { x: fit::stretchable(term.x, &shape).broadcast(shape), ..term }.diagonal();
         let is_needed = |label: Label| output.contains(&label) || uses[&label].1 > 0;
         let term = term.summed(&|label| is_needed(label) || result.labels.contains(&label));
