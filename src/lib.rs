@@ -51,6 +51,8 @@ pub mod files {
 /// The manual's Rust snippets, run as doctests.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
     #[doc = include_str!("../docs/backends.md")]
     struct Backends;
     #[doc = include_str!("../docs/building.md")]
