@@ -3,10 +3,12 @@
 import json
 import statistics
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import gguf
+import torch
+import transformers
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
@@ -16,7 +18,9 @@ from timing import Measurement, Settings, Timer, elapsed_ms, take_turns
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT_TOKENS = 256
 DECODED_TOKENS = 64
-# Four tokens, which a working model carries on repeating.
+# In logits. A wrong model picks tokens that are ten or more below the best.
+NEAR_TIE = 1.0
+# Four tokens.
 PATTERN = " one two three four"
 
 # marline's flags, and llama.cpp's formats with weights of the same width.
@@ -91,12 +95,23 @@ def llama_timer(path: Path, flash_attention: bool, threads: int, cleanup: ExitSt
     return timer
 
 
+@cache
+def check_continuation(prompt: tuple[int, ...], tokens: tuple[int, ...]) -> None:
+    """Each token has to be nearly as likely as the best one, by Transformers in f32: rounding may break a near tie."""
+    net = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).requires_grad_(False)
+    logits = net(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
+    shortfall = (logits.max(-1).values - logits[range(len(tokens)), tokens]).max().item()
+    if shortfall > NEAR_TIE:
+        raise BenchError(f"marline chose a token whose logit is {shortfall:.2f} below the best")
+
+
 def time_marline(flags: list[str], threads: int) -> list[float]:
     text = ["--prompt", PATTERN * (PROMPT_TOKENS // 4), "--max-tokens", DECODED_TOKENS, "--ignore-eos"]
     reply = marline_json("generate", MODEL, *text, "--temperature", 0, "--threads", threads, *flags)
     prompt, tokens = reply["prompt_tokens"], reply["tokens"]
-    if (len(prompt), len(tokens)) != (PROMPT_TOKENS, DECODED_TOKENS) or tokens[:8] != prompt[:8]:
-        raise BenchError(f"marline did not carry the pattern on: {reply['text']!r}")
+    if (len(prompt), len(tokens)) != (PROMPT_TOKENS, DECODED_TOKENS):
+        raise BenchError(f"marline read {len(prompt)} tokens and wrote {len(tokens)}")
+    check_continuation(tuple(prompt), tuple(tokens))
     return [1e3 / reply["prefill_tokens_per_s"], 1e3 / reply["decode_tokens_per_s"]]
 
 

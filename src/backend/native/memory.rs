@@ -110,11 +110,13 @@ impl Drop for Buffer {
     }
 }
 
-/// Hands out zeroed regions of large blocks, so that packed weights lie on huge pages in the order they are read.
+/// Hands out zeroed regions of large blocks, so that they lie on huge pages, one after another.
 #[derive(Default)]
 pub struct Arena {
     chunk: Option<Arc<Buffer>>,
     used: usize,
+    /// The size of every chunk. Without one they start small and grow.
+    fixed_chunk: Option<usize>,
 }
 
 /// A part of an arena's chunk that nothing else uses.
@@ -126,11 +128,16 @@ pub struct Region {
 impl Arena {
     const LARGEST_CHUNK: usize = 64 << 20;
 
+    /// For regions that come and go: a chunk is freed only with the last of its own, so chunks stay small.
+    pub fn for_state() -> Arena {
+        Arena { fixed_chunk: Some(2 * HUGE_PAGE), ..Arena::default() }
+    }
+
     pub fn take(&mut self, bytes: usize) -> Option<Region> {
         let bytes = bytes.checked_next_multiple_of(CACHE_LINE)?;
         let capacity = self.chunk.as_ref().map_or(0, |chunk| chunk.capacity());
         if self.chunk.is_none() || bytes > capacity - self.used {
-            let grown = (4 * capacity).min(Self::LARGEST_CHUNK).max(bytes);
+            let grown = self.fixed_chunk.unwrap_or((4 * capacity).min(Self::LARGEST_CHUNK)).max(bytes);
             (self.chunk, self.used) = (Some(Arc::new(Buffer::lasting(grown)?)), 0);
         }
         self.used += bytes;

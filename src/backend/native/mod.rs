@@ -12,11 +12,12 @@ mod simd;
 mod tests;
 mod value;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use self::kernels::Cpu;
 use self::kernels::class::with_class;
 use self::kernels::order::Sought;
+use self::memory::Arena;
 use self::pool::Pool;
 use self::simd::Isa;
 use self::value::Value;
@@ -53,7 +54,8 @@ impl Native {
     }
 
     fn on(isa: Isa, threads: usize) -> Native {
-        Native { cpu: Arc::new(Cpu { isa, pool: Pool::new(threads.clamp(1, MOST_THREADS)) }), setup: Ok(()) }
+        let cpu = Cpu { isa, pool: Pool::new(threads.clamp(1, MOST_THREADS)), state: Mutex::new(Arena::for_state()) };
+        Native { cpu: Arc::new(cpu), setup: Ok(()) }
     }
 }
 

@@ -8,12 +8,17 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use super::simd::prefetch;
+
 /// Longer than the gaps between one model's kernels, and than sampling a token; waking a sleeper takes about 50 µs.
 const SPIN: Duration = Duration::from_micros(1000);
 /// Work of fewer cycles than this is done before a second thread's cache misses are.
 const SHARED_WORK: usize = 12_000;
 /// A few tasks for each thread let a quick one take over from one that was interrupted.
 const TASKS_PER_THREAD: usize = 8;
+
+/// What a waiting worker asks for of the memory that comes next: most of a second-level cache.
+const READ_AHEAD: usize = 384 << 10;
 
 type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
@@ -37,6 +42,8 @@ struct Board {
     joined: Padded<AtomicUsize>,
     /// For each thread, how many tasks of its share have been taken.
     taken: Vec<Padded<AtomicUsize>>,
+    /// Memory that a later job is likely to read, or null.
+    upcoming: Padded<AtomicPtr<u8>>,
     closed: AtomicBool,
 }
 
@@ -87,6 +94,11 @@ impl Pool {
         let tasks =
             (cycles / SHARED_WORK * 2).next_multiple_of(threads).clamp(1, threads * TASKS_PER_THREAD).min(count);
         self.for_each(tasks, cycles, &|index| task(share(count, tasks, index)));
+    }
+
+    /// Lets one worker fetch the memory from `start` on while it next waits, when the memory bus is idle too.
+    pub fn read_ahead_when_idle(&self, start: *const u8) {
+        self.board.upcoming.0.store(start.cast_mut(), Relaxed);
     }
 
     fn start_workers(&self) -> Vec<Thread> {
@@ -144,6 +156,11 @@ impl Board {
 
     /// The count of jobs once it differs from `seen`; `None` when the pool is dropped.
     fn wait_for_job(&self, seen: usize) -> Option<usize> {
+        let upcoming = self.upcoming.0.swap(std::ptr::null_mut(), Relaxed);
+        let lines = (0..if upcoming.is_null() { 0 } else { READ_AHEAD }).step_by(64);
+        lines
+            .take_while(|_| self.jobs_posted.0.load(Relaxed) == seen)
+            .for_each(|line| prefetch(upcoming.wrapping_add(line)));
         let since = Instant::now();
         while !self.closed.load(Relaxed) {
             for _ in 0..256 {

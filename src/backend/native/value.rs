@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-use super::memory::Buffer;
+use super::memory::{Arena, Buffer, Region};
 use super::pool::Shared;
 use crate::error::Result;
 use crate::tensor::{Storage, Tensor, byte_count, too_large};
@@ -18,6 +18,7 @@ pub type Strides = SmallVec<[isize; 5]>;
 enum Memory {
     Host(Tensor),
     Owned(Buffer),
+    State(Region),
 }
 
 /// A tensor on the [`Native`](super::Native) backend.
@@ -70,6 +71,12 @@ impl Value {
         Ok(Value::over(Memory::Owned(buffer), dtype, shape, 0..shape.len()))
     }
 
+    /// A row-major tensor of zeros in an arena.
+    pub(super) fn in_arena(arena: &mut Arena, dtype: DType, shape: &[usize]) -> Result<Value> {
+        let region = arena.take(byte_count(dtype, shape)?).ok_or_else(|| too_large(dtype, shape))?;
+        Ok(Value::over(Memory::State(region), dtype, shape, 0..shape.len()))
+    }
+
     fn over(memory: Memory, dtype: DType, shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Value {
         Value {
             memory: Arc::new(memory),
@@ -105,6 +112,7 @@ impl Value {
         let base = match &*self.memory {
             Memory::Host(tensor) => tensor.as_bytes().as_ptr().cast_mut(),
             Memory::Owned(buffer) => buffer.start(),
+            Memory::State(region) => region.start(),
         };
         base.wrapping_offset(self.offset * self.dtype.size() as isize).cast()
     }
@@ -130,7 +138,7 @@ impl Value {
 
     /// Whether this is the only view of memory that the backend owns.
     pub(super) fn is_unique(&mut self) -> bool {
-        matches!(Arc::get_mut(&mut self.memory), Some(Memory::Owned(_)))
+        matches!(Arc::get_mut(&mut self.memory), Some(Memory::Owned(_) | Memory::State(_)))
     }
 
     pub(super) fn is_contiguous(&self) -> bool {
@@ -195,6 +203,7 @@ impl Value {
     }
 
     /// The same elements in another shape, or the value back if that takes a copy.
+    #[allow(clippy::result_large_err, reason = "both sides are a value")]
     pub(super) fn reshaped(self, shape: &[usize]) -> Result<Value, Value> {
         assert_eq!(self.len(), shape.iter().product::<usize>());
         let mut strides = dense_strides(shape, 0..shape.len());

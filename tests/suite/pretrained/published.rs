@@ -56,12 +56,12 @@ fn perplexity(model: &Model, tokens: &[u32]) -> f64 {
 
 #[test]
 #[ignore = "downloads a model"]
-fn quantizing_costs_under_two_percent_of_perplexity() {
+fn quantizing_costs_under_one_percent_of_perplexity() {
     let text = concat!(include_str!("../../../LICENSE-APACHE"), include_str!("../../../docs/models.md"));
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let tokens = Generator::load(Native::new(), SMOLLM).unwrap().encode(&words).unwrap();
     let exact = perplexity(&Model::new(SMOLLM), &tokens);
     let quantized = perplexity(&Model::new(SMOLLM).quantized(Quantization::Q8), &tokens);
     println!("perplexity over {} tokens: {exact:.3} as published, {quantized:.3} with q8", tokens.len());
-    assert!(quantized != exact && quantized < 1.02 * exact);
+    assert!(quantized != exact && quantized < 1.01 * exact);
 }

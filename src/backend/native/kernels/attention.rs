@@ -176,12 +176,19 @@ unsafe fn read_mask<V: Lanes>(mask: Grid, queries: usize, biases: &mut [V]) -> (
             _ => *mask.at::<f32>(query, key),
         }
     };
+    if mask.row == 0 {
+        // Padding hides the same keys from all queries, and mostly the last ones or none.
+        let count = (0..biases.len()).rfind(|&key| read(0, key) != f32::NEG_INFINITY).map_or(0, |last| last + 1);
+        let biased = (0..count).any(|key| read(0, key) != 0.0);
+        for (key, bias) in biases[..if biased { count } else { 0 }].iter_mut().enumerate() {
+            *bias = V::splat(read(0, key));
+        }
+        return (count, biased);
+    }
     let (mut count, mut first_biased) = (0, usize::MAX);
     for (key, bias) in biases.iter_mut().enumerate() {
         let mut lanes = [read(0, key); LANES];
-        if mask.row != 0 {
-            (1..queries).for_each(|query| lanes[query] = read(query, key));
-        }
+        (1..queries).for_each(|query| lanes[query] = read(query, key));
         *bias = V::from_array(lanes);
         if bias.eq(V::splat(f32::NEG_INFINITY)).xor(V::bits(!0)).any() {
             count = key + 1;
@@ -213,7 +220,7 @@ per_isa! {
                 }
                 *score = sum.sum() * head.scale;
             }
-            let peak = sums::largest::<V>(scores, 0.0).0;
+            let peak = sums::largest::<V>(scores, 0.0, false).0;
             let shift = V::splat(if peak == f32::NEG_INFINITY { 0.0 } else { peak });
             let weight_sum = sums::pairwise::<V>(key_count, #[inline(always)] |at, count| {
                 let weights = math::exp_weight(V::read(&scores[at..][..count]) - shift).first(count, V::zero());

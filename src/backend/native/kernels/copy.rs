@@ -1,5 +1,7 @@
 //! Moving elements, by their width alone.
 
+use std::sync::PoisonError;
+
 use super::Cpu;
 use crate::backend::native::layout::Walk;
 use crate::backend::native::simd::transpose::copy_grid;
@@ -63,7 +65,9 @@ impl Cpu {
         }
         let mut roomy: Sizes = shape.into();
         roomy[axis] = (GROWTH * length).max(LEAST_ROOM);
-        let mut whole = Value::zeros(first.dtype, &roomy)?.sliced(axis, 0, 1, length);
+        let whole =
+            Value::in_arena(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner), first.dtype, &roomy)?;
+        let mut whole = whole.sliced(axis, 0, 1, length);
         self.place(&parts, axis, 0, &whole);
         whole.room = Some((axis as u8, roomy[axis]));
         Ok(whole)

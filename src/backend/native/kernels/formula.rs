@@ -27,13 +27,17 @@ pub enum Function {
     Silu,
     Gelu,
     GeluTanh,
+    /// `a * b + c`, rounded twice as the two functions would be.
+    MulThenAdd,
+    /// `relu(a + b)`.
+    AddThenRelu,
 }
 
 impl Function {
     pub fn name(self) -> String {
         match self {
             Function::Map(op) => format!("{op:?}"),
-            other => format!("{other:?}"),
+            other => format!("{other:?}").replace("Then", " "),
         }
         .to_lowercase()
     }
@@ -44,7 +48,7 @@ impl Function {
         match self {
             Function::Map(Pow | FloorDiv | Mod | Atan) => 500,
             Function::Map(Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf) => 20,
-            Function::Map(_) | Function::Copy | Function::Relu => 3,
+            Function::Map(_) | Function::Copy | Function::Relu | Function::MulThenAdd | Function::AddThenRelu => 3,
             _ => 16,
         }
     }
@@ -68,6 +72,7 @@ pub struct Formula {
 impl Formula {
     /// A term's operands number the inputs first, then the terms before it. The last term is the result.
     pub fn new(inputs: usize, terms: &[(Function, Vec<usize>)]) -> Formula {
+        let terms = &pair_up(inputs, terms);
         let mut last_use = vec![0; inputs + terms.len()];
         terms
             .iter()
@@ -116,6 +121,11 @@ impl Formula {
     pub unsafe fn evaluate(&self, isa: Isa, inputs: &[Grid], output: Grid, rows: usize, columns: usize) {
         assert_eq!(inputs.len(), self.inputs);
         let is_plain = |grid: &Grid| grid.dtype == DType::F32 && (grid.column == 1 || columns == 1);
+        if self.len() == 1 && is_plain(&output) && inputs.iter().all(is_plain) {
+            let slots: SmallVec<[Slot; 4]> = inputs.iter().copied().chain([output]).map(Slot::on).collect();
+            // SAFETY: the caller's extent; nothing is held between instructions, so it need not be cut into blocks.
+            return unsafe { run(isa, &self.code, &slots, rows, columns) };
+        }
         let crosswise = inputs.iter().any(|grid| grid.row == 1 && grid.column.abs() > 1);
         let width = columns.min(if crosswise && rows > 1 { BLOCK / LANES } else { BLOCK });
         let pitch = width.next_multiple_of(LANES).max(LANES);
@@ -170,6 +180,28 @@ impl Formula {
             }
         }
     }
+}
+
+/// Joins a cheap term to the next one if only that reads it, since each pass over a block costs more than they do.
+fn pair_up(inputs: usize, terms: &[(Function, Vec<usize>)]) -> Vec<(Function, Vec<usize>)> {
+    let mut uses = vec![0; inputs + terms.len()];
+    terms.iter().flat_map(|(_, operands)| operands).for_each(|&operand| uses[operand] += 1);
+    let (mut paired, mut numbers) = (Vec::<(Function, Vec<usize>)>::new(), Vec::from_iter(0..inputs));
+    for (function, operands) in terms {
+        let previous = numbers.len().wrapping_sub(1);
+        let others = || operands.iter().filter(|&&operand| operand != previous).map(|&operand| numbers[operand]);
+        let last = paired.last_mut().filter(|_| operands.contains(&previous) && uses[previous] == 1);
+        match (last, function) {
+            (Some((last @ Function::Map(MapOp::Mul), factors)), Function::Map(MapOp::Add)) => {
+                *last = Function::MulThenAdd;
+                factors.extend(others());
+            }
+            (Some((last @ Function::Map(MapOp::Add), _)), Function::Relu) => *last = Function::AddThenRelu,
+            _ => paired.push((*function, operands.iter().map(|&operand| numbers[operand]).collect())),
+        }
+        numbers.push(inputs + paired.len() - 1);
+    }
+    paired
 }
 
 impl Cpu {
@@ -253,6 +285,8 @@ per_isa! {
             }
             match function {
                 Function::Copy => each!(|x| x),
+                Function::MulThenAdd => each!(|a, b, c| a * b + c),
+                Function::AddThenRelu => each!(|a, b| zero.max(a + b)),
                 Function::Relu => each!(|x| zero.max(x)),
                 Function::Rsqrt => each!(|x| one / x.sqrt()),
                 Function::Sigmoid => each!(|x| math::sigmoid(x)),

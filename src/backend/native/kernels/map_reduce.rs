@@ -65,7 +65,8 @@ impl Cpu {
                         for (offset, run) in
                             std::slice::from_raw_parts(scratch.start(), height * width).chunks_exact(width).enumerate()
                         {
-                            *target.at((matrix * rows + row + offset) * pieces + piece) = reduce_run(self.isa, op, run);
+                            *target.at((matrix * rows + row + offset) * pieces + piece) =
+                                reduce_run(self.isa, op, run, false);
                         }
                     }
                 }

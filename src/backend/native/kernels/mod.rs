@@ -1,5 +1,7 @@
 //! The kernels. They know tensors, and nothing of diagrams.
 
+#![allow(clippy::needless_range_loop, reason = "a register tile reads best with its indices")]
+
 pub mod attention;
 pub mod cast;
 pub mod class;
@@ -17,6 +19,9 @@ pub mod sums;
 pub mod unfold;
 pub mod window;
 
+use std::sync::Mutex;
+
+use super::memory::Arena;
 use super::pool::Pool;
 use super::simd::Isa;
 
@@ -24,4 +29,6 @@ use super::simd::Isa;
 pub struct Cpu {
     pub isa: Isa,
     pub pool: Pool,
+    /// Where state that grows is kept.
+    pub state: Mutex<Arena>,
 }

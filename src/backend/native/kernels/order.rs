@@ -13,7 +13,7 @@ use crate::ops::primitive::Nan;
 use crate::types::DType;
 
 /// A run is searched for its best block first, and then only that block for the position.
-const BLOCK: usize = 512;
+const BLOCK: usize = 1024;
 /// Columns searched side by side.
 const COLUMNS: usize = 512;
 
@@ -108,7 +108,7 @@ per_isa! {
         let flip = if sought.largest { 0.0 } else { -0.0 };
         let (mut best, mut from) = (f32::NEG_INFINITY, 0);
         for (index, block) in run.chunks(BLOCK).enumerate() {
-            let (largest, has_nan) = sums::largest::<V>(block, flip);
+            let (largest, has_nan) = sums::largest::<V>(block, flip, true);
             if has_nan && sought.nan == Nan::First {
                 return index * BLOCK + block.iter().position(|x| x.is_nan()).unwrap_or(0);
             }

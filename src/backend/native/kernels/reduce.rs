@@ -143,7 +143,7 @@ fn reduce_piece<C: Class>(
     if C::DTYPE == DType::F32 {
         let (rows, target) = (bytemuck::cast_slice(rows), bytemuck::cast_slice_mut(target));
         match pitch {
-            1 => target[0] = reduce_run(isa, op, rows),
+            1 => target[0] = reduce_run(isa, op, rows, true),
             _ => combine_float_rows(isa, op, rows, pitch, column, target),
         }
     } else if pitch == 1 {
@@ -155,12 +155,12 @@ fn reduce_piece<C: Class>(
 
 per_isa! {
     /// Reduces one run of at most [`LONGEST_RUN`].
-    pub fn reduce_run<V>(op: ReduceOp, run: &[f32]) -> f32 {
+    pub fn reduce_run<V>(op: ReduceOp, run: &[f32], streams: bool) -> f32 {
         let flip = if op == ReduceOp::Min { -0.0 } else { 0.0 };
         match op {
-            ReduceOp::Sum => sums::sum::<V>(run),
+            ReduceOp::Sum => sums::sum::<V>(run, streams),
             ReduceOp::Prod => tree(run, 1.0, f32::times),
-            _ => match sums::largest::<V>(run, flip) {
+            _ => match sums::largest::<V>(run, flip, streams) {
                 (_, true) => f32::NAN,
                 (best, false) => f32::from_bits(best.to_bits() ^ flip.to_bits()),
             },

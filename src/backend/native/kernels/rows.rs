@@ -100,7 +100,7 @@ per_isa! {
     fn softmax<V>(rows: &Rows, range: Range<usize>, target: &mut [f32], log: bool) {
         for (index, y) in range.zip(target.chunks_exact_mut(rows.value.width())) {
             let x = rows.get(index);
-            let peak = V::splat(sums::largest::<V>(x, 0.0).0);
+            let peak = V::splat(sums::largest::<V>(x, 0.0, false).0);
             let total = sums::pairwise::<V>(x.len(), #[inline(always)] |at, count| {
                 // The next rows arrive while the processor is busy here.
                 prefetch(x.as_ptr().wrapping_add(at + x.len()));
@@ -128,7 +128,7 @@ per_isa! {
         let width = weight.len() as f32;
         for (index, y) in range.zip(target.chunks_exact_mut(weight.len())) {
             let x = rows.get(index);
-            let mean = if bias.is_some() { sums::sum::<V>(x) / width } else { 0.0 };
+            let mean = if bias.is_some() { sums::sum::<V>(x, false) / width } else { 0.0 };
             let scale = V::splat(1.0 / (sums::sum_of_squares::<V>(x, mean) / width + eps).sqrt());
             fill(y, #[inline(always)] |at, count, _: V| {
                 let (unit, weight) = ((sums::part::<V>(x, at, count) - V::splat(mean)) * scale, sums::part(weight, at, count));
@@ -145,7 +145,7 @@ per_isa! {
     fn variance<V>(rows: &Rows, range: Range<usize>, target: &mut [f32], divisor: f32) {
         for (index, y) in range.zip(target) {
             let x = rows.get(index);
-            *y = sums::sum_of_squares::<V>(x, sums::sum::<V>(x) / x.len() as f32) / divisor;
+            *y = sums::sum_of_squares::<V>(x, sums::sum::<V>(x, true) / x.len() as f32) / divisor;
         }
     }
 }

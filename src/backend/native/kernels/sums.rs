@@ -4,8 +4,17 @@ use crate::backend::native::simd::{LANES, Lanes, prefetch};
 
 /// Elements summed in chains before the pairwise tree takes over: four vectors of chains, each eight long.
 const BLOCK: usize = 4 * LANES * 8;
-/// How far ahead of a run that comes from memory to ask for it, in elements.
-const AHEAD: usize = 512;
+
+/// Called for each cache line of a long read, asks for one line of the next 64 KB, taking its quarters in turn. A core
+/// gets a fifth more from memory in four streams than in one, and more still where pages are small.
+#[inline(always)]
+pub fn read_ahead(address: *const f32) {
+    const QUARTER: usize = 16 << 10;
+    let line = address.addr() % (4 * QUARTER) / 64;
+    prefetch(
+        address.with_addr((address.addr() / (4 * QUARTER) + 1) * 4 * QUARTER + line % 4 * QUARTER + line / 4 * 64),
+    );
+}
 
 /// The sum of `term(position)` over every vector of `0..length`, as accurate as pairwise summation.
 /// `term` gives the 16 elements from a position, or fewer and then zeros; zeros at the end change nothing.
@@ -52,27 +61,29 @@ pub fn part<V: Lanes>(run: &[f32], position: usize, count: usize) -> V {
     V::read(&run[position..][..count])
 }
 
+/// `streams` says that the memory after the run will be read next.
 #[inline(always)]
-pub fn sum<V: Lanes>(run: &[f32]) -> f32 {
+pub fn sum<V: Lanes>(run: &[f32], streams: bool) -> f32 {
     pairwise::<V>(
         run.len(),
         #[inline(always)]
         |position, count| {
-            prefetch(run.as_ptr().wrapping_add(position + AHEAD));
+            if streams {
+                read_ahead(run.as_ptr().wrapping_add(position));
+            }
             // SAFETY: `pairwise` stays within the length.
             unsafe { V::load_up_to(run.as_ptr().add(position), count) }
         },
     )
 }
 
-/// The sum of squared distances from `centre`. Meanwhile asks for the run that follows.
+/// The sum of squared distances from `centre`.
 #[inline(always)]
 pub fn sum_of_squares<V: Lanes>(run: &[f32], centre: f32) -> f32 {
     pairwise::<V>(
         run.len(),
         #[inline(always)]
         |position, count| {
-            prefetch(run.as_ptr().wrapping_add(position + run.len()));
             // SAFETY: `pairwise` stays within the length.
             let distance = unsafe { V::load_up_to(run.as_ptr().add(position), count) } - V::splat(centre);
             (distance * distance).first(count, V::zero())
@@ -82,12 +93,14 @@ pub fn sum_of_squares<V: Lanes>(run: &[f32], centre: f32) -> f32 {
 
 /// The largest of the elements with their sign bits flipped by `flip`, NaN aside; and whether there is a NaN.
 #[inline(always)]
-pub fn largest<V: Lanes>(run: &[f32], flip: f32) -> (f32, bool) {
+pub fn largest<V: Lanes>(run: &[f32], flip: f32, streams: bool) -> (f32, bool) {
     let (lowest, flip) = (V::splat(f32::NEG_INFINITY), V::splat(flip));
     let (mut best, mut ordered) = (lowest, V::bits(!0));
     let (body, tail) = run.as_chunks::<LANES>();
     for vector in body {
-        prefetch(vector.as_ptr().wrapping_add(AHEAD));
+        if streams {
+            read_ahead(vector.as_ptr());
+        }
         let x = V::read(vector).xor(flip);
         (best, ordered) = (x.max(best), ordered.and(x.eq(x)));
     }

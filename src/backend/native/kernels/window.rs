@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Cpu;
 use super::class::{Class, with_combine};
-use crate::backend::native::simd::per_isa;
+use super::{Cpu, sums};
+use crate::backend::native::simd::{LANES, Lanes, per_isa};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::{ReduceOp, Sliding};
@@ -92,7 +92,7 @@ impl Cpu {
                             bytemuck::cast_slice(from),
                             bytemuck::cast_slice_mut(to),
                         ),
-                        _ => with_combine!(op, C, combine => slide(pass, range, from, to, identity, combine)),
+                        _ => slide(pass, range, from, to, identity, |to, from, step| merge(op, to, from, step)),
                     }
                     spare.swap(0, 1);
                 }
@@ -104,8 +104,43 @@ impl Cpu {
 
 per_isa! {
     fn slide_floats<V>(op: ReduceOp, pass: &Pass, places: Range<usize>, source: &[f32], target: &mut [f32]) {
-        with_combine!(op, f32, combine => slide(pass, places, source, target, f32::identity(op, DType::F32), combine))
+        let identity = f32::identity(op, DType::F32);
+        macro_rules! slide_by {
+            ($combine:expr) => {
+                slide(pass, places, source, target, identity, #[inline(always)] |to, from, step| merge_floats::<V>(to, from, step, $combine))
+            };
+        }
+        match op {
+            ReduceOp::Max => slide_by!(V::maximum),
+            ReduceOp::Min => slide_by!(V::minimum),
+            _ => slide_by!(V::add),
+        }
     }
+}
+
+/// Combines every `step`th element of `from` into `to`.
+#[inline(always)]
+fn merge_floats<V: Lanes>(to: &mut [f32], from: &[f32], step: usize, combine: impl Fn(V, V) -> V) {
+    for (index, to) in to.chunks_mut(LANES).enumerate() {
+        let from = &from[index * LANES * step..];
+        let taken = match step {
+            1 => {
+                sums::read_ahead(from.as_ptr());
+                V::read(from)
+            }
+            2 => V::read(from).even_lanes(V::read(from.get(LANES..).unwrap_or(&[]))),
+            _ => {
+                let mut lanes = [0.0; LANES];
+                lanes.iter_mut().zip(from.iter().step_by(step)).for_each(|(lane, &x)| *lane = x);
+                V::from_array(lanes)
+            }
+        };
+        combine(V::read(to), taken).write(to);
+    }
+}
+
+fn merge<C: Class>(op: ReduceOp, to: &mut [C], from: &[C], step: usize) {
+    with_combine!(op, C, combine => to.iter_mut().zip(from.iter().step_by(step)).for_each(|(y, &x)| *y = combine(*y, x)));
 }
 
 #[inline(always)]
@@ -115,58 +150,36 @@ fn slide<C: Class>(
     source: &[C],
     target: &mut [C],
     identity: C,
-    combine: impl Fn(C, C) -> C + Copy,
-) {
-    let size = pass.sliding.size;
-    let chain = LONGEST_CHAIN.max(size.isqrt());
-    let mut partial = Vec::new();
-    for first in (0..size).step_by(chain) {
-        if first == 0 {
-            target.fill(identity);
-        } else {
-            partial.clear();
-            partial.resize(target.len(), identity);
-        }
-        for tap in first..size.min(first + chain) {
-            take_in(pass, tap, places.clone(), source, if first == 0 { &mut *target } else { &mut partial }, combine);
-        }
-        target.iter_mut().zip(&partial).for_each(|(total, &part)| *total = combine(*total, part));
-    }
-}
-
-/// Combines one element of every window into the results.
-#[inline(always)]
-fn take_in<C: Class>(
-    pass: &Pass,
-    tap: usize,
-    places: Range<usize>,
-    source: &[C],
-    target: &mut [C],
-    combine: impl Fn(C, C) -> C,
+    merge: impl Fn(&mut [C], &[C], usize),
 ) {
     let Pass { sliding, length, inner, .. } = *pass;
-    let inside = sliding.places_inside(tap, length, places.clone());
-    if inside.is_empty() {
-        return;
-    }
-    let (read, written) = (sliding.position(inside.start, tap) * inner, (inside.start - places.start) * inner);
-    for (from, to) in source.chunks_exact(length * inner).zip(target.chunks_exact_mut(places.len() * inner)) {
-        let (from, to) = (&from[read..], &mut to[written..][..inside.len() * inner]);
-        // The first two are the third with sizes that let the compiler use vectors.
-        match (sliding.stride, inner) {
-            (1, _) => to.iter_mut().zip(from).for_each(|(y, &x)| *y = combine(*y, x)),
-            (2, 1) => {
-                let pairs = from.as_chunks::<2>().0;
-                to.iter_mut().zip(pairs).for_each(|(y, pair)| *y = combine(*y, pair[0]));
-                if let Some(last) = to.get_mut(pairs.len()) {
-                    *last = combine(*last, from[2 * pairs.len()]);
-                }
+    let (chain, mut partial) = (LONGEST_CHAIN.max(sliding.size.isqrt()), Vec::new());
+    target.fill(identity);
+    for first in (0..sliding.size).step_by(chain) {
+        partial.clear();
+        partial.resize(if first == 0 { 0 } else { target.len() }, identity);
+        for tap in first..sliding.size.min(first + chain) {
+            let inside = sliding.places_inside(tap, length, places.clone());
+            if inside.is_empty() {
+                continue;
             }
-            (stride, _) => {
-                for (to, from) in to.chunks_exact_mut(inner).zip(from.chunks(stride * inner)) {
-                    to.iter_mut().zip(from).for_each(|(y, &x)| *y = combine(*y, x));
+            let (read, written) = (sliding.position(inside.start, tap) * inner, (inside.start - places.start) * inner);
+            // One run for all the places where they are evenly spaced elements, and else one for each place.
+            let (runs, run, step) = match (sliding.stride, inner) {
+                (1, _) | (_, 1) => (1, inside.len() * inner, sliding.stride),
+                _ => (inside.len(), inner, 1),
+            };
+            let sums = if first == 0 { &mut *target } else { &mut partial };
+            for (plane, to) in sums.chunks_exact_mut(places.len() * inner).enumerate() {
+                for index in 0..runs {
+                    merge(
+                        &mut to[written + index * run..][..run],
+                        &source[(plane * length + index * sliding.stride) * inner + read..],
+                        step,
+                    );
                 }
             }
         }
+        merge(&mut target[..partial.len()], &partial, 1);
     }
 }

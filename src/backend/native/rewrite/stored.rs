@@ -89,7 +89,7 @@ impl<'a> Packer<'a> {
             let widens = lowered.primitive == Primitive::Cast
                 && self.wiring.ty(wire).dtype().is_half()
                 && lowered.result.dtype() == DType::F32;
-            if !widens && !(lowered.primitive.is_view() && lowered.start.constant().is_some()) {
+            if !(widens || lowered.primitive.is_view() && lowered.start.constant().is_some()) {
                 return None;
             }
         }

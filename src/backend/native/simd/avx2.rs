@@ -106,6 +106,18 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
+    fn even_lanes(self, next: Self) -> Self {
+        let mut result = self;
+        for (slot, Avx2([low, high])) in result.0.iter_mut().zip([self, next]) {
+            // SAFETY: see `Lanes`.
+            *slot = unsafe {
+                _mm256_castpd_ps(_mm256_permute4x64_pd::<0xd8>(_mm256_castps_pd(_mm256_shuffle_ps::<0x88>(low, high))))
+            };
+        }
+        result
+    }
+
+    #[inline(always)]
     fn sum(self) -> f32 {
         // SAFETY: see `Lanes`.
         unsafe {

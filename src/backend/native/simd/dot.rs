@@ -99,6 +99,16 @@ mod x86 {
     #[derive(Clone, Copy)]
     pub struct Widening([__m256i; 2]);
 
+    /// Left to itself, the compiler regroups integer sums into trees that do not fit the registers.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn add_in_order(sums: __m256i, products: __m256i) -> __m256i {
+        let mut sums = _mm256_add_epi32(sums, products);
+        // SAFETY: no instruction at all.
+        unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) sums, options(pure, nomem, nostack, preserves_flags)) };
+        sums
+    }
+
     impl Dot for Widening {
         const GROUP: usize = 2;
         type Floats = Avx2;
@@ -126,8 +136,8 @@ mod x86 {
             // SAFETY: see `Dot`.
             unsafe {
                 let pair = _mm256_set1_epi32(activations);
-                let low = _mm256_add_epi32(self.0[0], _mm256_madd_epi16(weights[0], pair));
-                Widening([low, _mm256_add_epi32(self.0[1], _mm256_madd_epi16(weights[1], pair))])
+                let low = add_in_order(self.0[0], _mm256_madd_epi16(weights[0], pair));
+                Widening([low, add_in_order(self.0[1], _mm256_madd_epi16(weights[1], pair))])
             }
         }
 

@@ -57,7 +57,7 @@ fn exp2<V: Lanes>(x: V) -> V {
     let x = V::splat(-127.0).max(x);
     let shifted = x + V::splat(ROUNDER);
     let r = x - (shifted - V::splat(ROUNDER));
-    polynomial(r, [0.001_326_474_2, 0.009_671_518, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0])
+    polynomial(r, [0.001_326_474_2, 0.009_671_518, 0.055_507_336, 0.240_222_42, LN_2 - 1.8e-7, 1.0])
         * shifted.to_exponent_field()
 }
 

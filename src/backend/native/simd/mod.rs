@@ -250,6 +250,16 @@ pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = S
         Self::splat(f32::from_bits(bits))
     }
 
+    /// Lanes 0, 2, 4 and so on of this and then of `next`.
+    #[inline(always)]
+    fn even_lanes(self, next: Self) -> Self {
+        let (both, mut lanes) = ([self.to_array(), next.to_array()], [0.0; LANES]);
+        for (lane, slot) in lanes.iter_mut().enumerate() {
+            *slot = both.as_flattened()[2 * lane];
+        }
+        Self::from_array(lanes)
+    }
+
     /// 0, 1, .., 15.
     #[inline(always)]
     fn positions() -> Self {

@@ -120,7 +120,7 @@ impl Cpu {
                     let lhs = Lhs::patches(source.from(0, group * length), &patches, &runs, length);
                     let (factors, epilogue) = (
                         Factors::Float(lhs, Rhs::Packed(panels)),
-                        epilogue().map(|own| own.from_column(group * columns)),
+                        epilogue().map(|own| own.for_columns_from(group * columns)),
                     );
                     Product {
                         rows: patches.len(),

@@ -6,19 +6,17 @@ use half::{bf16, f16};
 
 use super::panels::Panels;
 use super::tile::{self, Ahead, Operands, Weight, with_rows};
-use super::{EPILOGUE_ROWS, Part, Product};
+use super::{EPILOGUE_ROWS, Epilogue, Part, Product, STREAM_AHEAD};
 use crate::backend::native::kernels::cast::convert;
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Scratch;
-use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa};
+use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa, prefetch};
 use crate::types::DType;
 
 /// The length of a multiply-add chain. It fixes the order of every product's sums, so changing it changes results.
 pub const DEPTH: usize = 1024;
 /// Up to this many rows, narrow weights are widened in registers; with more, once for all rows.
 const FEW_ROWS: usize = 3;
-/// How far ahead of a single pass over the weights to ask for them, in bytes.
-const STREAM_AHEAD: usize = 1024;
 
 /// The left factor, read where it lies. A row is one or more runs of adjacent elements, as a convolution's patch is.
 #[derive(Clone, Copy)]
@@ -73,6 +71,8 @@ struct Block<'a> {
     weights: Grid,
     /// Elements from one panel of `weights` to the next.
     panel: usize,
+    /// An operand of the epilogue as large as the result.
+    residual: Option<Grid>,
 }
 
 /// # Safety
@@ -95,7 +95,8 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
             }
         };
         let mut ahead = look_ahead(rhs, part, &depth, weights);
-        let block = Block { lhs, result: product.result, columns: columns.clone(), depth, weights, panel };
+        let residual = product.epilogue.as_ref().and_then(Epilogue::residual);
+        let block = Block { lhs, result: product.result, columns: columns.clone(), depth, weights, panel, residual };
         let mut row = rows.start;
         while row < rows.end {
             let end = if rows.end - row < EPILOGUE_ROWS + tile::ROWS { rows.end } else { row + EPILOGUE_ROWS };
@@ -150,7 +151,7 @@ per_isa! {
         for k in 0..depth {
             for column in (0..columns).step_by(LANES) {
                 // Rows far apart are more than the processor foresees.
-                crate::backend::native::simd::prefetch(source.at::<f32>(k + 8, column));
+                prefetch(source.at::<f32>(k + 8, column));
                 // SAFETY: within the source's extent and the target's panels.
                 unsafe { V::load_up_to(source.at(k, column), columns - column).store(target.at(column / LANES * depth + k, 0)) };
             }
@@ -199,7 +200,7 @@ unsafe fn strip<V: Lanes, W: Weight, const R: usize>(block: &Block, row: usize, 
     }
     macro_rules! tiles {
         ($width:literal) => {
-            while panel + $width <= panels {
+            for _ in 0..(panels - panel) / $width {
                 // SAFETY: the caller's rows, and panels of the block.
                 unsafe { compute::<V, W, R, $width>(block, rows, row, panel, ahead) };
                 panel += $width;
@@ -209,7 +210,7 @@ unsafe fn strip<V: Lanes, W: Weight, const R: usize>(block: &Block, row: usize, 
     if const { V::PLENTIFUL || R == 1 } {
         tiles!(4);
     }
-    if const { V::PLENTIFUL || R == 2 } {
+    if const { V::PLENTIFUL || R <= 2 } {
         tiles!(2);
     }
     tiles!(1);
@@ -225,6 +226,15 @@ unsafe fn compute<V: Lanes, W: Weight, const R: usize, const P: usize>(
 ) {
     let (Lhs { runs, run_length, .. }, depth) = (*block.lhs, &block.depth);
     ahead.start = ahead.start.wrapping_add(panel * ahead.panel);
+    let column = block.columns.start + panel * LANES;
+    // What the tile and its epilogue will touch arrives while it is computed.
+    for grid in [block.result, block.residual.unwrap_or(block.result)] {
+        for r in 0..R {
+            for p in 0..P {
+                prefetch(grid.at::<f32>(row + r, column).wrapping_add(p * LANES));
+            }
+        }
+    }
     let mut sums = [[V::zero(); P]; R];
     let (mut run, mut within) = if depth.start < run_length {
         (0, depth.start)
@@ -247,7 +257,7 @@ unsafe fn compute<V: Lanes, W: Weight, const R: usize, const P: usize>(
         };
         (run, within, done) = (run + 1, 0, done + length);
     }
-    let column = block.columns.start + panel * LANES;
+
     let (width, corner) = (block.columns.end - column, block.result.at::<f32>(row, column));
     for (r, sums) in sums.iter().enumerate() {
         for (p, &sum) in sums.iter().enumerate() {

@@ -32,6 +32,8 @@ const ROW_BLOCK: usize = 192;
 const ROW_BLOCK_TO_PACK: usize = 1536;
 /// Rows finished between runs of the epilogue, so that it finds them in the first-level cache.
 pub const EPILOGUE_ROWS: usize = 24;
+/// How far ahead of a single pass over the weights to ask for them, in bytes.
+const STREAM_AHEAD: usize = 1024;
 
 /// A formula applied to a product. Its first input is the product, and the others have a grid each.
 pub struct Epilogue<'a> {
@@ -46,9 +48,14 @@ impl<'a> Epilogue<'a> {
     }
 
     /// For a product that gives the result's columns from this one on.
-    pub fn from_column(mut self, column: usize) -> Self {
+    pub fn for_columns_from(mut self, column: usize) -> Self {
         self.operands.iter_mut().for_each(|grid| *grid = grid.from(0, column));
         self
+    }
+
+    /// The first operand that has an f32 for every element.
+    fn residual(&self) -> Option<Grid> {
+        self.operands.iter().copied().find(|grid| grid.row != 0 && grid.column == 1 && grid.dtype == crate::DType::F32)
     }
 
     /// # Safety
@@ -109,7 +116,7 @@ impl Product<'_> {
         if self.rows < self.columns {
             across = across.max(wanted.div_ceil(down));
         }
-        let width = even(self.columns, across, if self.rows > tile::ROWS { 2 * LANES } else { COLUMN_STEP });
+        let width = even(self.columns, across, 2 * LANES);
         down = down.max(wanted.div_ceil(self.columns.div_ceil(width)).min(self.rows.div_ceil(EPILOGUE_ROWS)));
         Cut { first_task, height: even(self.rows, down, tile::ROWS), width }
     }
@@ -133,10 +140,11 @@ impl Cpu {
     /// Every operand and result has the extent that its product states, and results overlap nothing.
     pub unsafe fn multiply(&self, products: &[Product]) {
         let threads = self.pool.threads();
-        let wanted = if threads == 1 { 1 } else { (4 * threads).div_ceil(products.len()) };
+        let size = |product: &Product| product.rows * product.columns;
+        let per_task = products.iter().map(size).sum::<usize>().div_ceil(if threads == 1 { 1 } else { 4 * threads });
         let (mut cuts, mut tasks, mut cycles) = (SmallVec::<[Cut; 4]>::new(), 0, 0usize);
         for product in products {
-            let cut = product.cut(wanted, tasks);
+            let cut = product.cut(size(product).div_ceil(per_task), tasks);
             tasks += product.rows.div_ceil(cut.height) * product.columns.div_ceil(cut.width);
             // With few rows, the time goes to reading the weights.
             cycles = cycles.saturating_add(
@@ -144,6 +152,12 @@ impl Cpu {
             );
             cuts.push(cut);
         }
+        // Weights are packed in the order in which they are used.
+        self.pool.read_ahead_when_idle(match products.last().map(|product| &product.factors) {
+            Some(Factors::Float(_, Rhs::Packed(panels))) => panels.from(0, 0).start.wrapping_add(panels.bytes()),
+            Some(Factors::Quantized(_, codes)) => codes.end(),
+            _ => std::ptr::null(),
+        });
         self.pool.for_each(tasks, cycles, &|task| {
             let index = cuts.partition_point(|cut| cut.first_task <= task) - 1;
             let (product, Cut { first_task, height, width }) = (&products[index], cuts[index]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use half::f16;
 
 use super::tile::{self, with_rows};
-use super::{EPILOGUE_ROWS, Part, Product};
+use super::{EPILOGUE_ROWS, Part, Product, STREAM_AHEAD};
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::{Arena, Region};
@@ -16,8 +16,6 @@ use crate::error::Result;
 use crate::tensor::too_large;
 use crate::types::DType;
 
-/// How far ahead of a single pass over the weights to ask for them, in bytes.
-const STREAM_AHEAD: usize = 1024;
 const SCALES_BYTES: usize = LANES * size_of::<f16>();
 
 /// Weights in the order that they are read: for each panel of 16 columns and each block, 16 scales and then
@@ -51,6 +49,10 @@ impl Codes {
             }
         });
         Ok(packed)
+    }
+
+    pub fn end(&self) -> *const u8 {
+        self.region.start().wrapping_add(self.bytes())
     }
 
     pub fn bytes(&self) -> usize {
@@ -215,7 +217,7 @@ unsafe fn multiply_rows<D: Dot>(block: &Block, rows: Range<usize>) {
             if const { R == 1 } {
                 tiles!(R, 4);
             }
-            if const { D::Floats::PLENTIFUL || R == 2 } {
+            if const { D::Floats::PLENTIFUL || R <= 2 } {
                 tiles!(R, 2);
             }
             if const { D::Floats::PLENTIFUL || R <= 4 } {
@@ -233,6 +235,7 @@ unsafe fn compute<D: Dot, const R: usize, const P: usize>(
 ) {
     let (pitch, panel, groups) = (levels.0.strides[0] as usize, codes.panel_bytes(), codes.block / D::GROUP);
     let (mut words, mut weights) = (levels.0.start::<i32>().wrapping_add(row * pitch), codes.panel(column));
+
     let mut totals = [[D::Floats::zero(); P]; R];
     // SAFETY: `R` rows of levels and `P` panels of codes, block by block; then the tile's own part of the result.
     unsafe {
@@ -241,16 +244,20 @@ unsafe fn compute<D: Dot, const R: usize, const P: usize>(
             for r in 0..R {
                 sums[r] = [D::start(*words.add(r * pitch + 1)); P];
             }
-            // Sixteen steps along k at a time, which every block is a multiple of.
-            for first in (0..groups).step_by(LANES / D::GROUP) {
-                for offset in 0..LANES / D::GROUP {
-                    let group = first + offset;
+            for pair in 0..groups / 2 {
+                if R <= 2 {
                     for p in 0..P {
-                        let place = weights.add(p * panel + SCALES_BYTES + group * D::GROUP * LANES);
-                        if R <= 2 && (offset * D::GROUP * LANES).is_multiple_of(64) {
-                            prefetch(place.wrapping_add(STREAM_AHEAD));
+                        for line in (0..2 * D::GROUP * LANES).step_by(64) {
+                            prefetch(
+                                weights.wrapping_add(p * panel + 2 * pair * D::GROUP * LANES + line + STREAM_AHEAD),
+                            );
                         }
-                        let loaded = D::load(place.cast());
+                    }
+                }
+                for offset in 0..2 {
+                    let group = 2 * pair + offset;
+                    for p in 0..P {
+                        let loaded = D::load(weights.add(p * panel + SCALES_BYTES + group * D::GROUP * LANES).cast());
                         for r in 0..R {
                             sums[r][p] = sums[r][p].add_products(loaded, *words.add(r * pitch + HEADER_WORDS + group));
                         }

@@ -80,6 +80,7 @@ pub unsafe fn accumulate<V: Lanes, W: Weight, const R: usize, const P: usize>(
             }
         };
     }
+    // Unrolled any further, the compiler loads several steps' weights at once and spills the sums.
     let mut k = 0;
     while k + 2 <= depth {
         if let Some(ahead) = &mut ahead {
