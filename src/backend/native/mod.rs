@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod fit;
 mod kernels;
 mod layout;
 mod memory;
@@ -88,6 +89,9 @@ impl Backend for Native {
             return Value::new(dtype, shape);
         }
         let misuse = || error!(Backend, "was given the wrong operands for {}", primitive.name());
+        if !fit::operands_fit(primitive, &operands, call) {
+            return Err(misuse());
+        }
         let mut next = || operands.pop().ok_or_else(misuse);
         match *primitive {
             Primitive::Constant(ref tensor) => self.upload(tensor),

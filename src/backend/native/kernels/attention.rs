@@ -22,6 +22,7 @@ const KEYS: usize = 96;
 /// One head's matrices, with dense rows.
 #[derive(Clone, Copy)]
 struct Head {
+    isa: Isa,
     queries: Grid,
     keys: Grid,
     values: Grid,
@@ -48,6 +49,7 @@ impl Cpu {
             Grid { column: 1, ..Grid::of(x) }.moved(offset_of(index, &x.shape[..2], &x.strides[..2]))
         };
         let head = |index: usize| Head {
+            isa: self.isa,
             queries: matrix(&operands[0], index),
             keys: matrix(&operands[1], index / sharing),
             values: matrix(&operands[2], index / sharing),
@@ -70,7 +72,7 @@ impl Cpu {
             // SAFETY: each task has its own queries of one head.
             self.pool.for_each(batch * heads * tiles, batch * heads * tiles * work, &|task| unsafe {
                 let first = task % tiles * LANES;
-                attend(self.isa, self.isa, &head(task / tiles), first..length.min(first + LANES))
+                attend(self.isa, &head(task / tiles), first..length.min(first + LANES))
             });
         }
         Ok(result)
@@ -79,7 +81,7 @@ impl Cpu {
 
 per_isa! {
     /// Up to 16 queries of one head.
-    unsafe fn attend<V>(own_isa: Isa, head: &Head, queries: Range<usize>) {
+    unsafe fn attend<V>( head: &Head, queries: Range<usize>) {
         let Head { key_size, value_size, .. } = *head;
         let scratch = Scratch::of::<V>(key_size + value_size + 2 * KEYS);
         let (hidden, one) = (V::splat(f32::NEG_INFINITY), V::splat(1.0));
@@ -95,7 +97,7 @@ per_isa! {
             if queries.len() < LANES {
                 turned.fill(V::zero());
             }
-            copy_grid(own_isa, head.queries.from(queries.start, 0).transposed(), lanes_of(turned), key_size, queries.len());
+            copy_grid(head.isa, head.queries.from(queries.start, 0).transposed(), lanes_of(turned), key_size, queries.len());
             totals.fill(V::zero());
             let (mut peak, mut weight_sum) = (hidden, V::zero());
             for first in (0..any_sees).step_by(KEYS) {
@@ -130,7 +132,7 @@ per_isa! {
             for total in &mut *totals {
                 *total = *total * share;
             }
-            copy_grid(own_isa, lanes_of(totals).transposed(), head.result.from(queries.start, 0), queries.len(), value_size);
+            copy_grid(head.isa, lanes_of(totals).transposed(), head.result.from(queries.start, 0), queries.len(), value_size);
         }
     }
 }

@@ -37,6 +37,12 @@ impl Sliding {
         place * self.stride + tap * self.dilation - self.before
     }
 
+    /// How many places the window takes along an axis of `length`.
+    pub(in crate::backend::native) fn places(&self, length: usize) -> usize {
+        let span = self.dilation * (self.size - 1) + 1;
+        (length + self.before + self.after + self.stride).saturating_sub(span) / self.stride
+    }
+
     fn is_trivial(&self) -> bool {
         self.size == 1 && self.stride == 1 && self.before + self.after == 0
     }

@@ -1,9 +1,7 @@
 //! Each rewrite against the unfused diagram, at sizes that leave tails and are shared among threads.
 
 use super::Case;
-use crate::{
-    Attention, Builder, Conv, DType, Native, Pool, Quantization, Tensor, Type, Window, Wire, keepdims, nn, step,
-};
+use crate::{Attention, Builder, Conv, DType, Native, Pool, Quantization, Tensor, Type, Window, Wire, nn, step};
 
 const CLOSE: f64 = 2e-6;
 
@@ -40,7 +38,7 @@ fn siblings_are_one_product_with_an_epilogue_each() {
         Case::new(stored, |g| {
             let x = input(g, "x", &[rows, 67]);
             let (a, b) = (nn::linear(g.scope("a"), x, 83).gelu(), nn::linear(g.scope("b"), x, 83));
-            vec![nn::linear_no_bias(g.scope("c"), a * b.sum(keepdims(-1)), 67) + x]
+            vec![nn::linear_no_bias(g.scope("c"), a.concat(b, -1), 67) + x]
         })
         .check(&[&format!("{linear}{{add gelu}}+{linear}{{add}}"), &format!("= {linear}{{add}}(")], 2.0 * CLOSE);
     }

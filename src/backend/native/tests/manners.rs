@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::super::pool::Pool;
 use super::super::value::Value;
 use super::random;
-use crate::{DType, Native};
+use crate::{Backend, Call, DType, ErrorKind, Native, Primitive};
 
 #[test]
 fn views_share_their_memory() {
@@ -58,4 +58,16 @@ fn every_task_runs_once_for_callers_that_share_a_pool() {
         }
     };
     std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(call))));
+}
+
+#[test]
+fn operands_that_do_not_fit_are_refused() {
+    let (native, call) = (Native::with_threads(1), Call { dtype: DType::F32, shape: &[2, 2] });
+    let matrix = |shape: [usize; 2]| Value::new(DType::F32, &shape).unwrap();
+    for (primitive, operands) in [
+        (Primitive::Matmul, vec![matrix([2, 9]), matrix([3, 2])]),
+        (Primitive::Permute(vec![0, 0]), vec![matrix([2, 1])]),
+    ] {
+        assert_eq!(native.apply(&primitive, operands, &call).err().map(|error| error.kind()), Some(ErrorKind::Backend));
+    }
 }

@@ -81,14 +81,13 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
     let (rows, columns) = (&part.rows, &part.columns);
     let in_place = rhs.is_ready() || matches!(rhs, Rhs::Packed(_)) && rows.len() <= FEW_ROWS;
     let scratch =
-        (!in_place).then(|| Scratch::of::<f32>(columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth)));
+        Scratch::of::<f32>(if in_place { 0 } else { columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth) });
     for first in (0..product.depth.max(1)).step_by(DEPTH) {
         let depth = first..product.depth.min(first + DEPTH);
-        let (weights, panel) = match (rhs, &scratch) {
-            (Rhs::Packed(panels), None) => (panels.from(first, columns.start), panels.depth * LANES),
-            (_, scratch) => {
-                let target =
-                    Grid::of_floats(scratch.as_ref().map_or(std::ptr::null(), |scratch| scratch.start()), LANES);
+        let (weights, panel) = match rhs {
+            Rhs::Packed(panels) if in_place => (panels.from(first, columns.start), panels.depth * LANES),
+            _ => {
+                let target = Grid::of_floats(scratch.start(), LANES);
                 // SAFETY: the scratch has room for the block, which lies within the factor.
                 unsafe { pack(isa, rhs, &depth, columns, target) };
                 (target, depth.len() * LANES)
