@@ -22,30 +22,44 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 Json = dict[str, Any]
 PROMPT = "A rope of three strands"
 TEXTS = ["A b c", "d", "e f g h i j k l m n o p q r s t u v w x y z"]
-LLAMA: Json = dict(
-    vocab_size=259, hidden_size=32, intermediate_size=64, num_hidden_layers=2, num_attention_heads=4,
-    num_key_value_heads=2, max_position_embeddings=640, bos_token_id=256, eos_token_id=257,
-)  # fmt: skip
-LLAMA3: Json = dict(rope_type="llama3", rope_theta=500.0, factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
-GPT2: Json = dict(vocab_size=259, n_embd=32, n_layer=2, n_head=4, n_positions=48, bos_token_id=256, eos_token_id=257)
-ENCODER: Json = dict(hidden_size=32, intermediate_size=64, num_hidden_layers=2, num_attention_heads=4)
+LLAMA: Json = {
+    "vocab_size": 259, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4,
+    "num_key_value_heads": 2, "max_position_embeddings": 640, "bos_token_id": 256, "eos_token_id": 257,
+}  # fmt: skip
+LLAMA3: Json = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+}
+GPT2: Json = {
+    "vocab_size": 259,
+    "n_embd": 32,
+    "n_layer": 2,
+    "n_head": 4,
+    "n_positions": 48,
+    "bos_token_id": 256,
+    "eos_token_id": 257,
+}
+ENCODER: Json = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 BERT: Json = dict(ENCODER, vocab_size=30, max_position_embeddings=16)
-RESNET: Json = dict(embedding_size=4, hidden_sizes=[8, 16], depths=[2, 2], num_labels=5)
+RESNET: Json = {"embedding_size": 4, "hidden_sizes": [8, 16], "depths": [2, 2], "num_labels": 5}
 DECODERS: dict[str, tuple[str, Json]] = {
     "gpt2": ("GPT2LMHeadModel", GPT2),
     "gpt2-rescaled": ("GPT2LMHeadModel", dict(GPT2, scale_attn_weights=False, n_inner=24, tie_word_embeddings=False)),
     "llama": ("LlamaForCausalLM", dict(LLAMA, tie_word_embeddings=True)),
-    "llama-linear": ("LlamaForCausalLM", dict(LLAMA, attention_bias=True, mlp_bias=True, rope_parameters=dict(rope_type="linear", rope_theta=100.0, factor=4.0))),
+    "llama-linear": ("LlamaForCausalLM", dict(LLAMA, attention_bias=True, mlp_bias=True, rope_parameters={"rope_type": "linear", "rope_theta": 100.0, "factor": 4.0})),
     "llama3": ("LlamaForCausalLM", dict(LLAMA, rope_parameters=dict(LLAMA3, original_max_position_embeddings=64))),
     "mistral": ("MistralForCausalLM", dict(LLAMA, sliding_window=7)),
     "qwen2": ("Qwen2ForCausalLM", dict(LLAMA, use_sliding_window=True, sliding_window=5, max_window_layers=1)),
     "qwen3": ("Qwen3ForCausalLM", dict(LLAMA, head_dim=16)),
 }  # fmt: skip
 CLASSIFIERS: dict[str, tuple[str, Json, str, Json]] = {
-    "resnet": ("ResNetForImageClassification", RESNET, "ConvNext", dict(size=dict(shortest_edge=20), crop_pct=0.8)),
-    "resnet-early": ("ResNetForImageClassification", dict(RESNET, downsample_in_bottleneck=True), "ConvNext", dict(size=dict(shortest_edge=40))),
-    "resnet-basic": ("ResNetForImageClassification", dict(RESNET, layer_type="basic", downsample_in_first_stage=True), "ConvNext", dict(size=dict(shortest_edge=20), resample=1)),
-    "vit": ("ViTForImageClassification", dict(ENCODER, image_size=16, patch_size=4, num_labels=5), "ViT", dict(size=dict(height=16, width=16))),
+    "resnet": ("ResNetForImageClassification", RESNET, "ConvNext", {"size": {"shortest_edge": 20}, "crop_pct": 0.8}),
+    "resnet-early": ("ResNetForImageClassification", dict(RESNET, downsample_in_bottleneck=True), "ConvNext", {"size": {"shortest_edge": 40}}),
+    "resnet-basic": ("ResNetForImageClassification", dict(RESNET, layer_type="basic", downsample_in_first_stage=True), "ConvNext", {"size": {"shortest_edge": 20}, "resample": 1}),
+    "vit": ("ViTForImageClassification", dict(ENCODER, image_size=16, patch_size=4, num_labels=5), "ViT", {"size": {"height": 16, "width": 16}}),
 }  # fmt: skip
 
 
@@ -73,7 +87,7 @@ def checkpoint(architecture: str, settings: Json) -> tuple[Any, Json]:
         shapes = {name: list(saved.shape) for name, saved in load_file(path).items() if saved.is_floating_point()}
         save_file({name: weight(name, shape) for name, shape in shapes.items()}, path)
         config = json.loads(Path(folder, "config.json").read_text())
-        return kind.from_pretrained(folder).eval(), dict(files={"config.json": config}, tensors=shapes)
+        return kind.from_pretrained(folder).eval(), {"files": {"config.json": config}, "tensors": shapes}
 
 
 def byte_tokenizer() -> Any:
@@ -106,12 +120,20 @@ def entries() -> Iterator[tuple[str, Json]]:
         for _ in range(12):
             tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))
         logits = numbers(model(torch.tensor([prompt])).logits.flatten()[::199])
-        yield name, dict(entry, tokenizer="bytes", text=PROMPT, prompt=prompt, logits=logits, greedy=tokens[len(prompt) :])
+        yield (
+            name,
+            dict(entry, tokenizer="bytes", text=PROMPT, prompt=prompt, logits=logits, greedy=tokens[len(prompt) :]),
+        )
 
     model, entry = checkpoint("BertModel", BERT)
     states = [model(torch.tensor([letter_tokenizer().encode(text).ids])).last_hidden_state[0] for text in TEXTS]
-    pooled = dict(mean=[s.mean(0) for s in states], cls=[s[0] for s in states], max=[s.amax(0) for s in states])
-    yield "bert", dict(entry, tokenizer="letters", texts=TEXTS, **{how: numbers(torch.stack(rows)) for how, rows in pooled.items()})
+    pooled = {"mean": [s.mean(0) for s in states], "cls": [s[0] for s in states], "max": [s.amax(0) for s in states]}
+    yield (
+        "bert",
+        dict(
+            entry, tokenizer="letters", texts=TEXTS, **{how: numbers(torch.stack(rows)) for how, rows in pooled.items()}
+        ),
+    )
 
     model, entry = checkpoint("BertForSequenceClassification", dict(BERT, num_labels=1))
     pairs = [letter_tokenizer().encode(TEXTS[0], text) for text in TEXTS]

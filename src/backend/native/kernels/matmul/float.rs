@@ -82,6 +82,7 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
     let in_place = rhs.is_ready() || matches!(rhs, Rhs::Packed(_)) && rows.len() <= FEW_ROWS;
     let scratch =
         Scratch::of::<f32>(if in_place { 0 } else { columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth) });
+    let residual = product.epilogue.as_ref().and_then(Epilogue::residual);
     for first in (0..product.depth.max(1)).step_by(DEPTH) {
         let depth = first..product.depth.min(first + DEPTH);
         let (weights, panel) = match rhs {
@@ -94,7 +95,7 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
             }
         };
         let mut ahead = look_ahead(rhs, part, &depth, weights);
-        let residual = product.epilogue.as_ref().and_then(Epilogue::residual);
+
         let block = Block { lhs, result: product.result, columns: columns.clone(), depth, weights, panel, residual };
         let mut row = rows.start;
         while row < rows.end {
