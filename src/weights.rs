@@ -1,19 +1,13 @@
 //! The values of a diagram's params, by name.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Component, Path};
 use std::sync::Arc;
 
-use serde::Deserialize;
+use indexmap::IndexMap;
 
-use crate::error::{Error, Result, bail, ensure, error, suggest};
-use crate::formats::{self, Loader, Stored, Tensors};
+use crate::error::{Error, Result, ensure, error, suggest};
 use crate::tensor::Tensor;
 use crate::types::Type;
-
-const SINGLE_FILE: &str = "model.safetensors";
-const SHARD_INDEX: &str = "model.safetensors.index.json";
 
 /// Named tensors. Cloning shares them.
 ///
@@ -37,17 +31,12 @@ impl Weights {
         Weights::default()
     }
 
-    /// Opens a `.safetensors`, `.npz`, `.npy` or `.json` file, or a checkpoint: a folder with `model.safetensors`, or
-    /// with the shards that `model.safetensors.index.json` names.
-    pub fn open(path: impl AsRef<Path>) -> Result<Weights> {
-        let path = path.as_ref();
-        let is_folder = path.metadata().map_err(|cause| Error::io("read", path, cause))?.is_dir();
-        let tensors = match is_folder {
-            true => open_checkpoint(path)?,
-            false if path.ends_with(SHARD_INDEX) => open_shards(path)?,
-            false => open_file(path)?,
-        };
-        Ok(Weights { tensors: Arc::new(tensors) })
+    pub(crate) fn from_stored(tensors: Tensors) -> Weights {
+        Weights { tensors: Arc::new(tensors) }
+    }
+
+    pub(crate) fn stored(&self) -> &Tensors {
+        &self.tensors
     }
 
     /// Adds a tensor, or replaces the one of that name.
@@ -70,67 +59,68 @@ impl Weights {
         self.tensors.contains_key(name)
     }
 
-    /// A tensor's type, without reading it. `None` if it is absent, or has a dtype that marline lacks.
-    pub fn type_of(&self, name: &str) -> Option<Type> {
-        self.tensors.get(name)?.ty().ok()
+    /// A tensor's type, without reading it. It is an error if the tensor is absent, or has a dtype that marline lacks.
+    pub fn type_of(&self, name: &str) -> Result<Type> {
+        self.find(name)?.ty()
     }
 
     /// A tensor. One in a safetensors file is read at each call, and not kept.
     pub fn get(&self, name: &str) -> Result<Tensor> {
+        self.find(name)?.get()
+    }
+
+    fn find(&self, name: &str) -> Result<&Stored> {
         let absent = || error!(Weights, "the weights have no tensor `{name}`{}", suggest(name, self.names()));
-        self.tensors.get(name).ok_or_else(absent)?.get()
+        self.tensors.get(name).ok_or_else(absent)
     }
-
-    /// Writes a `.safetensors`, `.npz` or `.json` file, or a `.npy` file if there is one tensor. The path may be the
-    /// one that these weights were opened from.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        formats::save(path.as_ref(), &self.tensors)
-    }
-}
-
-fn open_file(path: &Path) -> Result<Tensors> {
-    formats::open(path, &|_, _| None)
-}
-
-fn open_checkpoint(folder: &Path) -> Result<Tensors> {
-    match [SINGLE_FILE, SHARD_INDEX].map(|name| folder.join(name)) {
-        [single, _] if single.exists() => open_file(&single),
-        [_, index] if index.exists() => open_shards(&index),
-        _ => bail!(Model, "the folder {} has neither {SINGLE_FILE} nor {SHARD_INDEX}", folder.display()),
-    }
-}
-
-fn open_shards(index: &Path) -> Result<Tensors> {
-    #[derive(Deserialize)]
-    struct Index {
-        weight_map: BTreeMap<String, String>,
-    }
-    let Index { weight_map } =
-        formats::parse_json(&formats::read_text(index)?).map_err(|error| error.in_file(index))?;
-    let (mut shards, mut tensors) = (BTreeMap::new(), Tensors::new());
-    for (name, shard) in &weight_map {
-        if !shards.contains_key(shard) {
-            let is_inside = Path::new(shard).components().all(|part| matches!(part, Component::Normal(_)));
-            ensure!(is_inside, Model, "{} names the shard `{shard}`, which is outside its folder", index.display());
-            shards.insert(shard, open_file(&index.with_file_name(shard))?);
-        }
-        let Some(stored) = shards[shard].get(name) else {
-            bail!(Model, "{} puts `{name}` in {shard}, which lacks it", index.display())
-        };
-        tensors.insert(name.clone(), stored.clone());
-    }
-    Ok(tensors)
 }
 
 impl<N: Into<String>> FromIterator<(N, Tensor)> for Weights {
     fn from_iter<I: IntoIterator<Item = (N, Tensor)>>(tensors: I) -> Weights {
         let stored = tensors.into_iter().map(|(name, tensor)| (name.into(), Stored::Ready(tensor)));
-        Weights { tensors: Arc::new(stored.collect()) }
+        Weights::from_stored(stored.collect())
     }
 }
 
 impl fmt::Debug for Weights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.names().map(|name| (name, self.type_of(name)))).finish()
+        f.debug_map().entries(self.names().map(|name| (name, self.type_of(name).ok()))).finish()
+    }
+}
+
+/// Makes a tensor anew at each call.
+pub(crate) type Loader = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
+
+/// Named tensors, in their file's order.
+pub(crate) type Tensors = IndexMap<String, Stored>;
+
+/// A tensor that may still be in its file.
+#[derive(Clone)]
+pub(crate) enum Stored {
+    Ready(Tensor),
+    Lazy(Type, Loader),
+    /// Of a dtype that marline lacks: an error only for whoever asks for it.
+    Unreadable(Error),
+}
+
+impl Stored {
+    pub(crate) fn ty(&self) -> Result<Type> {
+        match self {
+            Stored::Ready(tensor) => Ok(tensor.ty()),
+            Stored::Lazy(ty, _) => Ok(ty.clone()),
+            Stored::Unreadable(error) => Err(error.clone()),
+        }
+    }
+
+    pub(crate) fn get(&self) -> Result<Tensor> {
+        match self {
+            Stored::Ready(tensor) => Ok(tensor.clone()),
+            Stored::Lazy(ty, load) => {
+                let tensor = load()?;
+                ensure!(tensor.ty() == *ty, Weights, "a tensor announced as {ty} turned out as {}", tensor.ty());
+                Ok(tensor)
+            }
+            Stored::Unreadable(error) => Err(error.clone()),
+        }
     }
 }

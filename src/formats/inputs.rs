@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{Format, Table, open};
+use super::Table;
+use super::tensor_file::{Format, open};
+use super::text::excerpt;
 use crate::error::{Result, error, listed, suggest};
-use crate::formats::text::excerpt;
 use crate::tensor::Tensor;
 use crate::types::Type;
 

@@ -6,15 +6,19 @@ use indexmap::IndexMap;
 use serde::de::{self, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::AtomicFile;
 use super::literal::{self, Elements};
 use super::text::{Object, excerpt, parse_json};
-use super::{AtomicFile, Stored, Tensors, Wanted};
 use crate::error::{Error, Result, bail, ensure, error, listed, suggest};
 use crate::limits;
 use crate::tensor::{Complex, Tensor};
 use crate::types::{DType, Scalar, Type};
+use crate::weights::{Stored, Tensors};
 
 const KEYS: [&str; 3] = ["dtype", "shape", "data"];
+
+/// The type for a plain list, given its name and whether it is alone in its file.
+pub(super) type Wanted<'a> = &'a dyn Fn(&str, bool) -> Option<Type>;
 
 impl Tensor {
     /// Reads nested lists such as `[[1, 2], [3, 4]]`, whose numbers take the dtype of `wanted`, or what

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
+use super::AtomicFile;
 use super::text::excerpt;
-use super::{AtomicFile, Tensors};
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::DType;
+use crate::weights::Tensors;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 

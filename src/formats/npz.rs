@@ -8,8 +8,9 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
-use super::{AtomicFile, Stored, Tensors, npy};
+use super::{AtomicFile, npy};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::weights::{Stored, Tensors};
 
 fn malformed(cause: impl Into<ZipError>) -> Error {
     error!(Format, "cannot read the .npz archive: {}", cause.into())

@@ -10,12 +10,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::AtomicFile;
 use super::text::{Object, parse_json};
-use super::{AtomicFile, Stored, Tensors};
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::{DType, Type};
+use crate::weights::{Stored, Tensors};
 
 const METADATA: &str = "__metadata__";
 

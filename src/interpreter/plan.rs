@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::schedule::Schedule;
 use crate::backend::{Backend, Call};
 use crate::diagram::{Definition, Diagram, Origin, scoped_name};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::ops::Op;
 use crate::ops::primitive::{Lowered, Primitive};
 use crate::transform::Keep;
@@ -138,8 +138,7 @@ impl<'a, B: Backend> Plan<'a, B> {
             let action = match &label.op {
                 Op::Param(param) => {
                     let name = scoped_name(self.scope, &param.name);
-                    let stored =
-                        self.weights.type_of(&name).ok_or_else(|| error!(Weights, "the weights lack `{name}`"))?;
+                    let stored = self.weights.type_of(&name)?;
                     if stored.dtype() == param.ty.dtype() {
                         Action::Stored(name)
                     } else {

@@ -65,10 +65,11 @@ pub(crate) fn check_weights(diagram: &Diagram, weights: &Weights) -> Result<Vec<
     let (mut missing, mut symbolic) = (Vec::new(), Vec::new());
     for param in diagram.params() {
         let (name, ty) = (param.name(), param.ty());
-        let Some(stored) = weights.type_of(name) else {
+        if !weights.contains(name) {
             missing.push(param);
             continue;
-        };
+        }
+        let stored = weights.type_of(name)?;
         let dtype_fits = stored.dtype() == ty.dtype() || stored.dtype().widened() == ty.dtype();
         let axis_fits = |(own, wanted): (_, &crate::Dim)| own == wanted || wanted.constant().is_none();
         let shape_fits = stored.rank() == ty.rank() && stored.shape().iter().zip(ty.shape()).all(axis_fits);

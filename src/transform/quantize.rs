@@ -8,7 +8,7 @@ use half::f16;
 
 use super::functor::{Frame, Functor, Image, Mapper, Source};
 use crate::diagram::{Builder, Diagram, Graph, Wire};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::ops::Op;
 use crate::ops::source::Param;
 use crate::tensor::Tensor;
@@ -48,16 +48,16 @@ impl Diagram {
         for param in diagram.params() {
             let (name, source) = (param.name().to_owned(), weights.clone());
             if self.graph().params.contains_key(&name) {
-                let ty = weights.type_of(&name).ok_or_else(|| error!(Weights, "the weights lack the param {param}"))?;
+                let ty = weights.type_of(&name)?;
                 quantized.insert_lazy(param.name(), ty, Arc::new(move || source.get(&name)));
                 continue;
             }
             let is_scales = name.ends_with(SCALES);
             let (original, suffix) = name.trim_end_matches(SCALES).rsplit_once('.').unwrap_or_default();
             let (original, transposed) = (original.to_owned(), suffix == &SUFFIXES[1][1..]);
-            let (wanted, stored) = (&self.graph().params[&original], weights.type_of(&original));
-            let fits = stored.is_some_and(|stored| stored.with_dtype(stored.dtype().widened()) == *wanted);
-            ensure!(fits, Weights, "the weights lack the param {original}: {wanted}");
+            let (wanted, stored) = (&self.graph().params[&original], weights.type_of(&original)?);
+            let fits = stored.with_dtype(stored.dtype().widened()) == *wanted;
+            ensure!(fits, Weights, "the param `{original}` is {wanted}, but the weights hold {stored}");
             let load = move || round_matrix(&original, &source.get(&original)?, transposed, is_scales);
             quantized.insert_lazy(param.name(), param.ty().clone(), Arc::new(load));
         }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 
 use marline::files::{self, AtomicFile, NpyWriter, Table};
-use marline::{Complex, DType, ErrorKind, Result, Tensor, Type, Weights};
+use marline::{Builder, Complex, DType, ErrorKind, Ndarray, Quantization, Result, Tensor, Type, Weights};
 
 use crate::scratch::{Folder, assert_refused};
 
@@ -141,8 +141,13 @@ fn misaligned_safetensors_with_a_dtype_that_we_lack() {
     let weights = Weights::open(path).unwrap();
     assert_eq!(weights.names().collect::<Vec<_>>(), ["odd", "x"]);
     assert_eq!(weights.get("x").unwrap().as_slice::<f64>().unwrap(), [1.5]);
-    assert_eq!(weights.type_of("odd"), None);
+    assert_refused(weights.type_of("odd"), &["`odd`", "F8_E4M3"]);
     assert_refused(weights.get("odd"), &["`odd`", "F8_E4M3"]);
+
+    let g = Builder::new();
+    let diagram = g.finish([("y", g.input("x", "f32[n, 32]").matmul(g.param("odd", (32, 2))))]).unwrap();
+    assert_refused(diagram.prepare(Ndarray::new(), &weights).map(drop), &["`odd`", "F8_E4M3"]);
+    assert_refused(diagram.quantize(&weights, Quantization::Q8), &["`odd`", "F8_E4M3"]);
 }
 
 #[test]

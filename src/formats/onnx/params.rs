@@ -2,13 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use crate::diagram::{Builder, Diagram, Wire};
 use crate::error::{Result, error};
-use crate::formats::Stored;
 use crate::tensor::Tensor;
-use crate::weights::Weights;
+use crate::weights::{Stored, Tensors, Weights};
 
 /// A tensor with more elements is a param, not a literal in the diagram.
 const LARGEST_LITERAL: usize = 32;
@@ -54,11 +52,10 @@ impl Params {
 
     /// The tensors that this diagram reads.
     pub fn weights_of(&self, diagram: &Diagram) -> Result<Weights> {
-        let mut weights = Weights::new();
+        let mut tensors = Tensors::new();
         for param in diagram.params() {
-            let stored = self.stored(param.name())?;
-            weights.insert_lazy(param.name(), stored.ty()?, Arc::new(move || stored.get()));
+            tensors.insert(param.name().to_owned(), self.stored(param.name())?);
         }
-        Ok(weights)
+        Ok(Weights::from_stored(tensors))
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::proto;
 use crate::error::{Error, Result, bail, ensure, error};
-use crate::formats::Stored;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::{DType, Type};
+use crate::weights::Stored;
 
 /// The dtype that ONNX gives this number.
 pub(super) fn dtype(code: i64) -> Result<DType> {

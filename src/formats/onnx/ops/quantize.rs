@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::super::facts::{self, Fact};
 use super::conv::conv;
 use super::prelude::*;
-use crate::formats::Stored;
 use crate::ops::Op;
+use crate::weights::Stored;
 
 pub(super) const OPS: Family = &[
     ("QuantizeLinear", One(quantize)),

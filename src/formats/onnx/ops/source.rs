@@ -2,9 +2,9 @@
 
 use super::super::proto::Kind;
 use super::prelude::*;
-use crate::formats::Stored;
 use crate::ops::arange::Bound;
 use crate::tensor::Tensor;
+use crate::weights::Stored;
 
 pub(super) const OPS: Family = &[
     ("Constant", One(constant)),
