@@ -1,5 +1,7 @@
 //! Writes ONNX models for the tests, from a line of text for each node.
 
+use std::path::Path;
+
 use marline::onnx::Model;
 use marline::{DType, Diagram, Ndarray, Result, Tensor, Type, Weights};
 use prost::encoding::encode_varint;
@@ -164,8 +166,13 @@ impl Graph {
         message().int(1, 10).bytes(7, &self.fields).bytes(8, message().int(2, opset)).each(25, &self.functions)
     }
 
+    /// The model, opened. `tests/fuzz/run` names a folder in `MARLINE_FUZZ_SEEDS` to get a copy.
     pub fn model(&self, opset: i64) -> Model {
-        Model::open(Folder::new().with("model.onnx", self.file(opset))).unwrap()
+        let file = self.file(opset);
+        if let Some(seeds) = std::env::var_os("MARLINE_FUZZ_SEEDS") {
+            std::fs::write(Path::new(&seeds).join(format!("{:x}.onnx", fastrand::u64(..))), &file).unwrap();
+        }
+        Model::open(Folder::new().with("model.onnx", file)).unwrap()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A `.npy`, `.safetensors` or `.json` file is refused, or its tensors have the types that it announced.
+//! A tensor file is refused, or its tensors have the types that it announced.
 
 #![no_main]
 
@@ -6,12 +6,12 @@ use marline::Weights;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
-    for name in ["x.npy", "x.safetensors", "x.json"] {
+    for name in ["x.npy", "x.npz", "x.safetensors", "x.json"] {
         let path = folder.path().join(name);
         std::fs::write(&path, bytes).unwrap();
         let Ok(weights) = Weights::open(path) else { continue };
         for name in weights.names() {
-            assert_eq!(weights.get(name).ok().map(|tensor| tensor.ty()), weights.type_of(name));
+            assert_eq!(weights.get(name).ok().map(|tensor| tensor.ty()), weights.type_of(name).ok());
         }
     }
 });
