@@ -27,6 +27,7 @@ pub use half::{bf16, f16};
 pub use backend::{Backend, Call, Native, Ndarray, Verify, conformance, verify};
 pub use diagram::{Builder, Definition, Diagram, Operand, Operation, Port, Scope, Wire};
 pub use error::{Error, ErrorKind, Location, Result};
+pub use formats::files;
 #[cfg(feature = "onnx")]
 pub use formats::onnx;
 pub use interpreter::{KernelTime, Plan, Program, Resident};
@@ -42,11 +43,6 @@ pub use tensor::{Complex, Element, Tensor};
 pub use transform::{Cost, Functor, Image, Quantization, Source};
 pub use types::{Condition, DType, Dim, Scalar, Shape, Type};
 pub use weights::Weights;
-
-/// Reading tensors for a program's inputs, and writing files so that a failure loses nothing.
-pub mod files {
-    pub use crate::formats::{AtomicFile, NpyWriter, Table, read_input, read_inputs, write};
-}
 
 /// The manual's Rust snippets, run as doctests.
 #[cfg(doctest)]

@@ -9,9 +9,9 @@ use crate::error::{Error, Result, ensure, error, suggest};
 use crate::tensor::Tensor;
 use crate::types::Type;
 
-/// Named tensors. Cloning shares them.
+/// Named tensors: the values of params, or a set of data. Cloning shares them.
 ///
-/// Those in a safetensors file stay there until asked for, so opening a large checkpoint costs no memory.
+/// Those in a `.safetensors` or `.npz` file stay there until asked for, so opening a large checkpoint costs no memory.
 ///
 /// ```
 /// use marline::{Tensor, Weights};
@@ -64,7 +64,7 @@ impl Weights {
         self.find(name)?.ty()
     }
 
-    /// A tensor. One in a safetensors file is read at each call, and not kept.
+    /// A tensor. One that is still in its file is read at each call, and not kept.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         self.find(name)?.get()
     }

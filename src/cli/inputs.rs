@@ -52,7 +52,7 @@ impl FromIterator<Tensor> for Bound {
 impl InputArgs {
     pub fn bind(&self, ports: &[Port]) -> Outcome<Bound> {
         refuse_repeats("--dim", &self.dim)?;
-        let mut given = self.given(&ports.iter().map(|port| (port.name(), port.ty().clone())).collect::<Vec<_>>())?;
+        let mut given = self.given(ports)?;
         let missing: Vec<&Port> = ports.iter().filter(|port| !given.contains_key(port.name())).collect();
         if let (Some(first), false) = (missing.first(), self.random) {
             let all = missing.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -67,21 +67,23 @@ impl InputArgs {
     }
 
     /// The tensors of `--inputs` and `--input`, the latter winning, read for these ports.
-    pub fn given(&self, ports: &[(&str, Type)]) -> Outcome<HashMap<String, Tensor>> {
+    pub fn given(&self, ports: &[Port]) -> Outcome<HashMap<String, Tensor>> {
         refuse_repeats("--input", &self.input)?;
-        let (types, mut given) = (ports.iter().cloned().collect::<HashMap<_, _>>(), HashMap::new());
+        let types: HashMap<&str, &Type> = ports.iter().map(|port| (port.name(), port.ty())).collect();
+        let mut given = HashMap::new();
         for path in &self.inputs {
-            for (name, tensor) in files::read_inputs(path, ports)? {
-                if !types.contains_key(name.as_str()) {
+            let tensors = files::read_inputs(path, ports)?;
+            for name in tensors.names() {
+                if !types.contains_key(name) {
                     output::warning(format_args!("`{name}` in {} is not an input of the graph", path.display()));
-                } else if given.insert(name.clone(), tensor).is_some() {
+                } else if given.insert(name.to_owned(), tensors.get(name)?).is_some() {
                     return Err(Failure::fault(ErrorKind::Input, format!("two --inputs files hold `{name}`")));
                 }
             }
         }
         for (name, value) in &self.input {
             let Some(ty) = types.get(name.as_str()) else {
-                let known = ports.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+                let known = ports.iter().map(Port::name).collect::<Vec<_>>().join(", ");
                 return Err(Failure::fault(
                     ErrorKind::Input,
                     format!("the graph has no input `{name}`, only [{known}]"),

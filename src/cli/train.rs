@@ -1,6 +1,5 @@
 //! `marline train`
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use marline::train::{Optimizer, Progress, Trainer};
@@ -166,16 +165,14 @@ impl Args {
 /// The file's tensor for each of the diagram's inputs.
 fn examples(path: &Path, diagram: &Diagram) -> Outcome<Vec<Tensor>> {
     let ports = diagram.inputs();
-    let wanted: Vec<_> = ports.iter().map(|port| (port.name(), port.ty().clone())).collect();
-    let mut found: HashMap<String, Tensor> = files::read_inputs(path, &wanted)?.into_iter().collect();
-    let data: Vec<_> = ports.iter().map(|port| found.remove(port.name()).ok_or(port)).collect();
-    let mut unused: Vec<String> = found.into_keys().collect();
-    unused.sort();
-    for name in unused {
+    let found = files::read_inputs(path, &ports)?;
+    for name in found.names().filter(|&name| ports.iter().all(|port| port.name() != name)) {
         output::warning(format_args!("`{name}` in {} is not an input of the graph", path.display()));
     }
-    let lacks = |port| Failure::fault(ErrorKind::Input, format!("{} has nothing for the input {port}", path.display()));
-    data.into_iter().map(|tensor| tensor.map_err(lacks)).collect()
+    if let Some(port) = ports.iter().find(|port| !found.contains(port.name())) {
+        return Err(Failure::fault(ErrorKind::Input, format!("{} has nothing for the input {port}", path.display())));
+    }
+    ports.iter().map(|port| Ok(found.get(port.name())?)).collect()
 }
 
 fn print_epoch(progress: &Progress, as_json: bool) -> Outcome {

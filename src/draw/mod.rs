@@ -38,7 +38,7 @@ use scene::Scene;
 const PAGE_WIDTH: f64 = 1280.0;
 
 /// A kind of file that a [`Drawing`] is written as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// A picture that follows the reader's light or dark theme.
@@ -66,7 +66,7 @@ impl Format {
 }
 
 /// The way that data flows across a picture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Direction {
     /// From inputs on the left to outputs on the right.

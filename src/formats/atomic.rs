@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// process dies, the old file stays whole.
 ///
 /// A target that exists keeps its permissions, and a symbolic link keeps pointing at it. A device or a pipe is
-/// written directly.
+/// written directly. Writes are buffered.
 #[derive(Debug)]
 pub struct AtomicFile {
     path: PathBuf,
@@ -92,7 +92,7 @@ impl Seek for AtomicFile {
 }
 
 /// Writes a whole file as an [`AtomicFile`].
-pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
+pub(crate) fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
     let mut file = AtomicFile::create(path)?;
     file.put(contents.as_ref())?;
     file.commit()

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::Table;
+use super::csv::Table;
 use super::tensor_file::{Format, open};
 use super::text::excerpt;
+use crate::diagram::Port;
 use crate::error::{Result, error, listed, suggest};
 use crate::tensor::Tensor;
 use crate::types::Type;
+use crate::weights::Weights;
 
 /// The tensor called `name` in a `.safetensors`, `.npz` or `.json` file, or the only tensor of any file, `.npy` and
 /// `.csv` included.
@@ -26,20 +28,23 @@ pub fn read_input(path: impl AsRef<Path>, name: &str, wanted: &Type) -> Result<T
         let hint = suggest(name, names());
         error!(Input, "the file has no tensor `{name}`, only [{}]{hint}", excerpt(&listed(names()))).in_file(path)
     };
-    tensors.get(name).or(tensors.values().next().filter(|_| tensors.len() == 1)).ok_or_else(absent)?.get()
+    let stored = if tensors.len() == 1 { &tensors[0] } else { tensors.get(name).ok_or_else(absent)? };
+    stored.get()
 }
 
-/// Every tensor of a file by name, read as by [`read_input`] for the input of that name.
+/// The tensors of a file by name, each read as by [`read_input`] for the input of that name. The file may hold others,
+/// and may lack some of the inputs.
 ///
-/// The columns of a CSV file go to the inputs that its header names, and the rest to the one input left. With no
-/// header, the inputs take them in order.
-pub fn read_inputs(path: impl AsRef<Path>, inputs: &[(&str, Type)]) -> Result<Vec<(String, Tensor)>> {
+/// A `.npy` file goes to the only input. The columns of a CSV file go to the inputs that its header names, and the rest
+/// to the one input left; with no header, the inputs take them in order.
+pub fn read_inputs(path: impl AsRef<Path>, inputs: &[Port]) -> Result<Weights> {
     let path = path.as_ref();
-    let types: HashMap<&str, Type> = inputs.iter().cloned().collect();
-    let wanted = |key: &str, _| types.get(key).cloned();
     match (Format::of(path)?, inputs) {
         (Format::Csv, _) => Table::open(path)?.bind(inputs),
-        (Format::Npy, [(name, ty)]) => Ok(vec![(name.to_string(), read_input(path, name, ty)?)]),
-        _ => open(path, &wanted)?.into_iter().map(|(name, stored)| Ok((name, stored.get()?))).collect(),
+        (Format::Npy, [only]) => Ok(Weights::from_iter([(only.name(), read_input(path, only.name(), only.ty())?)])),
+        _ => {
+            let types: HashMap<&str, &Type> = inputs.iter().map(|port| (port.name(), port.ty())).collect();
+            open(path, &|name, _| types.get(name).copied().cloned()).map(Weights::from_stored)
+        }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::AtomicFile;
 use super::literal::{self, Elements};
-use super::text::{Object, excerpt, parse_json};
+use super::text::{Object, excerpt, in_tensor, parse_json};
 use crate::error::{Error, Result, bail, ensure, error, listed, suggest};
 use crate::limits;
 use crate::tensor::{Complex, Tensor};
@@ -49,7 +49,7 @@ pub(super) fn named(text: &str, unnamed: &str, wanted: Wanted) -> Result<Tensors
     let is_alone = entries.len() == 1;
     let read_entry = |(name, value): (String, &RawValue)| match read(value, wanted(&name, is_alone).as_ref()) {
         Ok(tensor) => Ok((name, Stored::Ready(tensor))),
-        Err(cause) => Err(Error::new(cause.kind(), format!("in `{name}`, {}", cause.headline()))),
+        Err(cause) => Err(in_tensor(&name, &cause)),
     };
     entries.into_iter().map(read_entry).collect()
 }

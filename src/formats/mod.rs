@@ -3,6 +3,7 @@
 mod atomic;
 mod checkpoint;
 mod csv;
+pub mod files;
 mod graph;
 mod inputs;
 mod json;
@@ -15,9 +16,6 @@ mod safetensors;
 mod tensor_file;
 mod text;
 
-pub use atomic::{AtomicFile, write};
-pub use csv::Table;
+pub(crate) use atomic::{AtomicFile, write};
 pub(crate) use graph::{FailedLoad, FaultyBox};
-pub use inputs::{read_input, read_inputs};
-pub use npy::NpyWriter;
 pub(crate) use text::{parse_json, read_text};

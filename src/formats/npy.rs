@@ -9,7 +9,7 @@ use super::text::excerpt;
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
-use crate::types::DType;
+use crate::types::{DType, Type};
 use crate::weights::Tensors;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -21,6 +21,11 @@ fn code(dtype: DType) -> Option<String> {
         _ => &dtype.name()[..1],
     };
     Some(format!("{kind}{}", dtype.size()))
+}
+
+fn check_rank(rank: usize) -> Result<()> {
+    ensure!(rank <= limits::RANK, Limit, "the array has {rank} axes; the limit is {}", limits::RANK);
+    Ok(())
 }
 
 struct Header {
@@ -51,13 +56,7 @@ impl Header {
         };
         let sizes = between("shape", '(', ')')?.split(',').map(str::trim).filter(|size| !size.is_empty());
         let shape: Vec<usize> = sizes.map(str::parse).collect::<Result<_, _>>().map_err(|_| malformed("shape"))?;
-        ensure!(
-            shape.len() <= limits::RANK,
-            Limit,
-            "the array has {} axes; the limit is {}",
-            shape.len(),
-            limits::RANK
-        );
+        check_rank(shape.len())?;
         let is_column_major = after("fortran_order")?.starts_with("True");
         if !is_column_major && !after("fortran_order")?.starts_with("False") {
             return Err(malformed("fortran_order"));
@@ -72,33 +71,33 @@ pub(super) fn open(path: &Path) -> Result<Tensor> {
     read(&mut file, length)
 }
 
+/// The type of an array that takes up exactly `length` bytes, from its header alone.
+pub(super) fn read_type(reader: &mut dyn Read, length: u64) -> Result<Type> {
+    let header = read_header(reader, length)?;
+    Ok(Type::new(header.dtype, &header.shape[..]))
+}
+
 /// Reads an array that takes up exactly `length` bytes.
 pub(super) fn read(reader: &mut dyn Read, length: u64) -> Result<Tensor> {
-    let mut reader = reader.take(length);
-    let header = read_header(&mut reader)?;
-    let Header { dtype, shape, .. } = &header;
-    let left = reader.limit();
-    ensure!(
-        byte_count(*dtype, shape).is_ok_and(|bytes| bytes as u64 == left),
-        Format,
-        "the .npy header promises {dtype}[{}], but {left} bytes follow it",
-        listed(shape)
-    );
-    let tensor = Tensor::filled_by(*dtype, shape.clone(), |bytes| {
+    let Header { dtype, shape, is_big_endian, is_column_major } = read_header(reader, length)?;
+    let tensor = Tensor::filled_by(dtype, shape, |bytes| {
         reader.read_exact(bytes).map_err(|cause| error!(Format, "cannot read the array's data: {cause}"))?;
-        if header.is_big_endian {
-            let word = if *dtype == DType::C64 { 4 } else { dtype.size() };
+        if is_big_endian {
+            let word = if dtype == DType::C64 { 4 } else { dtype.size() };
             bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse);
         }
         Ok(())
     })?;
-    if header.is_column_major { to_row_major(&tensor) } else { Ok(tensor) }
+    if is_column_major { to_row_major(&tensor) } else { Ok(tensor) }
 }
 
-fn read_header(reader: &mut dyn Read) -> Result<Header> {
+/// Reads as far as the data, and checks that the rest of `length` is what the header promises.
+fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
+    let mut reader = reader.take(length);
     let mut take = |count: u64| {
         let mut bytes = Vec::new();
-        reader.take(count).read_to_end(&mut bytes).map_err(|cause| error!(Io, "cannot read the array: {cause}"))?;
+        let read = reader.by_ref().take(count).read_to_end(&mut bytes);
+        read.map_err(|cause| error!(Io, "cannot read the array: {cause}"))?;
         ensure!(bytes.len() as u64 == count, Format, "the .npy file ends inside its header");
         Ok(bytes)
     };
@@ -112,7 +111,15 @@ fn read_header(reader: &mut dyn Read) -> Result<Header> {
     let promised = take(width)?.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
     let most = limits::HEADER_BYTES;
     ensure!(promised <= most, Limit, "the header promises {promised} bytes; the limit is {most}");
-    Header::parse(&String::from_utf8_lossy(&take(promised)?))
+    let header = Header::parse(&String::from_utf8_lossy(&take(promised)?))?;
+    let (dtype, left) = (header.dtype, reader.limit());
+    ensure!(
+        byte_count(dtype, &header.shape).is_ok_and(|bytes| bytes as u64 == left),
+        Format,
+        "the .npy header promises {dtype}[{}], but {left} bytes follow it",
+        listed(&header.shape)
+    );
+    Ok(header)
 }
 
 /// Reorders elements that were stored with the first axis moving fastest.
@@ -164,7 +171,7 @@ pub(super) fn write_only(file: &mut AtomicFile, tensors: &Tensors) -> Result<()>
 }
 
 /// Writes a `.npy` file some rows at a time, so that the whole array is never in memory. The file appears when
-/// [`finish`](NpyWriter::finish) is called.
+/// [`finish`](NpyWriter::finish) is called; a writer that is dropped before then leaves nothing.
 #[derive(Debug)]
 pub struct NpyWriter {
     file: AtomicFile,
@@ -173,10 +180,11 @@ pub struct NpyWriter {
 }
 
 impl NpyWriter {
-    /// Starts an array with no rows, each of which will have the shape `row`.
+    /// Starts an array with no rows, each of which will have the shape `row`. NumPy has no `bf16`, so that is an error.
     pub fn create(path: impl AsRef<Path>, dtype: DType, row: &[usize]) -> Result<NpyWriter> {
-        ensure!(row.len() < limits::RANK, Limit, "the array has {} axes; the limit is {}", row.len() + 1, limits::RANK);
-        let (mut file, shape) = (AtomicFile::create(path)?, [&[0], row].concat());
+        check_rank(row.len() + 1)?;
+        let shape = [&[0], row].concat();
+        let mut file = AtomicFile::create(path)?;
         file.put(&header(dtype, &shape)?)?;
         Ok(NpyWriter { file, dtype, shape })
     }
@@ -186,7 +194,10 @@ impl NpyWriter {
         let (dtype, row) = (self.dtype, &self.shape[1..]);
         let fits = rows.dtype() == dtype && rows.shape().get(1..) == Some(row);
         ensure!(fits, Shape, "cannot append {} to an array whose rows are {dtype}[{}]", rows.ty(), listed(row));
-        self.shape[0] += rows.shape()[0];
+        let Some(count) = self.shape[0].checked_add(rows.shape()[0]) else {
+            bail!(Limit, "the array has too many rows")
+        };
+        self.shape[0] = count;
         self.file.put(rows.as_bytes())
     }
 

@@ -1,45 +1,75 @@
-//! NumPy's `.npz` files: a zip of `.npy` files, compressed or not.
+//! NumPy's `.npz` files: a zip of `.npy` files, compressed or not, read an array at a time.
 
 use std::fs::File;
-use std::io::{self, BufReader, Write};
-use std::path::Path;
+use std::io::{self, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
+use super::text::in_tensor;
 use super::{AtomicFile, npy};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::tensor::Tensor;
 use crate::weights::{Stored, Tensors};
 
 fn malformed(cause: impl Into<ZipError>) -> Error {
     error!(Format, "cannot read the .npz archive: {}", cause.into())
 }
 
+/// An open file. Holding it keeps the arrays readable after the path is replaced.
+struct Source {
+    path: PathBuf,
+    archive: Mutex<ZipArchive<BufReader<File>>>,
+}
+
+impl Source {
+    /// Calls `read` with the member's contents and their stated length.
+    fn with_member<T>(&self, index: usize, name: &str, read: fn(&mut dyn Read, u64) -> Result<T>) -> Result<T> {
+        let mut archive = self.archive.lock().unwrap_or_else(PoisonError::into_inner);
+        let outcome = archive.by_index(index).map_err(malformed).and_then(|mut member| {
+            let length = member.size();
+            read(&mut member, length)
+        });
+        outcome.map_err(|cause| in_tensor(name, &cause).in_file(&self.path))
+    }
+}
+
+fn read_array(member: &mut dyn Read, length: u64) -> Result<Tensor> {
+    let tensor = npy::read(member, length)?;
+    // The checksum is tested on reading past the end.
+    let surplus = member.read(&mut [0]).map_err(malformed)?;
+    ensure!(surplus == 0, Format, "the data is longer than the archive states");
+    Ok(tensor)
+}
+
+/// Reads only the arrays' headers: a small archive may inflate to more than memory holds.
 pub(super) fn open(path: &Path) -> Result<Tensors> {
     let file = File::open(path).map_err(|cause| Error::io("read", path, cause))?;
     let mut archive = ZipArchive::new(BufReader::new(file)).map_err(malformed)?;
     ensure!(!archive.has_duplicate_names(), Format, "the .npz archive has two arrays of one name");
-    let mut tensors = Tensors::new();
+    let mut members = Vec::new();
     for index in 0..archive.len() {
-        let mut entry = archive.by_index(index).map_err(malformed)?;
-        let member = entry.name().map_err(malformed)?.into_owned();
-        let name = member.strip_suffix(".npy").unwrap_or(&member);
-        let in_member = |cause: Error| Error::new(cause.kind(), format!("in `{name}`, {}", cause.headline()));
-        let length = entry.size();
-        let stored = match npy::read(&mut entry, length).map_err(in_member) {
-            Ok(tensor) => {
-                // The checksum is tested on reading past the end.
-                io::Read::read(&mut entry, &mut [0]).map_err(malformed)?;
-                Stored::Ready(tensor)
-            }
-            Err(cause) if cause.kind() == ErrorKind::Unsupported => Stored::Unreadable(cause.in_file(path)),
-            Err(cause) => return Err(cause),
-        };
-        let is_new = tensors.insert(name.to_owned(), stored).is_none();
+        members.push(archive.by_index_raw(index).map_err(malformed)?.name().map_err(malformed)?.into_owned());
+    }
+    let source = Arc::new(Source { path: path.into(), archive: Mutex::new(archive) });
+    let mut tensors = Tensors::new();
+    for (index, member) in members.iter().enumerate() {
+        let name = member.strip_suffix(".npy").unwrap_or(member);
+        let is_new = tensors.insert(name.to_owned(), locate(source.clone(), index, name.to_owned())?).is_none();
         ensure!(is_new, Format, "the .npz archive has two arrays named `{name}`");
     }
     Ok(tensors)
+}
+
+fn locate(source: Arc<Source>, index: usize, name: String) -> Result<Stored> {
+    match source.with_member(index, &name, npy::read_type) {
+        Ok(ty) => Ok(Stored::Lazy(ty, Arc::new(move || source.with_member(index, &name, read_array)))),
+        Err(cause) if cause.kind() == ErrorKind::Unsupported => Ok(Stored::Unreadable(cause)),
+        Err(cause) => Err(cause),
+    }
 }
 
 pub(super) fn write(file: &mut AtomicFile, tensors: &Tensors) -> Result<()> {

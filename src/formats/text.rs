@@ -1,4 +1,4 @@
-//! What the text formats share: reading UTF-8, and JSON objects that lose no key.
+//! What the formats share: reading UTF-8, JSON objects that lose no key, and parts of messages.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -66,6 +66,11 @@ impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
         }
         Ok(Object(entries))
     }
+}
+
+/// An error that arose in one named tensor of a file.
+pub(super) fn in_tensor(name: &str, cause: &Error) -> Error {
+    Error::new(cause.kind(), format!("in `{name}`, {}", cause.headline()))
 }
 
 /// The start of a user's text, short enough for a message.

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 
 use marline::files::{self, AtomicFile, NpyWriter, Table};
-use marline::{Builder, Complex, DType, ErrorKind, Ndarray, Quantization, Result, Tensor, Type, Weights};
+use marline::{Builder, Complex, DType, ErrorKind, Ndarray, Port, Quantization, Result, Tensor, Type, Weights};
 
 use crate::scratch::{Folder, assert_refused};
 
@@ -19,6 +19,21 @@ fn read(name: &str, contents: impl AsRef<[u8]>, wanted: &str) -> Result<Tensor> 
 fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+fn compressed(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, contents) in members {
+        archive.start_file(*name, options).unwrap();
+        archive.write_all(contents).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+fn ports(inputs: &[(&str, &str)]) -> Vec<Port> {
+    let g = Builder::new();
+    g.finish(inputs.iter().map(|&(name, ty)| (name, g.input(name, ty))).collect::<Vec<_>>()).unwrap().inputs()
 }
 
 fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
@@ -95,18 +110,27 @@ fn npy_in_fortran_order_or_big_endian() {
 
 #[test]
 fn compressed_npz_with_an_array_of_strings() {
-    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    for (name, array) in
-        [("x.npy", npy("|u1", "False", "(500,)", &[7; 500])), ("s.npy", npy("<U1", "False", "()", b"a\0\0\0"))]
-    {
-        let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
-        archive.start_file(name, options).unwrap();
-        archive.write_all(&array).unwrap();
-    }
+    let arrays =
+        [("x.npy", npy("|u1", "False", "(500,)", &[7; 500])), ("s.npy", npy("<U1", "False", "()", b"a\0\0\0"))];
     let folder = Folder::new();
-    let weights = Weights::open(folder.with("a.npz", archive.finish().unwrap().into_inner())).unwrap();
-    assert_eq!(weights.get("x").unwrap(), Tensor::vector(vec![7u8; 500]));
-    assert_refused(weights.get("s"), &["`s`", "<U1"]);
+    let tensors = files::read_inputs(folder.with("a.npz", compressed(&arrays)), &ports(&[("x", "u8[n]")])).unwrap();
+    assert_eq!(tensors.get("x").unwrap(), Tensor::vector(vec![7u8; 500]));
+    assert_refused(tensors.get("s"), &["`s`", "<U1"]);
+}
+
+#[test]
+fn an_npz_inflates_only_the_arrays_that_are_read() {
+    const PROMISED: u32 = 1 << 30;
+    let header = npy("|u1", "False", &format!("({PROMISED},)"), &[]);
+    let mut bytes = compressed(&[("huge.npy", header.clone()), ("x.npy", npy("|u1", "False", "()", &[7]))]);
+    // The first entry of the zip's directory states the inflated size at this offset.
+    let stated = bytes.windows(4).position(|window| window == b"PK\x01\x02").unwrap() + 24;
+    bytes[stated..][..4].copy_from_slice(&(PROMISED + header.len() as u32).to_le_bytes());
+    let folder = Folder::new();
+    let tensors = Weights::open(folder.with("a.npz", bytes)).unwrap();
+    assert_eq!(tensors.get("x").unwrap(), Tensor::scalar(7u8));
+    assert_eq!(tensors.type_of("huge").unwrap(), ty("u8[1073741824]"));
+    assert_refused(tensors.get("huge"), &["`huge`", "cannot read", "a.npz"]);
 }
 
 #[test]
@@ -215,12 +239,17 @@ fn a_replaced_file_keeps_its_links_and_permissions() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let folder = Folder::new();
     let mode = |name| fs::metadata(folder.path(name)).unwrap().permissions().mode();
-    files::write(folder.path("new"), "text").unwrap();
+    let write = |name, text: &str| {
+        let mut file = AtomicFile::create(folder.path(name)).unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+        file.commit().unwrap();
+    };
+    write("new", "text");
     let path = folder.with("old", "text");
     assert_eq!(mode("new"), mode("old"));
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&path, folder.path("link")).unwrap();
-    files::write(folder.path("link"), "changed").unwrap();
+    write("link", "changed");
     assert_eq!((fs::read_to_string(&path).unwrap().as_str(), mode("old") & 0o777), ("changed", 0o640));
 }
 
@@ -296,12 +325,13 @@ fn csv_takes_the_wanted_rank() {
 
 #[test]
 fn csv_columns_go_to_inputs() {
-    let inputs = [("x", ty("f32[n, 2]")), ("label", ty("i64[n]"))];
+    let inputs = ports(&[("x", "f32[n, 2]"), ("label", "i64[n]")]);
     let bind = |text| files::read_inputs(Folder::new().with("data.csv", text), &inputs);
     let x = Tensor::new([2, 2], vec![0.5f32, 1.0, 2.0, 3.0]).unwrap();
-    let want = [("x".to_owned(), x), ("label".to_owned(), Tensor::vector(vec![7i64, 8]))];
+    let want = [x, Tensor::vector(vec![7i64, 8])];
     for text in ["0.5,1,7\n2,3,8\n", "Label,w,h\n7,0.5,1\n8,2,3\n", "x_0,digit,x_1\n0.5,7,1\n2,8,3\n"] {
-        assert_eq!(bind(text).unwrap(), want);
+        let tensors = bind(text).unwrap();
+        assert_eq!(["x", "label"].map(|name| tensors.get(name).unwrap()), want);
     }
     assert_refused(bind("a,b,c\n0.5,1,7\n"), &["`a`", "x, label"]);
     assert_refused(bind("x0,x1,label,id\n0.5,1,7,1\n"), &["`id`"]);

@@ -1,15 +1,15 @@
 //! Shares a table's columns among a program's inputs.
 
 use super::Table;
+use crate::diagram::Port;
 use crate::error::{Result, ensure, error, listed};
 use crate::formats::text::excerpt;
-use crate::tensor::Tensor;
-use crate::types::Type;
+use crate::weights::Weights;
 
 impl Table {
     /// Columns go to the input that the header names. The rest go to the one input left or, with no header, to all
     /// the inputs in order. No column is left over.
-    pub(in crate::formats) fn bind(&self, inputs: &[(&str, Type)]) -> Result<Vec<(String, Tensor)>> {
+    pub(in crate::formats) fn bind(&self, inputs: &[Port]) -> Result<Weights> {
         let (mut shares, mut unnamed) = (vec![Vec::new(); inputs.len()], Vec::new());
         for column in 0..self.width {
             match self.header.get(column).and_then(|title| owner(title, inputs)) {
@@ -21,16 +21,16 @@ impl Table {
             self.share_out(&unnamed, inputs, &mut shares).map_err(|error| self.locate(error))?;
         }
         let given = inputs.iter().zip(shares).filter(|(_, columns)| !columns.is_empty());
-        given.map(|((name, ty), columns)| Ok((name.to_string(), self.read(&columns, ty)?))).collect()
+        given.map(|(port, columns)| Ok((port.name(), self.read(&columns, port.ty())?))).collect()
     }
 
-    fn share_out(&self, mut columns: &[usize], inputs: &[(&str, Type)], shares: &mut [Vec<usize>]) -> Result<()> {
+    fn share_out(&self, mut columns: &[usize], inputs: &[Port], shares: &mut [Vec<usize>]) -> Result<()> {
         let waiting: Vec<usize> = (0..inputs.len()).filter(|&input| shares[input].is_empty()).collect();
         if let [only] = waiting[..] {
             shares[only] = columns.to_vec();
             return Ok(());
         }
-        let names = listed(inputs.iter().map(|(name, _)| name));
+        let names = listed(inputs.iter().map(Port::name));
         ensure!(
             self.header.is_empty(),
             Input,
@@ -38,7 +38,7 @@ impl Table {
             excerpt(&self.header[columns[0]])
         );
         let misfit = || error!(Input, "cannot share {} columns among the inputs ({names}); add a header", self.width);
-        for (share, (_, ty)) in shares.iter_mut().zip(inputs) {
+        for (share, ty) in shares.iter_mut().zip(inputs.iter().map(Port::ty)) {
             let row = ty.with_shape(ty.shape().get(1..).unwrap_or_default());
             let width = row.count().constant().and_then(|width| usize::try_from(width).ok());
             let (taken, rest) = width.and_then(|width| columns.split_at_checked(width)).ok_or_else(misfit)?;
@@ -49,9 +49,9 @@ impl Table {
 }
 
 /// The input that a column is named after: `x`, or one of `x0`, `x_0`, `x.0` and `x[0]`, in any case.
-fn owner(title: &str, inputs: &[(&str, Type)]) -> Option<usize> {
+fn owner(title: &str, inputs: &[Port]) -> Option<usize> {
     let stem = title.trim_end_matches(|c: char| c.is_ascii_digit() || "[]_. ".contains(c));
-    let find = |matches: &dyn Fn(&str) -> bool| inputs.iter().position(|(name, _)| matches(name));
+    let find = |matches: &dyn Fn(&str) -> bool| inputs.iter().position(|port| matches(port.name()));
     find(&|name| name == title)
         .or_else(|| find(&|name| name.eq_ignore_ascii_case(title)))
         .or_else(|| find(&|name| name.eq_ignore_ascii_case(stem)))

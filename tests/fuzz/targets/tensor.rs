@@ -11,7 +11,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         std::fs::write(&path, bytes).unwrap();
         let Ok(weights) = Weights::open(path) else { continue };
         for name in weights.names() {
-            assert_eq!(weights.get(name).ok().map(|tensor| tensor.ty()), weights.type_of(name).ok());
+            if let Ok(tensor) = weights.get(name) {
+                assert_eq!(tensor.ty(), weights.type_of(name).unwrap());
+            }
         }
     }
 });
