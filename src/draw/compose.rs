@@ -145,7 +145,9 @@ impl Sheet<'_> {
 
     /// The links that leave one port: on to the end of its rank, across the channel, and into the next rank.
     fn run_fan(&mut self, fan: &[Link], figures: &[Figure]) {
-        let (flow, (cell, _), across) = (self.flow, fan[0].from, self.grid.source(&fan[0]));
+        let flow = self.flow;
+        let (cell, _) = fan[0].from;
+        let across = self.grid.source(&fan[0]);
         let (rank, strand) = (self.grid.cells[cell].rank, fan[0].strand);
         let [exit, fork] = [self.exit(cell, figures), self.bands[rank].end].map(|along| flow.point(along, across));
         self.tracks[strand].add(flow.stretch(exit, fork));
@@ -168,7 +170,8 @@ impl Sheet<'_> {
 
     fn entry(&self, cell: usize, figures: &[Figure]) -> f64 {
         let rank = self.grid.cells[cell].rank;
-        let (band, reach) = (&self.bands[rank], figures.get(cell).map_or(0.0, |figure| figure.reach));
+        let band = &self.bands[rank];
+        let reach = figures.get(cell).map_or(0.0, |figure| figure.reach);
         if self.is_framed && rank + 1 == self.bands.len() { band.end } else { band.middle - reach }
     }
 }

@@ -92,7 +92,8 @@ impl Figure {
 
     fn boundary(node: &Node, is_framed: bool, flow: Direction) -> Figure {
         let outline = Outline::new(vec![0.0; node.operands.len()], vec![0.0; node.results.len()]);
-        let (mut figure, lines) = (Figure { outline, ..Figure::default() }, &node.caption.lines);
+        let mut figure = Figure { outline, ..Figure::default() };
+        let lines = &node.caption.lines;
         let shapes = if is_framed {
             let labels = lines.iter().map(|line| figure.label(line, 0.0, flow)).collect();
             figure.after += LABEL_GAP;
@@ -134,9 +135,11 @@ impl Figure {
         let span = |ports: &[f64]| ports.last().map_or(0.0, |last| 2.0 * last + 1.3 * PITCH);
         let (length, width) = flow.split(block_size(&node.caption.lines) + BOX_PADDING + BOX_PADDING);
         let input_pitch = (width / (node.operands.len() as f64 + 0.5)).clamp(PITCH, 2.0 * PITCH);
-        let (inputs, outputs) = (spaced(node.operands.len(), input_pitch), spaced(node.results.len(), pitch));
+        let inputs = spaced(node.operands.len(), input_pitch);
+        let outputs = spaced(node.results.len(), pitch);
         let side_ports = node.sides.iter().map(|side| span(&spaced(side.len(), PITCH))).fold(0.0, f64::max);
-        let (length, width) = (length.max(side_ports), width.max(span(&inputs)).max(span(&outputs)));
+        let length = length.max(side_ports);
+        let width = width.max(span(&inputs)).max(span(&outputs));
 
         let mut figure = Figure { outline: Outline::new(inputs, outputs), reach: length / 2.0, ..Figure::default() };
         for (side, constants) in [-1.0, 1.0].into_iter().zip(&node.sides) {
@@ -192,7 +195,8 @@ impl Figure {
 
     /// A frame around a net, with its title in a top corner that no wire crosses.
     fn frame(node: &Node, inside: Figure, flow: Direction) -> Figure {
-        let (lines, Outline { low, high, inputs, outputs }) = (&node.caption.lines, inside.outline);
+        let lines = &node.caption.lines;
+        let Outline { low, high, inputs, outputs } = inside.outline;
         let title = block_size(lines);
         let (mut low, mut high) = (low - FRAME_PADDING, high + FRAME_PADDING);
         let (title_at, anchor) = match flow {
@@ -207,7 +211,8 @@ impl Figure {
         };
         let (reach, centring) = (inside.after / 2.0, flow.point(-inside.after / 2.0, 0.0));
         let mut figure = Figure { reach, ..Figure::default() };
-        let (corner, size) = (flow.point(-reach, low), flow.point(2.0 * reach, high - low));
+        let corner = flow.point(-reach, low);
+        let size = flow.point(2.0 * reach, high - low);
         let mut shapes = figure.cards(node, corner, size, 9.0, flow);
         shapes.extend(Shape::block(lines, title_at + centring, anchor));
         figure.items.push(Item { opens: node.opens.clone(), ..Item::new(&node.caption.hint, shapes) });

@@ -10,8 +10,8 @@
 //! # Ok::<(), marline::Error>(())
 //! ```
 
-// A diagram is `read` into a `net` of what to show. Each node becomes a `figure`, which `layout` places and `compose` joins
-// with wires into a `scene` of plain shapes. The `formats` spell a scene out.
+// A diagram is `read` into a `net` of what to show. Each node becomes a `figure`, which `layout` places and `compose`
+// joins with wires into a `scene` of plain shapes. The `formats` spell a scene out.
 mod caption;
 mod compose;
 mod figure;
@@ -27,7 +27,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::diagram::{Definition, Diagram};
-use crate::error::{Error, Result, bail, ensure, listed, suggest};
+use crate::error::{Error, Result, bail, ensure, error, listed, suggest};
 use crate::formats::{FailedLoad, FaultyBox};
 use crate::limits;
 use net::Net;
@@ -125,7 +125,7 @@ impl Drawing {
         self.fault.as_ref().map(|fault| &fault.error)
     }
 
-    /// Shows the definition of this name instead. The drawing of an ill-typed file stays on its fault.
+    /// Shows the definition of this name instead; an unknown name is an error. The drawing of an ill-typed file stays on its fault.
     pub fn definition(self, name: &str) -> Result<Drawing> {
         if self.fault.is_some() {
             return Ok(self);
@@ -137,7 +137,7 @@ impl Drawing {
         }
         let names = known.iter().map(Definition::name);
         let all = if known.is_empty() { "none".to_owned() } else { listed(names.clone().take(20)) };
-        let unknown = crate::error::error!(Graph, "there is no definition `{name}`{}", suggest(name, names));
+        let unknown = error!(Graph, "there is no definition `{name}`{}", suggest(name, names));
         Err(unknown.note(format!("the graph's definitions: {all}")))
     }
 
@@ -156,7 +156,7 @@ impl Drawing {
         Drawing { unrolled, ..self }
     }
 
-    /// The text of the file.
+    /// The text of the file. A drawing of more than a million boxes and lengths of wire is an error.
     pub fn render(&self, format: Format) -> Result<String> {
         let budget = &mut Budget(limits::DRAWING);
         Ok(match format {

@@ -79,7 +79,8 @@ impl Net {
                 |strand: &Strand, ty: &Type| strand.label.as_ref().is_some_and(|l| l.text == ty.to_string());
             match node.kind {
                 Kind::Input => {
-                    let (strand, name) = (&mut self.strands[node.results[0]], node.caption.lines.remove(0).text);
+                    let strand = &mut self.strands[node.results[0]];
+                    let name = node.caption.lines.remove(0).text;
                     let is_same = operands.next().is_some_and(|ty| is_labelled(strand, ty));
                     strand.label = Some(Line::new(Font::Detail, if is_same { &name } else { &strand.hint }));
                 }

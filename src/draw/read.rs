@@ -66,7 +66,9 @@ impl Reader<'_> {
                 self.add_box(&mut draft, first, &boxes[last], count, depth)?;
             }
         }
-        culprit.into_iter().for_each(|culprit| draft.add_culprit(culprit));
+        if let Some(culprit) = culprit {
+            draft.add_culprit(culprit);
+        }
         draft.add_boundary(false);
         Ok(draft.net)
     }
@@ -79,7 +81,8 @@ impl Reader<'_> {
         count: usize,
         depth: usize,
     ) -> Result<()> {
-        let (op, mut operands) = (first.label.op.substitute(&|symbol| draft.size(symbol)), &first.edge.sources[..]);
+        let op = first.label.op.substitute(&|symbol| draft.size(symbol));
+        let mut operands = &first.edge.sources[..];
         let mut node = Node::new(Kind::Box, Caption::of_box(&op, first, last, count), Vec::new(), Vec::new());
         (node.opens, node.is_repeated) = (first.definitions().into_iter().cloned().collect(), count > 1);
         if depth > 0 && !node.opens.is_empty() {
@@ -168,10 +171,15 @@ impl Draft<'_> {
             true => ("input", &graph.inputs, &graph.open.sources),
             false => ("output", &graph.outputs, &graph.open.targets),
         };
-        let mut groups: IndexMap<Result<usize, usize>, (NodeId, Vec<&str>)> = IndexMap::new();
+        #[derive(PartialEq, Eq, Hash)]
+        enum Group {
+            Bundle(usize),
+            Alone(usize),
+        }
+        let mut groups: IndexMap<Group, (NodeId, Vec<&str>)> = IndexMap::new();
         for (position, (port, &wire)) in ports.iter().zip(wires).enumerate() {
             let shown = self.bundles.get(&wire.0).copied();
-            let key = shown.map(|shown| shown.0).ok_or(position);
+            let key = shown.map_or(Group::Alone(position), |shown| Group::Bundle(shown.0));
             groups.entry(key).or_insert((shown.unwrap_or(wire), Vec::new())).1.push(&port.name);
         }
         for (wire, names) in groups.into_values() {
@@ -217,8 +225,8 @@ impl Draft<'_> {
             (op, []) => return Caption::of_literal(&op.substitute(&|symbol| self.size(symbol)), &name, &ty),
             _ => return None,
         };
-        let caption =
-            Caption::typed(Role::Param, &format!("{param}{}", if is_transposed { "ᵀ" } else { "" }), &name, &ty);
+        let mark = if is_transposed { "ᵀ" } else { "" };
+        let caption = Caption::typed(Role::Param, &format!("{param}{mark}"), &name, &ty);
         self.params.insert(wire.0, (param, is_transposed));
         Some(caption)
     }

@@ -6,10 +6,10 @@ use crate::types::{DType, Scalar};
 
 /// A number, `true`, `false`, `nan` or `inf`, in any case. One too large for an f64 is not a number.
 pub(super) fn parse(text: &str) -> Option<Scalar> {
-    if let Some(truth) =
-        [false, true].into_iter().find(|&truth| text.eq_ignore_ascii_case(["false", "true"][truth as usize]))
-    {
-        return Some(Scalar::Bool(truth));
+    for (word, truth) in [("false", false), ("true", true)] {
+        if text.eq_ignore_ascii_case(word) {
+            return Some(Scalar::Bool(truth));
+        }
     }
     // Spreadsheets write whole numbers as `7.00`, and the long ones must not pass through an f64.
     let whole =

@@ -132,10 +132,12 @@ fn to_row_major(stored: &Tensor) -> Result<Tensor> {
             element.copy_from_slice(&stored.as_bytes()[offset..][..width]);
             for axis in (0..shape.len()).rev() {
                 if index[axis] + 1 < shape[axis] {
-                    (index[axis], offset) = (index[axis] + 1, offset + strides[axis]);
+                    index[axis] += 1;
+                    offset += strides[axis];
                     break;
                 }
-                (index[axis], offset) = (0, offset - index[axis] * strides[axis]);
+                offset -= index[axis] * strides[axis];
+                index[axis] = 0;
             }
         }
         Ok(())
@@ -148,7 +150,8 @@ pub(super) fn header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
     const LONGEST_SIZE: usize = 20;
     let code =
         code(dtype).ok_or_else(|| error!(DType, "NumPy's files cannot hold {dtype}; use .safetensors or .json"))?;
-    let (order, comma) = (if dtype.size() == 1 { '|' } else { '<' }, if shape.len() == 1 { "," } else { "" });
+    let order = if dtype.size() == 1 { '|' } else { '<' };
+    let comma = if shape.len() == 1 { "," } else { "" };
     let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({}{comma}), }}", listed(shape));
     let room = LONGEST_SIZE - shape.first().map_or(0, |rows| rows.to_string().len());
     let prefix = MAGIC.len() + 4;

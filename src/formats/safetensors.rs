@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::AtomicFile;
 use super::text::{Object, parse_json};
-use crate::error::{Error, Result, bail, ensure, error, listed};
+use crate::error::{Error, Result, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::{DType, Type};
@@ -73,8 +73,14 @@ pub(super) fn open(path: &Path) -> Result<Tensors> {
     }
     ranges.retain(|([start, end], _)| start < end);
     ranges.sort_unstable();
-    if let Some(pair) = ranges.windows(2).find(|pair| pair[0].0[1] > pair[1].0[0]) {
-        bail!(Format, "the tensors `{}` and `{}` overlap", tensors.keys()[pair[0].1], tensors.keys()[pair[1].1]);
+    for (&([_, end], first), &([start, _], second)) in ranges.iter().zip(ranges.iter().skip(1)) {
+        ensure!(
+            end <= start,
+            Format,
+            "the tensors `{}` and `{}` overlap",
+            tensors.keys()[first],
+            tensors.keys()[second]
+        );
     }
     Ok(tensors)
 }

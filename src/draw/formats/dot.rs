@@ -25,13 +25,14 @@ pub(in crate::draw) fn document(net: &Net, drawing: &Drawing) -> String {
 
 /// A node's identifier is `prefix` and its position.
 fn write_net(f: &mut Formatter, net: &Net, prefix: &str, is_framed: bool) -> fmt::Result {
-    let (mut sources, mut is_read) = (vec![String::new(); net.strands.len()], vec![false; net.strands.len()]);
+    let mut sources = vec![String::new(); net.strands.len()];
+    let mut is_read = vec![false; net.strands.len()];
     let mut edges = Vec::new();
     for (index, node) in net.nodes.iter().enumerate() {
         let id = format!("{prefix}{index}");
         let [entries, exits] = write_node(f, node, &id, is_framed)?;
-        let (first, count) =
-            (node.sides[0].len(), node.operands.len() + node.sides.iter().map(Vec::len).sum::<usize>());
+        let first = node.sides[0].len();
+        let count = node.operands.len() + node.sides.iter().map(Vec::len).sum::<usize>();
         let port = |position: usize| if count > 1 { format!(", headlabel={position}") } else { String::new() };
         let positions = (0..first).chain(first + node.operands.len()..);
         for (position, caption) in positions.zip(node.sides.iter().flatten()) {

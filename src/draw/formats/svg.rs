@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::tenths;
+use super::{strokes, tenths};
 use crate::draw::scene::{Anchor, Item, Point, Scene, Shape};
 use crate::draw::style::{Font, GROUND, Role, visible};
 
@@ -41,8 +41,8 @@ fn write_shape(f: &mut Formatter, shape: &Shape) -> fmt::Result {
         }
         Shape::Path { stretches, role } => {
             write!(f, r#"<path class="{}" d=""#, role.name())?;
-            for (index, stretch) in stretches.iter().enumerate() {
-                if index == 0 || stretches[index - 1].to != stretch.from {
+            for (stretch, is_detached) in strokes(stretches) {
+                if is_detached {
                     write!(f, "M{}", pair(stretch.from))?;
                 }
                 match stretch.handles {
@@ -74,7 +74,8 @@ pub(super) fn style_sheet() -> String {
     let colours = |theme: usize| {
         let mut rules = format!(".marline .ground{{fill:#{:06x}}}", GROUND[theme]);
         for role in Role::ALL {
-            let (name, (fill, line)) = (role.name(), (role.paint().0[theme], role.paint().1[theme]));
+            let name = role.name();
+            let (fill, line) = (role.paint().0[theme], role.paint().1[theme]);
             rules += &format!(".marline .{name}{{fill:#{fill:06x};stroke:#{line:06x};color:#{line:06x}}}");
         }
         rules.extend(Font::ALL.map(|font| format!(".marline .{}{{fill:#{:06x}}}", font.name(), font.colour()[theme])));

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::tenths;
+use super::{strokes, tenths};
 use crate::draw::scene::{Anchor, Point, Scene, Shape};
 use crate::draw::style::{Font, Role};
 
@@ -30,7 +30,8 @@ impl Picture {
     }
 
     fn write(&self, f: &mut Formatter, scene: &Scene) -> fmt::Result {
-        let (width, height) = (self.length(scene.size.x + 2.0), self.length(scene.size.y + 2.0));
+        let width = self.length(scene.size.x + 2.0);
+        let height = self.length(scene.size.y + 2.0);
         writeln!(f, r"% Drawn by marline. \input this file after \usepackage{{tikz}}, or compile it alone.")?;
         writeln!(f, r"\ifdefined\tikzpicture\else")?;
         writeln!(f, r"  \documentclass{{article}}\usepackage{{tikz}}\pagestyle{{empty}}")?;
@@ -56,7 +57,8 @@ impl Picture {
         for font in Font::ALL {
             let (name, weight) = (font.name(), if font.is_bold() { r"\bfseries" } else { "" });
             // One size, scaled: Computer Modern comes in few.
-            let (face, scale) = (format!(r"\fontsize{{10}}{{10}}\sffamily{weight}"), font.size() * self.scale / 10.0);
+            let face = format!(r"\fontsize{{10}}{{10}}\sffamily{weight}");
+            let scale = font.size() * self.scale / 10.0;
             writeln!(f, r"\definecolor{{{name}ink}}{{HTML}}{{{:06X}}}", font.colour()[0])?;
             writeln!(f, r"\tikzset{{{name} text/.style={{text={name}ink, font={face}, scale={scale:.4}}}}}")?;
         }
@@ -66,14 +68,16 @@ impl Picture {
     fn write_shape(&self, f: &mut Formatter, shape: &Shape) -> fmt::Result {
         match shape {
             Shape::Rect { corner, size, radius, role } => {
-                let (name, radius, from, to) =
-                    (role.name(), self.length(*radius), self.point(*corner), self.point(*corner + *size));
+                let name = role.name();
+                let radius = self.length(*radius);
+                let from = self.point(*corner);
+                let to = self.point(*corner + *size);
                 writeln!(f, r"\path[{name} line, fill={name}fill, rounded corners={radius}] {from} rectangle {to};")
             }
             Shape::Path { stretches, role } => {
                 write!(f, r"\path[{} line]", role.name())?;
-                for (index, stretch) in stretches.iter().enumerate() {
-                    if index == 0 || stretches[index - 1].to != stretch.from {
+                for (stretch, is_detached) in strokes(stretches) {
+                    if is_detached {
                         write!(f, "\n  {}", self.point(stretch.from))?;
                     }
                     match stretch.handles.map(|handles| handles.map(|handle| self.point(handle))) {

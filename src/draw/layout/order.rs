@@ -63,10 +63,13 @@ impl Order<'_> {
         let (mut met, mut count) = (vec![usize::MAX; self.slots.len()], 0);
         while let Some(cell) = pending.pop() {
             if met[cell] == usize::MAX {
-                (met[cell], count) = (count, count + 1);
+                met[cell] = count;
+                count += 1;
                 let known = pending.len();
                 pending.extend(self.neighbours[cell][towards].iter().rev().map(|(_, end)| end.0));
-                random.iter_mut().for_each(|random| random.shuffle(&mut pending[known..]));
+                if let Some(random) = &mut random {
+                    random.shuffle(&mut pending[known..]);
+                }
             }
         }
         for rank in self.inner_ranks() {
@@ -105,9 +108,11 @@ impl Order<'_> {
     /// Swaps neighbours in a rank wherever that removes crossings.
     fn exchange(&mut self, rank: usize) {
         for slot in 1..self.grid.ranks[rank].len() {
-            let (first, second) = (self.grid.ranks[rank][slot - 1], self.grid.ranks[rank][slot]);
-            let [(a, b), (c, d)] = [UPSTREAM, DOWNSTREAM].map(|side| self.crossings_between(first, second, side));
-            if b + d < a + c {
+            let first = self.grid.ranks[rank][slot - 1];
+            let second = self.grid.ranks[rank][slot];
+            let (above, above_if_swapped) = self.crossings_between(first, second, UPSTREAM);
+            let (below, below_if_swapped) = self.crossings_between(first, second, DOWNSTREAM);
+            if above_if_swapped + below_if_swapped < above + below {
                 self.grid.ranks[rank].swap(slot - 1, slot);
                 self.slots.swap(first, second);
             }
@@ -120,7 +125,8 @@ impl Order<'_> {
         let mut seconds: smallvec::SmallVec<[End; 4]> = far(second).collect();
         seconds.sort_unstable();
         far(first).fold((0, 0), |(now, swapped), end| {
-            let (before, up_to) = (seconds.partition_point(|&e| e < end), seconds.partition_point(|&e| e <= end));
+            let before = seconds.partition_point(|&e| e < end);
+            let up_to = seconds.partition_point(|&e| e <= end);
             (now + before, swapped + seconds.len() - up_to)
         })
     }

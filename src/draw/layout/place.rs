@@ -21,7 +21,9 @@ pub(super) fn position(grid: &mut Grid) {
         columns[column_of[pair[0]]].above.push((column_of[pair[1]], distance));
     }
     for link in grid.channels.iter().flatten().filter(|link| column_of[link.from.0] != column_of[link.to.0]) {
-        let (from, to, offset) = (column_of[link.from.0], column_of[link.to.0], grid.target(link) - grid.source(link));
+        let from = column_of[link.from.0];
+        let to = column_of[link.to.0];
+        let offset = grid.target(link) - grid.source(link);
         columns[from].pulls.push((to, offset));
         columns[to].pulls.push((from, -offset));
     }
@@ -34,8 +36,8 @@ fn straighten(grid: &mut Grid) -> Vec<usize> {
     let (slots, mut column_of) = (grid.slots(), Vec::from_iter(0..grid.cells.len()));
     // Each cell's first port that a lane leads to.
     let mut lane_ports: Vec<Option<usize>> = vec![None; grid.cells.len()];
-    for &Link { to: (cell, port), .. } in grid.channels.iter().flatten().filter(|link| grid.cells[link.from.0].is_lane)
-    {
+    for link in grid.channels.iter().flatten().filter(|link| grid.cells[link.from.0].is_lane) {
+        let (cell, port) = link.to;
         lane_ports[cell] = Some(lane_ports[cell].map_or(port, |other| other.min(port)));
     }
     for channel in 0..grid.channels.len() {
@@ -86,7 +88,8 @@ impl Claim {
             (Some(_), _) => 0,
             (None, ports) => (ports - 1) / 2,
         };
-        let (touches_node, off_main_port) = (!(from.is_lane && to.is_lane), link.to.1.abs_diff(main_port));
+        let touches_node = !(from.is_lane && to.is_lane);
+        let off_main_port = link.to.1.abs_diff(main_port);
         Claim { touches_node, off_main_port, leaves_trunk: !to.is_lane, off_centre }
     }
 }

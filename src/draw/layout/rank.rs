@@ -10,8 +10,8 @@ pub(super) fn assign(net: &Net, readers: &[Vec<End>]) -> (Vec<usize>, usize) {
     let mut sources = vec![0; net.strands.len()];
     let mut follows_input = Vec::with_capacity(net.nodes.len());
     for (index, node) in net.nodes.iter().enumerate() {
-        let (is_input, parents) =
-            (matches!(node.kind, Kind::Input), node.operands.iter().map(|&strand| sources[strand]));
+        let is_input = matches!(node.kind, Kind::Input);
+        let parents = node.operands.iter().map(|&strand| sources[strand]);
         ranks.push(if is_input { 0 } else { 1 + parents.clone().map(|parent| ranks[parent]).max().unwrap_or(0) });
         follows_input.push(is_input || parents.clone().any(|parent| follows_input[parent]));
         node.results.iter().for_each(|&strand| sources[strand] = index);

@@ -21,7 +21,9 @@ pub(super) fn split(text: &str) -> Result<(u8, Vec<Row>)> {
     };
     let mut options = csv::ReaderBuilder::new();
     let mut reader = options.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
-    let (mut rows, mut record, mut after_last) = (Vec::new(), csv::StringRecord::new(), reader.position().clone());
+    let mut rows = Vec::new();
+    let mut record = csv::StringRecord::new();
+    let mut after_last = reader.position().clone();
     while reader.read_record(&mut record).map_err(|cause| error!(Format, "cannot read the CSV: {cause}"))? {
         let blank_lines = text.bytes().skip(after_last.byte() as usize).take_while(|&byte| byte == b'\n').count();
         let cells = record.iter().map(str::trim).filter(|cell| separator != b' ' || !cell.is_empty());
@@ -63,10 +65,13 @@ pub(super) enum Decimal {
 
 impl Decimal {
     pub fn of<'a>(separator: u8, cells: impl Iterator<Item = &'a str>) -> Decimal {
-        let (mut points, mut commas, mut sure_points, mut sure_commas) = (false, false, false, false);
+        let (mut points, mut commas) = (false, false);
+        // A mark is surely decimal where it cannot stand between thousands.
+        let (mut sure_points, mut sure_commas) = (false, false);
         for cell in cells.filter(|cell| cell.contains(['.', ',']) && Decimal::looks_like_number(cell)) {
             let (has_point, has_comma) = (cell.contains('.'), cell.contains(','));
-            (points, commas) = (points | has_point, commas | has_comma);
+            points |= has_point;
+            commas |= has_comma;
             sure_points |= !has_comma && !may_group_thousands(cell, '.');
             sure_commas |= !has_point && !may_group_thousands(cell, ',');
         }

@@ -44,7 +44,7 @@ impl Fact {
         }
     }
 
-    fn tensor(&self) -> Option<Tensor> {
+    pub fn tensor(&self) -> Option<Tensor> {
         if let Fact::Fixed(tensor) = self { Some(tensor.clone()) } else { None }
     }
 

@@ -29,6 +29,7 @@ pub(super) fn joint_shape(shapes: impl IntoIterator<Item = Vec<Dim>>) -> Vec<Dim
     shapes.into_iter().fold(Vec::new(), merge)
 }
 
+/// `x` with this shape, on the condition that its sizes are those.
 pub(super) fn shaped<'g>(x: Wire<'g>, shape: &[Dim]) -> Wire<'g> {
     let own = x.shape();
     let differ = |(a, b): (&Dim, &Dim)| a != b && a.constant().and(b.constant()).is_some();
@@ -48,6 +49,7 @@ pub(super) fn shape_with(x: Wire, axis: i64, size: impl Into<Dim>) -> Vec<Dim> {
     shape
 }
 
+/// As [`shaped`], for one axis.
 pub(super) fn sized(x: Wire, axis: i64, size: Dim) -> Wire {
     shaped(x, &shape_with(x, axis, size))
 }
@@ -55,8 +57,11 @@ pub(super) fn sized(x: Wire, axis: i64, size: Dim) -> Wire {
 /// `x`, ready to broadcast to `shape`.
 pub(super) fn stretchable<'g>(x: Wire<'g>, shape: &[Dim]) -> Wire<'g> {
     let mut own = x.shape();
-    let axes = own.iter_mut().rev().zip(shape.iter().rev());
-    axes.filter(|(size, _)| **size != Dim::ONE).for_each(|(size, &wanted)| *size = wanted);
+    for (size, &wanted) in own.iter_mut().rev().zip(shape.iter().rev()) {
+        if *size != Dim::ONE {
+            *size = wanted;
+        }
+    }
     shaped(x, &own)
 }
 
@@ -117,6 +122,12 @@ pub(super) fn counting(beside: Wire, size: Dim) -> Wire {
 
 pub(super) fn product(sizes: &[Dim]) -> Dim {
     sizes.iter().copied().product()
+}
+
+/// `x` with the axes from `axis` on as one.
+pub(super) fn merged_from(x: Wire, axis: i64) -> Wire {
+    let (lead, merged) = split_shape(x, x.axis(axis));
+    x.reshape([lead, vec![product(&merged)]].concat())
 }
 
 /// The shape of `x` before an axis, and from it on.

@@ -33,21 +33,22 @@ impl<'m> Functions<'m> {
 
     fn extent(&self, nodes: &[Node], above: usize, known: &mut HashMap<*const Node, Extent>) -> Result<Extent> {
         let (deepest, most) = (limits::CALL_DEPTH, limits::BOXES);
-        let mut total = known.get(&nodes.as_ptr()).copied().unwrap_or_default();
-        let is_new = total.nodes == 0;
-        ensure!(above + total.depth <= deepest, Limit, "functions recurse, or nest deeper than the limit of {deepest}");
-        for node in nodes.iter().take_while(|_| is_new) {
+        let counted = known.get(&nodes.as_ptr()).copied();
+        let depth = above + counted.map_or(0, |extent| extent.depth);
+        ensure!(depth <= deepest, Limit, "functions recurse, or nest deeper than the limit of {deepest}");
+        if let Some(extent) = counted {
+            return Ok(extent);
+        }
+        let mut total = Extent::default();
+        for node in nodes {
             total.nodes += 1;
             let callee = self.called_by(node).map(|function| &function.nodes);
             for body in node.subgraphs().map(|graph| &graph.nodes).chain(callee) {
                 let inner = self.extent(body, above + 1, known)?;
                 total = Extent { nodes: total.nodes + inner.nodes, depth: total.depth.max(inner.depth + 1) };
             }
-            ensure!(
-                total.nodes <= most,
-                Limit,
-                "the model passes the limit of {most} nodes once functions are inlined"
-            );
+            let fits = total.nodes <= most;
+            ensure!(fits, Limit, "the model passes the limit of {most} nodes once functions are inlined");
         }
         known.insert(nodes.as_ptr(), total);
         Ok(total)

@@ -39,6 +39,10 @@ fn same(a: Wire, b: Wire) -> bool {
     a.node() == b.node()
 }
 
+fn is_last_axis(axis: i64, x: Wire) -> bool {
+    axis == -1 || axis + 1 == x.rank() as i64
+}
+
 fn near(value: f64, wanted: f64) -> bool {
     (value - wanted).abs() <= CLOSE * wanted.abs()
 }
@@ -60,7 +64,7 @@ impl<'g> Look<'_, 'g> {
     /// The value of a constant that changes neither the shape nor the dtype of the wire beside it.
     fn constant(&self, constant: Wire<'g>, beside: Wire<'g>) -> Option<f64> {
         let is_plain = constant.rank() <= beside.rank() && constant.dtype() == beside.dtype();
-        Some(is_plain.then(|| self.0.number(constant))??.to_f64())
+        if is_plain { self.0.number(constant).map(|number| number.to_f64()) } else { None }
     }
 
     /// `y` as a wire times a constant.
@@ -77,7 +81,7 @@ impl<'g> Look<'_, 'g> {
     fn row_mean(&self, y: Wire<'g>) -> Option<Wire<'g>> {
         let producer = self.0.producer(y)?;
         let Op::Average(mean) = &producer.op else { return None };
-        let is_last = matches!(mean.axes.as_deref(), Some(&[axis]) if axis == -1 || axis + 1 == y.rank() as i64);
+        let is_last = matches!(mean.axes.as_deref(), Some(&[axis]) if is_last_axis(axis, y));
         (mean.kind == AverageFn::Mean && mean.keepdims && is_last).then(|| producer.operands[0])
     }
 
@@ -108,7 +112,8 @@ impl<'g> Look<'_, 'g> {
         let mut producer = self.0.producer(norm).filter(|each| matches!(each.op, Op::LayerNorm(_) | Op::RmsNorm(_)))?;
         let mut neutral = producer.operands.iter().zip([f64::NAN, 1.0, 0.0]).skip(index);
         let fits = neutral.all(|(&operand, value)| self.is_filled(operand, value));
-        *producer.operands.get_mut(index).filter(|own| fits && own.ty() == vector.ty())? = vector;
+        let operand = producer.operands.get_mut(index).filter(|own| fits && own.ty() == vector.ty())?;
+        *operand = vector;
         Some(self.0.g.push(producer.op, &producer.operands))
     }
 
@@ -156,26 +161,30 @@ impl<'g> Look<'_, 'g> {
     fn attention(&self, y: Wire<'g>) -> Option<Wire<'g>> {
         let [weights, v] = self.operands(y, "matmul")?;
         let softmax = self.0.producer(weights).filter(|producer| producer.op.name() == "softmax")?;
-        matches!(softmax.op, Op::Softmax(op) if op.axis == -1 || op.axis + 1 == weights.rank() as i64).then_some(())?;
+        if !matches!(softmax.op, Op::Softmax(op) if is_last_axis(op.axis, weights)) {
+            return None;
+        }
         let logits = softmax.operands[0];
         let scores = |y: Wire<'g>| {
             let (product, scale) = self.scaled(y);
             self.operands(product, "matmul").filter(|_| y.ty() == logits.ty()).map(|[q, k]| (q, k, scale))
         };
-        let ((q, keys, scale), mask) = (scores(logits).map(|found| (found, None)))
-            .or_else(|| self.either(logits, "add", |y, mask| Some((scores(y)?, Some(mask)))))
-            .or_else(|| {
-                let [condition, a, b] = self.operands(logits, "where")?;
-                let hides = |fill| self.constant(fill, logits).filter(|&fill| fill <= SWAMPS_ANY_SCORE);
-                let zero = self.0.g.full(DType::F32, (), 0);
-                let seen = || Some((scores(a)?, Some(condition.select(zero, hides(b)?))));
-                seen().or_else(|| Some((scores(b)?, Some(condition.select(hides(a)?, zero)))))
-            })?;
+        let unmasked = scores(logits).map(|found| (found, None));
+        let added = || self.either(logits, "add", |y, mask| Some((scores(y)?, Some(mask))));
+        let filled = || {
+            let [condition, a, b] = self.operands(logits, "where")?;
+            let hides = |fill| self.constant(fill, logits).filter(|&fill| fill <= SWAMPS_ANY_SCORE);
+            let zero = self.0.g.full(DType::F32, (), 0);
+            let seen = || Some((scores(a)?, Some(condition.select(zero, hides(b)?))));
+            seen().or_else(|| Some((scores(b)?, Some(condition.select(hides(a)?, zero)))))
+        };
+        let ((q, keys, scale), mask) = unmasked.or_else(added).or_else(filled)?;
         let ((q, q_scale), (keys, k_scale)) = (self.scaled(q), self.scaled(keys));
         let lead = |x: Wire| x.shape().into_iter().rev().skip(2).collect::<Vec<Dim>>();
-        let fits =
-            (3..=4).contains(&y.rank()) && [q, keys, v].iter().all(|&x| lead(x) == lead(y) && x.dtype() == y.dtype());
-        fits.then_some(())?;
+        let fits = |x: Wire| lead(x) == lead(y) && x.dtype() == y.dtype();
+        if !(3..=4).contains(&y.rank()) || ![q, keys, v].into_iter().all(fits) {
+            return None;
+        }
         let mask = mask.map(|mask| blind_rows_as_nan(mask.cast(y.dtype())));
         let [q, k, v] = [q, self.transposed(keys), v].map(|x| x.with_rank(4));
         Some(q.attention(k, v, mask, Attention::default().scale(scale * q_scale * k_scale)).reshape(y.shape()))
@@ -185,7 +194,8 @@ impl<'g> Look<'_, 'g> {
     fn transposed(&self, y: Wire<'g>) -> Wire<'g> {
         let merged = self.0.producer(y).and_then(|producer| {
             let Op::Transpose(transpose) = producer.op else { return None };
-            let (x, mut perm) = (producer.operands[0], check::axes(&transpose.perm, y.rank()).ok()?);
+            let x = producer.operands[0];
+            let mut perm = check::axes(&transpose.perm, y.rank()).ok()?;
             perm.swap(y.rank() - 2, y.rank() - 1);
             Some(if perm.is_sorted() {
                 x

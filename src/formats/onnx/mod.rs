@@ -1,5 +1,7 @@
 //! Importing ONNX models as diagrams.
 //!
+//! Named sizes become symbols and large tensors become params, so one import serves every batch and length.
+//!
 //! ```no_run
 //! let (diagram, weights) = marline::onnx::Model::open("model.onnx")?.import()?;
 //! let program = diagram.prepare(marline::Ndarray::new(), &weights)?;
@@ -76,6 +78,7 @@ impl Model {
     /// and the input is no longer among its ports.
     pub fn import_for(&self, inputs: &[(&str, Tensor)]) -> Result<(Diagram, Weights)> {
         self.check_given(inputs)?;
+        // Each attempt that fails names the inputs whose values it wanted, and the next has those built in.
         let mut fixed = HashSet::new();
         loop {
             let import = Import::new(self)?;

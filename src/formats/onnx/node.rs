@@ -89,9 +89,13 @@ impl<'a, 'g> Node<'a, 'g> {
         integers.ok_or_else(|| error!(DType, "needs integers as input {index}"))
     }
 
+    pub fn optional_integers(&self, index: usize) -> Result<Option<Vec<i64>>> {
+        self.optional(index).map(|_| self.integers(index)).transpose()
+    }
+
     /// A list that older opsets give as the attribute `name`, and newer ones as an input.
     pub fn list(&self, name: &str, index: usize) -> Result<Option<Vec<i64>>> {
-        self.optional(index).map_or_else(|| Ok(self.ints(name)), |_| self.integers(index).map(Some))
+        Ok(self.optional_integers(index)?.or_else(|| self.ints(name)))
     }
 
     /// As [`list`](Self::list), for sizes.

@@ -1,6 +1,6 @@
 //! A diagram under construction that can be read back: which box gave a wire, and what is known of its value.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 
 use open_hypergraphs::lax::NodeId;
@@ -15,8 +15,9 @@ use crate::types::{Scalar, Type};
 pub(super) struct Sheet<'g> {
     pub g: &'g Builder,
     pub params: &'g Params,
-    /// For each wire, the position of its box; filled in as far as it has been needed.
-    producers: RefCell<(Vec<Option<usize>>, usize)>,
+    /// For each wire, the position of its box, among the first `indexed` boxes.
+    producers: RefCell<Vec<Option<usize>>>,
+    indexed: Cell<usize>,
     facts: RefCell<HashMap<usize, Fact>>,
 }
 
@@ -29,7 +30,7 @@ pub(super) struct Producer<'g> {
 
 impl<'g> Sheet<'g> {
     pub fn new(g: &'g Builder, params: &'g Params) -> Self {
-        Sheet { g, params, producers: RefCell::default(), facts: RefCell::default() }
+        Sheet { g, params, producers: RefCell::default(), indexed: Cell::new(0), facts: RefCell::default() }
     }
 
     pub fn input(&self, name: &str, ty: Type, fact: Fact) -> Wire<'g> {
@@ -39,14 +40,14 @@ impl<'g> Sheet<'g> {
     }
 
     pub fn producer(&self, wire: Wire<'g>) -> Option<Producer<'g>> {
-        let (producers, indexed) = &mut *self.producers.borrow_mut();
+        let mut producers = self.producers.borrow_mut();
         self.g.with_graph(|graph| {
             let boxes = &graph.open.hypergraph;
             producers.resize(boxes.nodes.len(), None);
-            for (position, edge) in boxes.adjacency.iter().enumerate().skip(*indexed) {
+            for (position, edge) in boxes.adjacency.iter().enumerate().skip(self.indexed.get()) {
                 edge.targets.iter().for_each(|result| producers[result.0] = Some(position));
             }
-            *indexed = boxes.adjacency.len();
+            self.indexed.set(boxes.adjacency.len());
             let position = producers[wire.node()?.0]?;
             let wires = |nodes: &[NodeId]| nodes.iter().map(|&node| Wire::new(self.g, Some(node))).collect();
             let (op, edge) = (boxes.edges[position].op.clone(), &boxes.adjacency[position]);
@@ -82,8 +83,10 @@ impl<'g> Sheet<'g> {
 
     /// The value of a wire that has one element, if that is the same in every run.
     pub fn number(&self, wire: Wire<'g>) -> Option<Scalar> {
-        let Fact::Fixed(tensor) = (wire.ty().count() == 1.into()).then(|| self.fact(wire))? else { return None };
-        tensor.scalars().next()
+        if wire.ty().count() != 1.into() {
+            return None;
+        }
+        self.fact(wire).tensor()?.scalars().next()
     }
 
     fn noted(&self, wire: Wire<'g>) -> Option<Fact> {

@@ -53,7 +53,9 @@ pub(super) struct Frame<'a> {
 }
 
 fn opset(opsets: &[proto::Opset], default: i64) -> Result<i64> {
-    let (version, first, last) = (proto::standard_version(opsets).unwrap_or(default), OPSETS.start(), OPSETS.end());
+    let version = proto::standard_version(opsets).unwrap_or(default);
+    let first = OPSETS.start();
+    let last = OPSETS.end();
     ensure!(OPSETS.contains(&version), Unsupported, "uses opset {version}; marline reads {first} to {last}");
     Ok(version)
 }

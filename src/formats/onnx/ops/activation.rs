@@ -78,6 +78,5 @@ fn along_axis<'g>(n: &Node<'_, 'g>, op: fn(Wire<'g>, i64) -> Wire<'g>) -> Wire<'
     if n.opset() >= 13 {
         return op(x, n.int("axis", -1));
     }
-    let (lead, merged) = fit::split_shape(x, x.axis(n.int("axis", 1)));
-    op(x.reshape([lead, vec![fit::product(&merged)]].concat()), -1).reshape(x.shape())
+    op(fit::merged_from(x, n.int("axis", 1)), -1).reshape(x.shape())
 }

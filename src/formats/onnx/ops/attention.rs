@@ -30,11 +30,13 @@ fn attention<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     };
     let (keys, values) = (present(1, 4)?, present(2, 5)?);
     let ([b, h, s, d], [_, groups, t, _]) = (q.shape_n(), keys.shape_n());
-    let (k, v) = (fit::shaped(keys, &[b, groups, t, d]), fit::shaped(values, &[b, groups, t, values.dim(3)]));
+    let k = fit::shaped(keys, &[b, groups, t, d]);
+    let v = fit::shaped(values, &[b, groups, t, values.dim(3)]);
     let working = q.dtype().widened().max(n.dtype("softmax_precision")?.unwrap_or(DType::F32));
     let [q, k, v] = [q, k, v].map(|x| x.cast(working));
 
-    let (softcap, stage) = (n.float("softcap", 0.0), n.int("qk_matmul_output_mode", 0));
+    let softcap = n.float("softcap", 0.0);
+    let stage = n.int("qk_matmul_output_mode", 0);
     let is_plain = softcap <= 0.0 && !n.wants(3);
     let past = n.optional(4).map_or(Dim::ZERO, |past| past.dim(2));
     // The op's own causal rule lines the last query up with the last key.
@@ -72,9 +74,11 @@ fn mask<'g>(n: &Node<'_, 'g>, shape @ [b, _, s, t]: [Dim; 4], past: Dim, causal:
         let hidden = if mask.dtype() == DType::Bool { false.into() } else { f64::NEG_INFINITY.into() };
         fit::stretchable(fit::sized(padded(mask, &padding, hidden), -1, t), &shape)
     });
-    let (keys, queries) = (fit::counting(n.input(0), t), fit::counting(n.input(0), s).unsqueeze(1));
+    let keys = fit::counting(n.input(0), t);
+    let queries = fit::counting(n.input(0), s).unsqueeze(1);
     let behind = queries + lengths.map_or(n.g.dim(past), |lengths| lengths - n.g.dim(s)) - keys;
-    let (left, right) = (n.int("left_window_size", -1), n.int("right_window_size", -1));
+    let left = n.int("left_window_size", -1);
+    let right = n.int("right_window_size", -1);
     let rules = [
         causal.then(|| behind.ge(0)),
         (left >= 0).then(|| behind.le(left)),

@@ -56,19 +56,19 @@ impl<'a, 'g> Outer<'a, 'g> {
 }
 
 fn branch<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
-    let (condition, then, otherwise) = (n.input(0), n.subgraph("then_branch")?, n.subgraph("else_branch")?);
+    let condition = n.input(0);
+    let then = n.subgraph("then_branch")?;
+    let otherwise = n.subgraph("else_branch")?;
     let outer = Outer::of(n, &[then, otherwise]);
     // Exporters branch on shapes, and the branch that is not taken may not fit them.
     if let Some(truth) = n.sheet.number(condition) {
         let taken = if truth.to_f64() != 0.0 { then } else { otherwise };
         return outer.import(n, taken, n.sheet, Vec::new(), outer.wires.clone());
     }
-    let arms: [bodies::Body; 2] =
-        [&|sheet, inputs, captured| outer.import(n, then, sheet, inputs, captured), &|sheet, inputs, captured| {
-            outer.import(n, otherwise, sheet, inputs, captured)
-        }];
+    let then: bodies::Body = &|sheet, inputs, captured| outer.import(n, then, sheet, inputs, captured);
+    let otherwise: bodies::Body = &|sheet, inputs, captured| outer.import(n, otherwise, sheet, inputs, captured);
     // Branches that do not go together may still be imported for the condition that a run gives.
-    bodies::branch(n.sheet, condition.reshape(()), &outer.wires, arms).inspect_err(|_| drop(n.numbers(0)))
+    bodies::branch(n.sheet, condition.reshape(()), &outer.wires, [then, otherwise]).inspect_err(|_| drop(n.numbers(0)))
 }
 
 /// The axis and the step of each of `count` sequences, from the attributes of one side.
@@ -87,16 +87,16 @@ fn moved_axis(x: Wire, from: i64, to: i64) -> Wire {
 
 fn scan<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     ensure!(n.opset() >= 9, Unsupported, "is supported from opset 9");
-    let (body, inputs, count) = (n.subgraph("body")?, n.inputs(), n.required_int("num_scan_inputs")?);
+    let body = n.subgraph("body")?;
+    let inputs = n.inputs();
+    let count = n.required_int("num_scan_inputs")?;
     ensure!((1..=inputs.len() as i64).contains(&count), Arity, "cannot scan {count} of {} inputs", inputs.len());
     let (carries, sequences) = inputs.split_at(inputs.len() - count as usize);
     let forward = |(&x, (axis, direction)): (&Wire<'g>, _)| moved_axis(x, axis, 0).slice(0, step(.., direction));
     let sequences: Vec<Wire> = sequences.iter().zip(layouts(n, "input", sequences.len())?).map(forward).collect();
     let outer = Outer::of(n, &[body]);
-    let mut results =
-        bodies::scan(n.sheet, "body", [carries, &sequences, &outer.wires], &|sheet, inputs, captured| {
-            outer.import(n, body, sheet, inputs, captured)
-        })?;
+    let body: bodies::Body = &|sheet, inputs, captured| outer.import(n, body, sheet, inputs, captured);
+    let mut results = bodies::scan(n.sheet, "body", [carries, &sequences, &outer.wires], body)?;
     let stacks = &mut results[carries.len()..];
     let layouts = layouts(n, "output", stacks.len())?;
     for (stack, (axis, direction)) in stacks.iter_mut().zip(layouts) {

@@ -21,7 +21,8 @@ fn kernel_of(n: &Node, filters: Wire) -> Result<Vec<i64>> {
 }
 
 pub(super) fn conv<'g>(n: &Node<'_, 'g>, x: Wire<'g>, filters: Wire<'g>, bias: Option<Wire<'g>>) -> Result<Wire<'g>> {
-    let (geometry, groups) = (Geometry::over(n, x, kernel_of(n, filters)?)?, n.int("group", 1));
+    let geometry = Geometry::over(n, x, kernel_of(n, filters)?)?;
+    let groups = n.int("group", 1);
     let settings = Conv::default().strides(&geometry.strides[..]).dilation(&geometry.dilation[..]).groups(groups);
     let x = fit::sized(x, 1, filters.dim(1) * groups);
     Ok(match geometry.fixed_padding() {
@@ -36,14 +37,18 @@ fn conv_transpose<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     let geometry = Geometry::of(n, kernel_of(n, filters)?)?;
     let (spatial, kernel) = (fit::split_shape(x, 2).1, fit::split_shape(filters, 2).1);
     ensure!(spatial.len() == kernel.len(), Shape, "cannot apply filters of {} to {}", filters.ty(), x.ty());
-    let (batch, inputs, outputs) = (x.dim(0), filters.dim(0).floor_div(groups), filters.dim(1));
+    let batch = x.dim(0);
+    let inputs = filters.dim(0).floor_div(groups);
+    let outputs = filters.dim(1);
     let (places, taps) = (fit::product(&spatial), fit::product(&kernel));
     let rows = fit::sized(x, 1, filters.dim(0)).reshape((batch, groups, inputs, places)).t();
     let windows = rows.matmul(filters.reshape((groups, inputs, outputs * taps)));
     let windows = windows.reshape((batch, groups, places, outputs, taps)).swap_axes(2, 3);
 
-    let (extra, stated) = (per_axis(n, "output_padding", spatial.len(), 0)?, n.ints("output_shape"));
-    let (mut shape, mut padding) = (vec![batch, groups * outputs], vec![[Dim::ZERO; 2]; 2]);
+    let extra = per_axis(n, "output_padding", spatial.len(), 0)?;
+    let stated = n.ints("output_shape");
+    let mut shape = vec![batch, groups * outputs];
+    let mut padding = vec![[Dim::ZERO; 2]; 2];
     let windows = windows.reshape([&shape[..], &spatial, &kernel].concat());
     for (axis, &size) in spatial.iter().enumerate() {
         let covered = (size - 1) * geometry.strides[axis] + geometry.span(axis);
@@ -77,7 +82,8 @@ fn col2im<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 /// A depthwise convolution that sees only the past, which it takes from a state and leaves in one.
 fn causal_conv<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     let (x, filters, dilation) = (n.input(0), n.input(1), n.int("dilation", 1));
-    let ([batch, channels, length], reach) = (x.shape_n(), (filters.dim(2) - 1) * dilation);
+    let [batch, channels, length] = x.shape_n();
+    let reach = (filters.dim(2) - 1) * dilation;
     let past = n
         .optional(3)
         .map_or_else(|| n.g.full(x.dtype(), (batch, channels, reach), 0), |past| fit::sized(past, 2, reach));

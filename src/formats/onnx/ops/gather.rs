@@ -52,7 +52,8 @@ fn scatter<'g>(n: &Node<'_, 'g>, x: Wire<'g>, indices: Wire<'g>, updates: Wire<'
             let sums = |x: Wire<'g>, updates: Wire<'g>| {
                 x.cast(wide).scatter_along_axis(indices, updates.cast(wide), axis, Combine::Add)
             };
-            let (total, count) = (sums(x, updates), sums(x.full_like(1), updates.full_like(1)));
+            let total = sums(x, updates);
+            let count = sums(x.full_like(1), updates.full_like(1));
             return Ok((if wide.is_integer() { total.floor_div(count) } else { total / count }).cast(x.dtype()));
         }
     };
@@ -74,7 +75,8 @@ fn flattened<'g>(x: Wire<'g>, indices: Wire<'g>, batch_axes: usize) -> Result<Fl
     let Some(depth) = depth.filter(|&depth| depth <= sizes.len() && batch_axes < indices.rank()) else {
         bail!(Shape, "cannot index {} with {}", x.ty(), indices.ty())
     };
-    let ((indexed, rest), (tuples, _)) = (sizes.split_at(depth), fit::split_shape(indices, indices.rank() - 1));
+    let (indexed, rest) = sizes.split_at(depth);
+    let (tuples, _) = fit::split_shape(indices, indices.rank() - 1);
     let mut places = x.builder().full(DType::I64, &tuples[..], 0);
     for (position, &size) in indexed.iter().enumerate() {
         // Gathering from the axis's own positions wraps a negative index, and refuses one out of range.

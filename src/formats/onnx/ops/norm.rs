@@ -26,8 +26,7 @@ fn stashed<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 
 /// `x` with the axes from `axis` on as one.
 fn rows<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Wire<'g> {
-    let (lead, merged) = fit::split_shape(x, x.axis(n.int("axis", -1)));
-    x.reshape([lead, vec![fit::product(&merged)]].concat())
+    fit::merged_from(x, n.int("axis", -1))
 }
 
 /// A scale or a bias as a vector for those rows, unless it differs between them.

@@ -25,7 +25,9 @@ fn geometries(n: &Node, x: Wire) -> Result<(Geometry, Geometry)> {
     let mut whole = stated.clone();
     if n.flag("ceil_mode") && stated.auto_pad == "NOTSET" {
         for (axis, size) in fit::split_shape(x, 2).1.into_iter().enumerate() {
-            let ([before, after], stride, span) = (stated.padding[axis], stated.strides[axis], stated.span(axis));
+            let [before, after] = stated.padding[axis];
+            let stride = stated.strides[axis];
+            let span = stated.span(axis);
             // No window may start in the padding after the axis.
             let last = (-(span - size - before - after).floor_div(stride)).min((size + before - 1).floor_div(stride));
             whole.padding[axis][1] = (last * stride + span - size - before).max(after);

@@ -41,7 +41,9 @@ fn rounded<'g>(x: Wire<'g>, zero: Wire<'g>) -> Wire<'g> {
 
 fn quantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     n.ignore(&["saturate"]);
-    let (x, scale, dtype) = (n.input(0), n.input(1), n.dtype("output_dtype")?.unwrap_or(DType::U8));
+    let x = n.input(0);
+    let scale = n.input(1);
+    let dtype = n.dtype("output_dtype")?.unwrap_or(DType::U8);
     let zero = n.optional(2).map_or_else(|| n.g.full(dtype, (), 0), |zero| spread(n, zero, x));
     let precision = n.dtype("precision")?.unwrap_or(x.dtype().promote(scale.dtype()));
     Ok(rounded(x.cast(precision) / spread(n, scale, x).cast(precision), zero))
@@ -65,26 +67,28 @@ fn dynamic_quantize<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
 /// Bytes less their zero point, as `f32`, with the largest magnitude that they can have. A vector of zero points
 /// lies along `axis`.
 fn centred<'g>(n: &Node<'_, 'g>, [bytes, zero]: [usize; 2], axis: i64) -> Result<(Wire<'g>, i64)> {
-    let (x, zero) = (n.input(bytes), n.optional(zero).unwrap_or_else(|| n.g.full(n.input(bytes).dtype(), (), 0)));
+    let x = n.input(bytes);
+    let zero = n.optional(zero).unwrap_or_else(|| n.g.full(n.input(bytes).dtype(), (), 0));
     let is_bytes = matches!(x.dtype(), DType::U8 | DType::I8) && zero.dtype() == x.dtype();
     ensure!(is_bytes, DType, "takes u8 or i8 with a zero point of the same, not {} and {}", x.dtype(), zero.dtype());
     let zero = fit::stretchable(per_slice(zero, x, axis), &x.shape());
     let Fact::Fixed(zeros) = n.sheet.fact(zero) else { return Ok((x.cast(DType::F32) - zero.cast(DType::F32), 255)) };
     let least = if x.dtype() == DType::I8 { -128 } else { 0 };
-    let reach =
-        zeros.scalars().map(|zero| zero.to_f64() as i64 - least).map(|zero| zero.max(255 - zero)).max().unwrap_or(255);
+    let offsets = zeros.scalars().map(|zero| zero.to_f64() as i64 - least);
+    let reach = offsets.map(|offset| offset.max(255 - offset)).max().unwrap_or(255);
     let Some(Op::Param(param)) = n.sheet.producer(x).map(|producer| producer.op) else {
         return Ok((x.cast(DType::F32) - zero.cast(DType::F32), reach));
     };
     // Preparing never widens weights, so they are stored centred: `bf16` holds them exactly, and feeds an `f32` param.
-    let (stored, identity) =
-        (n.sheet.params.stored(&param.name)?, format!("{} less {:?}", param.name, (zeros.shape(), zeros.as_bytes())));
+    let stored = n.sheet.params.stored(&param.name)?;
+    let identity = format!("{} less {:?}", param.name, (zeros.shape(), zeros.as_bytes()));
     let load = move || {
         let operands = [stored.get()?, zeros.clone()];
         Ok(facts::compute(&operands, &|_, x| vec![x[0].cast(DType::BF16) - x[1].cast(DType::BF16)])?.remove(0))
     };
     let tensor = Stored::Lazy(param.ty.with_dtype(DType::BF16), Arc::new(load));
-    Ok((n.g.param(&n.sheet.params.store(&format!("{}.centred", param.name), identity, tensor), x.shape()), reach))
+    let name = n.sheet.params.store(&format!("{}.centred", param.name), identity, tensor);
+    Ok((n.g.param(&name, x.shape()), reach))
 }
 
 /// One value in all, a vector along an axis of `x`, or a tensor that broadcasts as it is.
@@ -99,7 +103,8 @@ fn per_slice<'g>(values: Wire<'g>, x: Wire<'g>, axis: i64) -> Wire<'g> {
 /// The exact `i32` product, from `f32` products that are each too short to round.
 fn integer_matmul<'g>(n: &Node<'_, 'g>, a: [usize; 2], b: [usize; 2]) -> Result<Wire<'g>> {
     let ((a, a_reach), (b, b_reach)) = (centred(n, a, -2)?, centred(n, b, -1)?);
-    let (b_axis, longest) = (if b.rank() == 1 { 0 } else { -2 }, EXACT_IN_F32 / (a_reach * b_reach));
+    let b_axis = if b.rank() == 1 { 0 } else { -2 };
+    let longest = EXACT_IN_F32 / (a_reach * b_reach);
     let inner = fit::plainer(a.dim(-1), b.dim(b_axis));
     let (a, b) = (fit::sized(a, -1, inner), fit::sized(b, b_axis, inner));
     let Some(inner) = inner.constant().filter(|&inner| inner <= longest * MOST_PIECES) else {

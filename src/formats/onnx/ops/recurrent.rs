@@ -36,15 +36,16 @@ fn activations(n: &Node, cell: Cell, directions: usize) -> Result<Vec<Activation
         Cell::Gru { .. } => &[b"Sigmoid", b"Tanh"],
         Cell::Lstm { .. } => &[b"Sigmoid", b"Tanh", b"Tanh"],
     };
-    let (count, stated) = (defaults.len() * directions, n.attribute("activations", Kind::Strings));
+    let count = defaults.len() * directions;
+    let stated = n.attribute("activations", Kind::Strings);
     let names = stated.map_or(defaults.repeat(directions), |stated| stated.texts.iter().map(Vec::as_slice).collect());
     ensure!(names.len() >= count, Attribute, "needs {count} activations, not {}", names.len());
     // Each activation takes the next of these, if it has such a setting.
     let [mut alphas, mut betas] = ["activation_alpha", "activation_beta"]
         .map(|name| n.attribute(name, Kind::Floats).into_iter().flat_map(|list| &list.floats).map(|&x| f64::from(x)));
     let read = |name: &&[u8]| {
-        let (mut alpha, mut beta) =
-            (|default| alphas.next().unwrap_or(default), |default| betas.next().unwrap_or(default));
+        let mut alpha = |default| alphas.next().unwrap_or(default);
+        let mut beta = |default| betas.next().unwrap_or(default);
         let with = |function: for<'g> fn(Wire<'g>, f64, f64) -> Wire<'g>, alpha, beta| -> Activation {
             Box::new(move |x| function(x, alpha, beta))
         };
@@ -72,8 +73,9 @@ fn layer<'g>(n: &Node<'_, 'g>, cell: Cell) -> Result<Vec<Wire<'g>>> {
         "reverse" => &[-1],
         _ => &[1, -1],
     };
-    let (activations, clip, batch_first) =
-        (activations(n, cell, steps.len())?, n.optional_float("clip"), n.flag("layout"));
+    let activations = activations(n, cell, steps.len())?;
+    let clip = n.optional_float("clip");
+    let batch_first = n.flag("layout");
     let batch_second = |x: Wire<'g>| if batch_first { x.swap_axes(0, 1) } else { x };
     let (x, weights) = (widened(batch_second(n.input(0))), n.input(2));
     let ([length, batch, _], [_, width, hidden]) = (x.shape_n(), weights.shape_n());
@@ -88,9 +90,8 @@ fn layer<'g>(n: &Node<'_, 'g>, cell: Cell) -> Result<Vec<Wire<'g>>> {
 
     // For each of the results, what every direction gives.
     let mut results = vec![Vec::new(); 1 + state_inputs.len()];
-    for (direction, (&stride, activations)) in
-        steps.iter().zip(activations.chunks(activations.len() / steps.len())).enumerate()
-    {
+    let directions = steps.iter().zip(activations.chunks(activations.len() / steps.len()));
+    for (direction, (&stride, activations)) in directions.enumerate() {
         let initial = |index| match n.optional(index) {
             Some(state) => fit::shaped(widened(batch_second(state)).index(direction), &[batch, hidden]),
             None => n.g.full(x.dtype(), (batch, hidden), 0),
@@ -149,12 +150,11 @@ impl<'g> Recurrence<'_, 'g> {
                 vec![(1.0 - update) * candidate + update * h]
             }
             Cell::Lstm { coupled } => {
-                let ([input, output, forget, candidate], c) = ((driven + self.gates(h, 0, 4)).split_n(1), states[1]);
+                let [input, output, forget, candidate] = (driven + self.gates(h, 0, 4)).split_n(1);
+                let c = states[1];
                 let gate = |x: Wire<'g>, index: usize, c: Wire<'g>| {
-                    self.activate(
-                        0,
-                        self.peepholes.map_or(x, |peepholes| x + peepholes.narrow(0, c.dim(1) * index, c.dim(1)) * c),
-                    )
+                    let peephole = self.peepholes.map(|all| all.narrow(0, c.dim(1) * index, c.dim(1)));
+                    self.activate(0, peephole.map_or(x, |weights| x + weights * c))
                 };
                 let input = gate(input, 0, c);
                 let forget = if coupled { 1.0 - input } else { gate(forget, 2, c) };

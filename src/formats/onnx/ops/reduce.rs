@@ -23,7 +23,8 @@ pub(super) const OPS: Family = &[
 ];
 
 fn axes(n: &Node) -> Result<Axes> {
-    let (given, none_means_none) = (n.list("axes", 1)?.unwrap_or_default(), n.flag("noop_with_empty_axes"));
+    let given = n.list("axes", 1)?.unwrap_or_default();
+    let none_means_none = n.flag("noop_with_empty_axes");
     Ok(Axes { axes: (none_means_none || !given.is_empty()).then_some(given), keepdims: n.int("keepdims", 1) != 0 })
 }
 
@@ -70,7 +71,8 @@ fn arg_extreme<'g>(n: &Node<'_, 'g>, first: fn(Wire<'g>, Axes) -> Wire<'g>) -> W
 }
 
 fn cumsum<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
-    let (axis, direction) = (only(n.integers(1)?)?, if n.flag("reverse") { -1 } else { 1 });
+    let axis = only(n.integers(1)?)?;
+    let direction = if n.flag("reverse") { -1 } else { 1 };
     let mut x = n.input(0).slice(axis, step(.., direction));
     if n.flag("exclusive") {
         x = n.g.full(x.dtype(), fit::shape_with(x, axis, 1), 0).concat(x, axis).narrow(axis, 0, x.dim(axis));

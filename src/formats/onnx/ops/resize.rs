@@ -117,7 +117,8 @@ impl Settings {
         let g = x.builder();
         let [old, new] = [x.dim(target.axis), target.size].map(|size| g.dim(size).cast(DType::F64));
         let scale = target.scale.map_or_else(|| new / old, |scale| g.full(DType::F64, (), scale));
-        let (y, gaps) = (fit::counting(x, target.size).cast(DType::F64), (new - 1.0).maximum(1));
+        let y = fit::counting(x, target.size).cast(DType::F64);
+        let gaps = (new - 1.0).maximum(1);
         let centred = (y + 0.5) / scale - 0.5;
         match (self.coordinates, region) {
             (_, Some([from, to])) => {
@@ -156,7 +157,8 @@ impl Settings {
         let (d, a) = ((neighbours - places.unsqueeze(1)).abs() * squeeze, self.cubic);
         let mut weights = match self.mode {
             "cubic" => {
-                let (near, far) = (((a + 2.0) * d - (a + 3.0)) * d * d + 1.0, (((d - 5.0) * d + 8.0) * d - 4.0) * a);
+                let near = ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0;
+                let far = (((d - 5.0) * d + 8.0) * d - 4.0) * a;
                 d.le(1).select(near, d.lt(2).select(far, 0))
             }
             _ => (1.0 - d).relu(),

@@ -87,8 +87,11 @@ fn expand<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 /// `shape` with the sizes of `given`, other than ones, in its last axes.
 fn stated(shape: &[Dim], given: &[Dim]) -> Vec<Dim> {
     let mut shape = shape.to_vec();
-    let axes = shape.iter_mut().rev().zip(given.iter().rev());
-    axes.filter(|(_, size)| **size != Dim::ONE).for_each(|(own, &size)| *own = size);
+    for (own, &size) in shape.iter_mut().rev().zip(given.iter().rev()) {
+        if size != Dim::ONE {
+            *own = size;
+        }
+    }
     shape
 }
 

@@ -5,8 +5,9 @@ use super::prelude::*;
 pub(super) const OPS: Family = &[("Slice", One(slice)), ("Pad", One(pad)), ("CenterCropPad", One(center_crop_pad))];
 
 fn slice<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
-    let (starts, ends, axes, steps) =
-        (n.size_list("starts", 1), n.size_list("ends", 2), n.list("axes", 3), n.list("", 4));
+    // All are read before any fails, so that one attempt finds every input whose value is wanted.
+    let (starts, ends) = (n.size_list("starts", 1), n.size_list("ends", 2));
+    let (axes, steps) = (n.list("axes", 3), n.optional_integers(4));
     let (mut x, starts, ends) = (n.input(0), starts?, ends?);
     let axes = axes?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = steps?.unwrap_or_else(|| vec![1; starts.len()]);
@@ -62,14 +63,17 @@ pub(super) fn padded<'g>(x: Wire<'g>, padding: &[[Dim; 2]], value: Scalar) -> Wi
 }
 
 fn pad<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
-    let (x, amounts, axes) = (n.input(0), n.size_list("pads", 1), n.list("", 3));
-    let (amounts, axes) = (amounts?, axes?.map_or(Ok((0..x.rank()).collect()), |axes| check::axes(&axes, x.rank()))?);
+    let x = n.input(0);
+    let (amounts, axes) = (n.size_list("pads", 1), n.optional_integers(3));
+    let amounts = amounts?;
+    let axes = axes?.map_or(Ok((0..x.rank()).collect()), |axes| check::axes(&axes, x.rank()))?;
     ensure!(amounts.len() == 2 * axes.len(), Shape, "needs {} amounts, not {}", 2 * axes.len(), amounts.len());
     let mut padding = vec![[Dim::ZERO; 2]; x.rank()];
     for (index, &axis) in axes.iter().enumerate() {
         padding[axis] = [amounts[index], amounts[axes.len() + index]];
     }
-    let (mode, value) = (n.word("mode", &["constant", "reflect", "edge", "wrap"])?, n.float("value", 0.0));
+    let mode = n.word("mode", &["constant", "reflect", "edge", "wrap"])?;
+    let value = n.float("value", 0.0);
     if mode != "constant" {
         let [cuts, margins] = cuts_and_margins(&padding);
         return Ok(changed(margins).fold(cropped(x, cuts), |x, (axis, pair)| extended(x, axis, pair, mode)));

@@ -72,7 +72,8 @@ fn eye_like<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 }
 
 fn trilu<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
-    let (x, k) = (n.input(0), n.optional(1).map_or_else(|| n.g.dim(0), |k| k.reshape(())));
+    let x = n.input(0);
+    let k = n.optional(1).map_or_else(|| n.g.dim(0), |k| k.reshape(()));
     let kept = if n.int("upper", 1) != 0 { diagonals(x).ge(k) } else { diagonals(x).le(k) };
     Ok(kept.select(x, false))
 }

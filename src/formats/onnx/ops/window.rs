@@ -25,12 +25,14 @@ pub(super) fn per_axis(n: &Node, name: &str, count: usize, least: i64) -> Result
 
 impl Geometry {
     pub fn of(n: &Node, kernel: Vec<i64>) -> Result<Geometry> {
-        let (rank, auto_pad) = (kernel.len(), n.word("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?);
+        let rank = kernel.len();
+        let auto_pad = n.word("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
         let pads = per_axis(n, "pads", 2 * rank, 0)?;
         let pair = |axis: usize| {
             [pads[axis], pads[rank + axis]].map(|pad| Dim::from(if auto_pad == "NOTSET" { pad } else { 0 }))
         };
-        let (strides, dilation) = (per_axis(n, "strides", rank, 1)?, per_axis(n, "dilations", rank, 1)?);
+        let strides = per_axis(n, "strides", rank, 1)?;
+        let dilation = per_axis(n, "dilations", rank, 1)?;
         Ok(Geometry { kernel, strides, dilation, padding: (0..rank).map(pair).collect(), auto_pad })
     }
 
