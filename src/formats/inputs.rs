@@ -20,7 +20,7 @@ use crate::weights::Weights;
 pub fn read_input(path: impl AsRef<Path>, name: &str, wanted: &Type) -> Result<Tensor> {
     let path = path.as_ref();
     if Format::of(path)? == Format::Csv {
-        return Table::open(path)?.read_all(wanted);
+        return Table::open(path)?.read_all(name, wanted);
     }
     let tensors = open(path, &|key, is_alone| (is_alone || key == name).then(|| wanted.clone()))?;
     let names = || tensors.keys().map(String::as_str);

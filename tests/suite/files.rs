@@ -324,6 +324,17 @@ fn csv_takes_the_wanted_rank() {
 }
 
 #[test]
+fn numbered_csv_columns_are_read_in_the_order_of_their_numbers() {
+    let folder = Folder::new();
+    for header in ["x0,x10,x2", "X_1,X_3,X_2", "x[0][9],x[1][0],x[0][10]"] {
+        let path = folder.with("data.csv", format!("{header}\n1,3,2\n"));
+        let want = Tensor::new([1, 3], vec![1u8, 2, 3]).unwrap();
+        assert_eq!(files::read_inputs(&path, &ports(&[("x", "u8[n, 3]")])).unwrap().get("x").unwrap(), want);
+        assert_eq!(files::read_input(&path, "x", &ty("u8[n, 3]")).unwrap(), want);
+    }
+}
+
+#[test]
 fn csv_columns_go_to_inputs() {
     let inputs = ports(&[("x", "f32[n, 2]"), ("label", "i64[n]")]);
     let bind = |text| files::read_inputs(Folder::new().with("data.csv", text), &inputs);

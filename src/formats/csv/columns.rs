@@ -4,11 +4,23 @@ use super::Table;
 use crate::diagram::Port;
 use crate::error::{Result, ensure, error, listed};
 use crate::formats::text::excerpt;
+use crate::tensor::Tensor;
+use crate::types::Type;
 use crate::weights::Weights;
 
 impl Table {
-    /// Columns go to the input that the header names. The rest go to the one input left or, with no header, to all
-    /// the inputs in order. No column is left over.
+    /// Every column, for the one input of this name.
+    pub(in crate::formats) fn read_all(&self, name: &str, wanted: &Type) -> Result<Tensor> {
+        let mut columns: Vec<usize> = (0..self.width).collect();
+        let input = [Port::new(name, wanted)];
+        if !self.header.is_empty() && self.header.iter().all(|title| owner(title, &input).is_some()) {
+            self.sort_by_numbers(&mut columns, name);
+        }
+        self.read(&columns, wanted)
+    }
+
+    /// Columns go to the input that the header names, in the order of their numbers. The rest go to the one input left
+    /// or, with no header, to all the inputs in order. No column is left over.
     pub(in crate::formats) fn bind(&self, inputs: &[Port]) -> Result<Weights> {
         let (mut shares, mut unnamed) = (vec![Vec::new(); inputs.len()], Vec::new());
         for column in 0..self.width {
@@ -17,11 +29,19 @@ impl Table {
                 None => unnamed.push(column),
             }
         }
+        for (share, port) in shares.iter_mut().zip(inputs) {
+            self.sort_by_numbers(share, port.name());
+        }
         if !unnamed.is_empty() {
             self.share_out(&unnamed, inputs, &mut shares).map_err(|error| self.locate(error))?;
         }
         let given = inputs.iter().zip(shares).filter(|(_, columns)| !columns.is_empty());
         given.map(|(port, columns)| Ok((port.name(), self.read(&columns, port.ty())?))).collect()
+    }
+
+    /// Exports that sort names as text put `x10` before `x2`.
+    fn sort_by_numbers(&self, columns: &mut [usize], name: &str) {
+        columns.sort_by_cached_key(|&column| indices(&self.header[column], name));
     }
 
     fn share_out(&self, mut columns: &[usize], inputs: &[Port], shares: &mut [Vec<usize>]) -> Result<()> {
@@ -46,6 +66,12 @@ impl Table {
         }
         if columns.is_empty() { Ok(()) } else { Err(misfit()) }
     }
+}
+
+/// The numbers that follow an input's name in a column's title: `[2, 10]` for `x[2][10]`.
+fn indices(title: &str, name: &str) -> Vec<u64> {
+    let suffix = title.get(name.len()..).unwrap_or_default();
+    suffix.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
 }
 
 /// The input that a column is named after: `x`, or one of `x0`, `x_0`, `x.0` and `x[0]`, in any case.

@@ -77,11 +77,6 @@ impl Table {
         elements.finish(self.shape(columns.len(), wanted).map_err(|error| self.locate(error))?)
     }
 
-    /// Every column.
-    pub(super) fn read_all(&self, wanted: &Type) -> Result<Tensor> {
-        self.read(&(0..self.width).collect::<Vec<_>>(), wanted)
-    }
-
     fn shape(&self, columns: usize, wanted: &Type) -> Result<Vec<usize>> {
         let rows = self.rows.len();
         let misfit = || format!("{rows} rows of {columns} columns cannot fill {wanted}{}", self.columns_note());
