@@ -1,0 +1,92 @@
+//! Naming a model: a folder, or an id and a revision.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::cache::Cache;
+use super::files::{Files, stays_inside};
+use super::repository::{Listener, Progress, Repository};
+use crate::Weights;
+use crate::error::{Result, ensure};
+
+/// Where a model's files come from: a folder, or an id on the Hub such as `openai-community/gpt2`.
+///
+/// A string or a path converts to one.
+#[derive(Clone)]
+#[must_use]
+pub struct Source {
+    name: PathBuf,
+    revision: Option<String>,
+    cache_dir: Option<PathBuf>,
+    on_progress: Listener,
+}
+
+impl Source {
+    /// The folder of this name if there is one, else the model with this id. `hf:OWNER/NAME` is always an id, and
+    /// `OWNER/NAME@REVISION` names a [revision](Source::revision) too.
+    pub fn new(id_or_folder: impl AsRef<Path>) -> Source {
+        Source { name: id_or_folder.as_ref().into(), revision: None, cache_dir: None, on_progress: Arc::new(|_| ()) }
+    }
+
+    /// A branch, tag or commit instead of `main`.
+    pub fn revision(self, revision: impl Into<String>) -> Source {
+        Source { revision: Some(revision.into()), ..self }
+    }
+
+    /// Keeps downloads in this folder instead of the Hub's standard cache.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Source {
+        Source { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// Calls `report` as each download starts and as it proceeds.
+    pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Source {
+        Source { on_progress: Arc::new(report), ..self }
+    }
+
+    /// The path of one of the model's files, such as `onnx/model.onnx`, downloaded if need be.
+    pub fn file(&self, name: &str) -> Result<PathBuf> {
+        self.open()?.require(name)
+    }
+
+    /// The model's safetensors weights, sharded or not, downloaded if need be.
+    pub fn weights(&self) -> Result<Weights> {
+        self.open()?.weights()
+    }
+
+    pub(crate) fn open(&self) -> Result<Files> {
+        let name = self.name.to_string_lossy();
+        if self.name.is_dir() {
+            ensure!(self.revision.is_none(), Model, "{name} is a folder, which has no revisions");
+            return Ok(Files::Folder(self.name.clone()));
+        }
+        ensure!(!self.name.is_file(), Model, "{name} is a file; a model is a folder or a Hugging Face id");
+        let id = name.strip_prefix("hf:").unwrap_or(&name);
+        let (id, named_revision) = id.split_once('@').unwrap_or((id, "main"));
+        ensure!(is_id(id), Model, "`{name}` is neither a folder nor a Hugging Face id such as `OWNER/NAME`");
+        let revision = self.revision.as_deref().unwrap_or(named_revision);
+        ensure!(stays_inside(revision), Model, "`{revision}` is not the name of a branch, tag or commit");
+        let cache = Cache::new(self.cache_dir.clone(), id)?;
+        Ok(Files::Hub(Box::new(Repository::new(id, revision, cache, self.on_progress.clone()))))
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Source {
+    fn from(id_or_folder: P) -> Source {
+        Source::new(id_or_folder)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source").field("name", &self.name).field("revision", &self.revision).finish_non_exhaustive()
+    }
+}
+
+fn is_id(id: &str) -> bool {
+    let is_name = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
+            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+    };
+    id.split('/').count() <= 2 && id.split('/').all(is_name)
+}
