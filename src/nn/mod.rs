@@ -1,4 +1,18 @@
-//! Common layers, with params named and laid out as PyTorch's.
+//! Common layers, with params named and laid out as PyTorch's, so that its checkpoints load as they are.
+//!
+//! A layer is a function that declares its params in the [`Scope`] `p`, and takes its input's width from the wire.
+//!
+//! ```
+//! use marline::{Builder, nn};
+//!
+//! let g = Builder::new();
+//! let hidden = nn::linear(g.scope("hidden"), g.input("x", "f32[batch, 64]"), 32).relu();
+//! let logits = nn::linear(g.scope("head"), hidden, 10);
+//! let diagram = g.finish([("loss", nn::cross_entropy(logits, g.input("label", "i64[batch]")))])?;
+//! assert_eq!(diagram.params()[0].name(), "hidden.weight");
+//! assert_eq!(diagram.params()[0].ty().to_string(), "f32[32, 64]");
+//! # Ok::<(), marline::Error>(())
+//! ```
 
 mod loss;
 
@@ -49,8 +63,18 @@ pub fn batch_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
 }
 
 /// Convolves `[batch, inputs, height, width]` with a `weight` of `[outputs, inputs, size, size]`, and adds a `bias`.
+///
+/// `padding` zeros go on each of the four sides. For groups, dilation or other ranks, use [`Wire::conv`].
 #[track_caller]
-pub fn conv2d<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, size: usize, stride: usize, padding: usize) -> Wire<'g> {
+pub fn conv2d<'g>(
+    p: Scope<'g>,
+    x: Wire<'g>,
+    outputs: impl Into<Dim>,
+    size: usize,
+    stride: usize,
+    padding: usize,
+) -> Wire<'g> {
+    let outputs = outputs.into();
     let filters = p.param("weight", (outputs, x.dim(1), size, size));
     x.conv(filters, Some(p.param("bias", [outputs])), square(stride, padding))
 }
@@ -60,12 +84,12 @@ pub fn conv2d<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, size: usize, stride
 pub fn conv2d_no_bias<'g>(
     p: Scope<'g>,
     x: Wire<'g>,
-    outputs: usize,
+    outputs: impl Into<Dim>,
     size: usize,
     stride: usize,
     padding: usize,
 ) -> Wire<'g> {
-    x.conv(p.param("weight", (outputs, x.dim(1), size, size)), None, square(stride, padding))
+    x.conv(p.param("weight", (outputs.into(), x.dim(1), size, size)), None, square(stride, padding))
 }
 
 fn square(stride: usize, padding: usize) -> Conv {
