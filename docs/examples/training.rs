@@ -1,6 +1,7 @@
 //! Defines a small network, trains it to tell two interlocking spirals apart, and runs it on new points.
 
 use std::f32::consts::PI;
+use std::ops::ControlFlow;
 
 use marline::train::{Optimizer, Trainer};
 use marline::{Builder, DType, Diagram, Native, Result, Tensor, Weights, nn};
@@ -31,10 +32,11 @@ fn main() -> Result<()> {
     let network = network()?;
     let trainer =
         Trainer::new(&network, "loss").optimizer(Optimizer::adamw()).learning_rate(0.02).epochs(30).validation(0.2);
-    let weights = trainer.fit(Native::new(), &spirals(400)?, &Weights::new(), |progress| {
+    let weights = trainer.fit_with(Native::new(), &spirals(400)?, &Weights::new(), |progress| {
         if progress.ends_epoch && progress.epoch % 5 == 0 {
             println!("epoch {:>2}: loss {:.4}, validation {:.4?}", progress.epoch, progress.loss, progress.validation);
         }
+        ControlFlow::Continue(())
     })?;
     let scores = network.prepare(Native::new(), &weights)?.run(&spirals(333)?)?;
     println!("accuracy on new points: {}", scores[1]);

@@ -1,5 +1,6 @@
 //! `marline train`
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use marline::train::{Optimizer, Progress, Trainer};
@@ -104,8 +105,9 @@ pub fn run(args: Args) -> Outcome {
             // The weights are the result: a reader who leaves early must not cost the run.
             let _ = bar.suspend(|| print_epoch(progress, args.json));
         }
+        ControlFlow::Continue(())
     };
-    let weights = on_backend!(args.compute, |backend| trainer.fit(backend, &data, &start, report))?;
+    let weights = on_backend!(args.compute, |backend| trainer.fit_with(backend, &data, &start, report))?;
     Ok(weights.save(&args.output)?)
 }
 
@@ -126,7 +128,7 @@ impl Args {
 
     fn trainer(&self, diagram: &Diagram) -> Trainer {
         let optimizer = match self.optimizer {
-            Method::Adamw => self.momentum.map_or(Optimizer::adamw(), |beta| Optimizer::adamw_with(beta, 0.999)),
+            Method::Adamw => self.momentum.map_or(Optimizer::adamw(), |beta| Optimizer::adamw_with_betas(beta, 0.999)),
             Method::Sgd => Optimizer::sgd(self.momentum.unwrap_or(0.0)),
         };
         let trainer = Trainer::new(diagram, &self.loss)

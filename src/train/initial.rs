@@ -26,14 +26,14 @@ pub(super) fn value(param: &Port, start: &Weights, rng: &mut fastrand::Rng) -> R
     let is_scale = name.rsplit('.').next().is_some_and(|last| SCALES.contains(&last));
     let (centre, reach) = match &shape[..] {
         // Glorot's bound, which is the same whichever of the first two axes is the input's.
-        [a, b, window @ ..] => (0.0, (6.0 / ((a + b) * window.iter().product::<usize>()) as f64).sqrt()),
+        [a, b, window @ ..] => {
+            let fans = (a + b) as f64 * window.iter().map(|&size| size as f64).product::<f64>();
+            (0.0, (6.0 / fans).sqrt())
+        }
         _ => (f64::from(is_scale), 0.0),
     };
-    filled(
-        ty.dtype().widened(),
-        shape,
-        std::iter::repeat_with(|| Scalar::Float(centre + reach * (2.0 * rng.f64() - 1.0))),
-    )
+    let values = std::iter::repeat_with(|| Scalar::Float(centre + reach * (2.0 * rng.f64() - 1.0)));
+    filled(ty.dtype().widened(), shape, values)
 }
 
 /// A float tensor rounded or widened to `dtype`.

@@ -1,199 +1,25 @@
 //! Fitting a diagram's params to data by minibatch gradient descent.
+//!
+//! ```
+//! use marline::train::{Optimizer, Trainer};
+//! use marline::{Builder, Native, Tensor, Weights};
+//!
+//! let g = Builder::new();
+//! let miss = g.input("x", "f32[n]") - g.param("centre", ());
+//! let diagram = g.finish([("loss", (miss * miss).mean(..))])?;
+//!
+//! let trainer = Trainer::new(&diagram, "loss").optimizer(Optimizer::sgd(0.0)).learning_rate(0.5).epochs(1);
+//! let weights = trainer.fit(Native::new(), &[Tensor::vector(vec![1.0f32, 5.0])], &Weights::new())?;
+//! assert_eq!(weights.get("centre")?.as_slice::<f32>()?, [3.0]);
+//! # Ok::<(), marline::Error>(())
+//! ```
 
 mod data;
 mod initial;
+mod objective;
 mod optimizer;
 mod session;
+mod trainer;
 
-use std::f64::consts::PI;
-
-use self::data::Examples;
-pub use self::optimizer::Optimizer;
-use self::session::Session;
-use crate::backend::Backend;
-use crate::diagram::{Diagram, Port};
-use crate::error::{Result, ensure, suggest};
-use crate::tensor::Tensor;
-use crate::weights::Weights;
-
-/// How to train a diagram. The same settings, data and backend give the same weights.
-///
-/// ```
-/// use marline::train::{Optimizer, Trainer};
-/// use marline::{Builder, Ndarray, Tensor, Weights};
-/// let g = Builder::new();
-/// let miss = g.input("x", "f32[n]") - g.param("centre", ());
-/// let diagram = g.finish([("loss", (miss * miss).mean(..))])?;
-///
-/// let trainer = Trainer::new(&diagram, "loss").optimizer(Optimizer::sgd(0.0)).learning_rate(0.5).epochs(1);
-/// let weights = trainer.fit(Ndarray::new(), &[Tensor::vector(vec![1.0f32, 5.0])], &Weights::new(), |_| {})?;
-/// assert_eq!(weights.get("centre")?.as_slice::<f32>()?, [3.0]);
-/// # Ok::<(), marline::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Trainer {
-    diagram: Diagram,
-    loss: String,
-    optimizer: Optimizer,
-    learning_rate: f64,
-    cosine_decay: bool,
-    epochs: usize,
-    batch_size: usize,
-    validation: f64,
-    seed: u64,
-    frozen: Vec<String>,
-}
-
-/// How far training has come.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The epoch under way, from 1.
-    pub epoch: usize,
-    /// Steps taken in all the epochs so far.
-    pub step: u64,
-    /// Steps in the whole run.
-    pub steps: u64,
-    /// The mean loss of this epoch's examples so far.
-    pub loss: f64,
-    /// Whether this step was the epoch's last.
-    pub ends_epoch: bool,
-    /// At the end of an epoch, the mean of each scalar float output over the validation examples, if there are any.
-    pub validation: Vec<(String, f64)>,
-}
-
-impl Trainer {
-    /// Minimises the scalar output `loss`: by AdamW at a rate of 0.001, for 10 epochs, 32 examples at a time.
-    pub fn new(diagram: &Diagram, loss: &str) -> Trainer {
-        Trainer {
-            diagram: diagram.clone(),
-            loss: loss.to_owned(),
-            optimizer: Optimizer::adamw(),
-            learning_rate: 1e-3,
-            cosine_decay: false,
-            epochs: 10,
-            batch_size: 32,
-            validation: 0.0,
-            seed: 0,
-            frozen: Vec::new(),
-        }
-    }
-
-    /// The rule that turns gradients into changes.
-    pub fn optimizer(self, optimizer: Optimizer) -> Trainer {
-        Trainer { optimizer, ..self }
-    }
-
-    /// The size of a step.
-    pub fn learning_rate(self, learning_rate: f64) -> Trainer {
-        Trainer { learning_rate, ..self }
-    }
-
-    /// Lowers the learning rate towards zero over the run, along half a cosine.
-    pub fn cosine_decay(self, cosine_decay: bool) -> Trainer {
-        Trainer { cosine_decay, ..self }
-    }
-
-    /// Passes over the data, each in a new order.
-    pub fn epochs(self, epochs: usize) -> Trainer {
-        Trainer { epochs, ..self }
-    }
-
-    /// Examples in a step. An epoch's last step takes those that are left.
-    pub fn batch_size(self, batch_size: usize) -> Trainer {
-        Trainer { batch_size, ..self }
-    }
-
-    /// Sets this fraction of the examples aside, at random, to be scored after each epoch and never trained on.
-    pub fn validation(self, fraction: f64) -> Trainer {
-        Trainer { validation: fraction, ..self }
-    }
-
-    /// Seeds the first weights, the validation split and the order of the examples.
-    pub fn seed(self, seed: u64) -> Trainer {
-        Trainer { seed, ..self }
-    }
-
-    /// Leaves a param as it is in the starting weights, or all the params within a scope such as `encoder.layer.0`.
-    pub fn freeze(mut self, name: &str) -> Trainer {
-        self.frozen.push(name.to_owned());
-        self
-    }
-
-    /// Trains on a tensor for each input, and gives `start` with the trained params added or replaced.
-    ///
-    /// Params that `start` lacks begin at seeded values. `report` hears of every step. A loss or a weight that stops
-    /// being finite is an error.
-    pub fn fit<B: Backend + Clone>(
-        &self,
-        backend: B,
-        data: &[Tensor],
-        start: &Weights,
-        mut report: impl FnMut(&Progress),
-    ) -> Result<Weights> {
-        self.check_settings()?;
-        let (examples, params) = (Examples::new(&self.diagram.inputs(), data)?, self.trainable(start)?);
-        let mut rng = fastrand::Rng::with_seed(self.seed);
-        let (mut training, held_out) = examples.split(self.validation, &mut rng)?;
-        let first = params.iter().map(|param| initial::value(param, start, &mut rng.fork()));
-        let mut session = Session::new(self, backend, &params, &first.collect::<Result<Vec<_>>>()?, start)?;
-        let per_epoch = training.len().div_ceil(self.batch_size) as u64;
-        let (steps, mut step) = (per_epoch.saturating_mul(self.epochs as u64), 0);
-        for epoch in 1..=self.epochs {
-            rng.shuffle(&mut training);
-            let (mut total, mut seen) = (0.0, 0);
-            for rows in training.chunks(self.batch_size) {
-                let rate = self.rate_after(step as f64 / steps as f64);
-                step += 1;
-                let loss = session.step(&examples.batch(rows)?, rate, step)?;
-                let advice =
-                    if step == 1 { "check the data and the starting weights" } else { "try a lower learning rate" };
-                ensure!(loss.is_finite(), Value, "the loss is {loss} at step {step}, in epoch {epoch}; {advice}");
-                (total, seen) = (total + loss * rows.len() as f64, seen + rows.len());
-                let ends_epoch = seen == training.len();
-                let validation =
-                    if ends_epoch { session.score(&examples, &held_out, self.batch_size)? } else { Vec::new() };
-                report(&Progress { epoch, step, steps, loss: total / seen as f64, ends_epoch, validation });
-            }
-        }
-        session.into_weights(&params, start.clone())
-    }
-
-    fn check_settings(&self) -> Result<()> {
-        let Trainer { learning_rate, validation, .. } = *self;
-        ensure!((0.0..f64::INFINITY).contains(&learning_rate), Attribute, "cannot learn at the rate {learning_rate}");
-        ensure!(
-            (0.0..1.0).contains(&validation),
-            Attribute,
-            "cannot validate on a fraction of {validation}: use 0 up to 1"
-        );
-        ensure!(self.batch_size > 0, Attribute, "cannot train on batches of 0");
-        self.diagram.scalar_output(&self.loss).map(drop)
-    }
-
-    fn rate_after(&self, fraction: f64) -> f64 {
-        self.learning_rate * if self.cosine_decay { 0.5 * (1.0 + libm::cos(PI * fraction)) } else { 1.0 }
-    }
-
-    /// The float params that are not frozen.
-    fn trainable(&self, start: &Weights) -> Result<Vec<Port>> {
-        let params = self.diagram.params();
-        let covers = |scope: &str, param: &Port| {
-            param.name().strip_prefix(scope).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        for name in &self.frozen {
-            let hint = || suggest(name, params.iter().map(Port::name));
-            let exists = params.iter().any(|param| covers(name, param));
-            ensure!(exists, Graph, "cannot freeze `{name}`: no param or scope has that name{}", hint());
-        }
-        let (trainable, fixed): (Vec<Port>, Vec<Port>) = params
-            .into_iter()
-            .partition(|param| param.ty().dtype().is_float() && !self.frozen.iter().any(|name| covers(name, param)));
-        for param in fixed {
-            ensure!(start.contains(param.name()), Weights, "the starting weights lack {param}, which is not trained");
-        }
-        ensure!(!trainable.is_empty(), Graph, "there is nothing to train: no float param is left unfrozen");
-        Ok(trainable)
-    }
-}
+pub use optimizer::Optimizer;
+pub use trainer::{Progress, Trainer};

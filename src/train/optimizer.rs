@@ -29,11 +29,11 @@ impl Optimizer {
 
     /// AdamW with betas of 0.9 and 0.999 and a weight decay of 0.01.
     pub fn adamw() -> Optimizer {
-        Optimizer::adamw_with(0.9, 0.999)
+        Optimizer::adamw_with_betas(0.9, 0.999)
     }
 
     /// AdamW with these rates of forgetting for the gradient and for its square.
-    pub fn adamw_with(beta1: f64, beta2: f64) -> Optimizer {
+    pub fn adamw_with_betas(beta1: f64, beta2: f64) -> Optimizer {
         Optimizer { method: Method::AdamW { betas: [beta1, beta2] }, weight_decay: 0.01 }
     }
 

@@ -51,7 +51,7 @@ fn the_documented_training_reaches_97_percent() -> Result<()> {
     let trainer = Trainer::new(&Diagram::load(file("digits", "scored.json"))?, "loss");
     let trainer =
         trainer.optimizer(Optimizer::adamw().weight_decay(0.03)).epochs(40).learning_rate(0.03).cosine_decay(true);
-    let weights = trainer.fit(Native::new(), &data("train.npz")?, &Weights::new(), |_| {})?;
+    let weights = trainer.fit(Native::new(), &data("train.npz")?, &Weights::new())?;
     let accuracy = held_out_accuracy("digits", &weights)?;
     assert!(accuracy >= 0.97, "{accuracy}");
     Ok(())

@@ -1,5 +1,7 @@
 //! The optimizers' arithmetic, and whole runs of training.
 
+use std::ops::ControlFlow;
+
 use marline::train::{Optimizer, Progress, Trainer};
 use marline::{Builder, DType, Diagram, Ndarray, Result, Tensor, Type, Weights, nn};
 
@@ -21,7 +23,7 @@ fn plane() -> [Tensor; 2] {
 }
 
 fn fit(trainer: &Trainer, data: &[Tensor], start: &Weights) -> Result<Weights> {
-    trainer.fit(Ndarray::new(), data, start, |_| {})
+    trainer.fit(Ndarray::new(), data, start)
 }
 
 fn values(weights: &Weights) -> Vec<f64> {
@@ -76,10 +78,10 @@ fn every_example_is_either_trained_on_or_validated_on() -> Result<()> {
     let mut seen: Vec<Progress> = Vec::new();
     // Each example is one bit, so a sum tells which were in it.
     let data = [Tensor::vector((0..10).map(|bit| f64::from(1 << bit)).collect()), Tensor::scalar(1.0)];
-    trainer
-        .batch_size(2)
-        .epochs(2)
-        .fit(Ndarray::new(), &data, &Weights::new(), |progress| seen.push(progress.clone()))?;
+    trainer.batch_size(2).epochs(2).fit_with(Ndarray::new(), &data, &Weights::new(), |progress| {
+        seen.push(progress.clone());
+        ControlFlow::Continue(())
+    })?;
     assert_eq!(
         seen.iter().map(|each| (each.step, each.steps)).collect::<Vec<_>>(),
         Vec::from_iter((1..=8).map(|step| (step, 8)))
@@ -88,6 +90,16 @@ fn every_example_is_either_trained_on_or_validated_on() -> Result<()> {
     let (trained, validated) = bits(&seen[3]);
     assert_eq!((trained.count_ones(), trained ^ validated, bits(&seen[7])), (7, 1023, (trained, validated)));
     assert!(seen[..3].iter().zip(&seen[4..]).any(|(first, second)| first.loss != second.loss), "the order is new");
+    Ok(())
+}
+
+#[test]
+fn a_run_that_is_stopped_gives_the_weights_so_far() -> Result<()> {
+    let trainer = Trainer::new(&regression(), "loss").batch_size(8);
+    let stopped = trainer.clone().epochs(100).fit_with(Ndarray::new(), &plane(), &Weights::new(), |progress| {
+        if progress.ends_epoch && progress.epoch == 2 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    assert_eq!(values(&stopped), values(&fit(&trainer.epochs(2), &plane(), &Weights::new())?));
     Ok(())
 }
 
