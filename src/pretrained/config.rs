@@ -74,9 +74,17 @@ impl Config {
         self.bounded(key, self.need(key)?, MOST_LAYERS)
     }
 
+    pub(super) fn sizes(&self, key: &str) -> Result<Vec<usize>> {
+        self.all_bounded(key, LARGEST_SIZE)
+    }
+
     /// A list of numbers of layers.
     pub(super) fn depths(&self, key: &str) -> Result<Vec<usize>> {
-        self.need::<Vec<usize>>(key)?.into_iter().map(|depth| self.bounded(key, depth, MOST_LAYERS)).collect()
+        self.all_bounded(key, MOST_LAYERS)
+    }
+
+    fn all_bounded(&self, key: &str, most: usize) -> Result<Vec<usize>> {
+        self.need::<Vec<usize>>(key)?.into_iter().map(|value| self.bounded(key, value, most)).collect()
     }
 
     fn bounded(&self, key: &str, value: usize, most: usize) -> Result<usize> {
@@ -110,14 +118,10 @@ impl Config {
     /// Refuses a setting that is present with any other value.
     pub(super) fn only(&self, key: &str, supported: impl Into<Value>) -> Result<()> {
         let supported = supported.into();
-        match self.raw(key) {
-            Some(value)
-                if *value != supported && (value.as_f64().is_none() || value.as_f64() != supported.as_f64()) =>
-            {
-                Err(self.unsupported(key, &supported.to_string()))
-            }
-            _ => Ok(()),
-        }
+        let Some(value) = self.raw(key) else { return Ok(()) };
+        // As JSON values, 1 and 1.0 differ.
+        let is_same_number = value.is_number() && value.as_f64() == supported.as_f64();
+        if *value == supported || is_same_number { Ok(()) } else { Err(self.unsupported(key, &supported.to_string())) }
     }
 
     pub(super) fn unsupported(&self, key: &str, supported: &str) -> Error {

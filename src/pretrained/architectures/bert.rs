@@ -1,6 +1,7 @@
 //! BERT (Devlin et al., 2018): an encoder that normalises after each residual sum.
 
-use super::{Activation, Architecture, Config, activation, body, floats, label_count};
+use super::stack::Stack;
+use super::{Architecture, Config, body, floats, label_count};
 use crate::nn::{embedding, linear, merge_heads, split_heads};
 use crate::{Attention, Builder, Definition, Diagram, Result, Scope, Weights, Wire};
 
@@ -8,12 +9,7 @@ pub(crate) struct Bert {
     vocabulary: usize,
     pub(crate) positions: usize,
     segments: usize,
-    width: usize,
-    heads: usize,
-    hidden: usize,
-    layers: usize,
-    activation: Activation,
-    eps: f64,
+    stack: Stack,
     /// How many logits it gives, if it was saved as a classifier of texts or pairs.
     pub(crate) labels: Option<usize>,
 }
@@ -30,34 +26,33 @@ pub(crate) struct Encoded<'g> {
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     config.only("position_embedding_type", "absolute")?;
     config.only("is_decoder", false)?;
-    let width = config.size("hidden_size")?;
     let classifies = config.list::<String>("architectures")?.iter().any(|name| name == "BertForSequenceClassification");
     Ok(Architecture::Encoder(Bert {
         vocabulary: config.size("vocab_size")?,
         positions: config.size_or("max_position_embeddings", 512)?,
         segments: config.size_or("type_vocab_size", 2)?,
-        width,
-        heads: config.divisor("num_attention_heads", width)?,
-        hidden: config.size("intermediate_size")?,
-        layers: config.layers("num_hidden_layers")?,
-        activation: activation(config, "hidden_act", "gelu")?,
-        eps: config.get_or("layer_norm_eps", 1e-12)?,
+        stack: Stack::read_encoder(config)?,
         labels: classifies.then(|| label_count(config)).transpose()?,
     }))
 }
 
 impl Bert {
+    pub(crate) fn width(&self) -> usize {
+        self.stack.width
+    }
+
     pub(crate) fn encode<'g>(&self, g: &'g Builder, weights: &Weights) -> Result<Encoded<'g>> {
+        let Stack { layers, width, .. } = self.stack;
         let [ids, mask, segments] =
             ["input_ids", "attention_mask", "token_type_ids"].map(|name| g.input(name, "i64[batch, length]"));
         let (model, is_token) = (body(g, weights, "bert"), mask.ne(0));
         let p = model.at("embeddings");
-        let x = embedding(p.at("word_embeddings"), ids, self.vocabulary, self.width)
-            + embedding(p.at("token_type_embeddings"), segments, self.segments, self.width)
-            + p.param("position_embeddings.weight", (self.positions, self.width)).narrow(0, 0, ids.dim(1));
+        let x = embedding(p.at("word_embeddings"), ids, self.vocabulary, width)
+            + embedding(p.at("token_type_embeddings"), segments, self.segments, width)
+            + p.param("position_embeddings.weight", (self.positions, width)).narrow(0, 0, ids.dim(1));
         let mut x = self.norm(p, x, weights);
         let (layer, visible) = (self.layer(weights)?, is_token.reshape(("batch", 1, 1, "length")));
-        for index in 0..self.layers {
+        for index in 0..layers {
             [x] = model.at("encoder.layer").at(index).call_n(&layer, &[x, visible]);
         }
         Ok(Encoded { states: x, is_token })
@@ -67,29 +62,30 @@ impl Bert {
     pub(crate) fn classifier(&self, labels: usize, weights: &Weights) -> Result<Diagram> {
         let g = Builder::new();
         let first = self.encode(&g, weights)?.states.slice(1, 0);
-        let pooled = linear(body(&g, weights, "bert").at("pooler.dense"), first, self.width).tanh();
+        let pooled = linear(body(&g, weights, "bert").at("pooler.dense"), first, self.stack.width).tanh();
         g.finish([("logits", linear(g.scope("classifier"), pooled, labels))])
     }
 
     fn layer(&self, weights: &Weights) -> Result<Definition> {
+        let Stack { width, heads, hidden, activation, .. } = self.stack;
         let g = Builder::new();
-        let x = g.input("x", floats(("batch", "length", self.width)));
+        let x = g.input("x", floats(("batch", "length", width)));
         let visible = g.input("visible", "bool[batch, 1, 1, length]");
-        let add_and_norm = |p, x, y| self.norm(p, linear(p.at("dense"), y, self.width) + x, weights);
+        let add_and_norm = |p, x, y| self.norm(p, linear(p.at("dense"), y, width) + x, weights);
 
         let p = g.scope("attention");
         let [q, k, v] =
-            ["query", "key", "value"].map(|name| split_heads(linear(p.at("self").at(name), x, self.width), self.heads));
+            ["query", "key", "value"].map(|name| split_heads(linear(p.at("self").at(name), x, width), heads));
         let x = add_and_norm(p.at("output"), x, merge_heads(q.attention(k, v, Some(visible), Attention::default())));
 
-        let hidden = (self.activation)(linear(g.scope("intermediate.dense"), x, self.hidden));
-        Ok(g.finish([("y", add_and_norm(g.scope("output"), x, hidden))])?.define("encoder_layer"))
+        let inner = activation(linear(g.scope("intermediate.dense"), x, hidden));
+        Ok(g.finish([("y", add_and_norm(g.scope("output"), x, inner))])?.define("encoder_layer"))
     }
 
     fn norm<'g>(&self, p: Scope<'g>, x: Wire<'g>, weights: &Weights) -> Wire<'g> {
         let from_tensorflow = weights.names().any(|name| name.ends_with("LayerNorm.gamma"));
         let names = if from_tensorflow { ["gamma", "beta"] } else { ["weight", "bias"] };
-        let [scale, shift] = names.map(|name| p.at("LayerNorm").param(name, [self.width]));
-        x.layer_norm(scale, shift, self.eps)
+        let [scale, shift] = names.map(|name| p.at("LayerNorm").param(name, [self.stack.width]));
+        x.layer_norm(scale, shift, self.stack.eps)
     }
 }

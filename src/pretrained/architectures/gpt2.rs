@@ -1,19 +1,15 @@
 //! GPT-2 (Radford et al., 2019): a decoder with learned positions that normalises before each block.
 
 use super::decoder::{Cache, Decoder, Head, Layout};
-use super::{Activation, Architecture, Config, activation, body, floats};
+use super::stack::Stack;
+use super::{Architecture, Config, activation, body, floats};
 use crate::nn::{layer_norm, merge_heads, split_heads};
 use crate::{Attention, Builder, Definition, Result, Scope, Weights, Wire};
 
 struct Gpt2 {
     vocabulary: usize,
     positions: usize,
-    width: usize,
-    heads: usize,
-    hidden: usize,
-    layers: usize,
-    activation: Activation,
-    eps: f64,
+    stack: Stack,
     scales_scores: bool,
     head: Head,
 }
@@ -22,15 +18,18 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
     config.only("scale_attn_by_inverse_layer_idx", false)?;
     config.only("add_cross_attention", false)?;
     let width = config.size("n_embd")?;
-    Ok(Architecture::Decoder(Box::new(Gpt2 {
-        vocabulary: config.size("vocab_size")?,
-        positions: config.size_or("n_positions", 1024)?,
+    let stack = Stack {
+        layers: config.layers("n_layer")?,
         width,
         heads: config.divisor("n_head", width)?,
         hidden: config.size_or("n_inner", 4 * width)?,
-        layers: config.layers("n_layer")?,
         activation: activation(config, "activation_function", "gelu_new")?,
         eps: config.get_or("layer_norm_epsilon", 1e-5)?,
+    };
+    Ok(Architecture::Decoder(Box::new(Gpt2 {
+        vocabulary: config.size("vocab_size")?,
+        positions: config.size_or("n_positions", 1024)?,
+        stack,
         scales_scores: config.get_or("scale_attn_weights", true)?,
         head: Head::read(config)?,
     })))
@@ -38,43 +37,47 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
 
 impl Decoder for Gpt2 {
     fn layout(&self) -> Layout {
-        let head_width = self.width / self.heads;
-        Layout { layers: self.layers, key_heads: self.heads, head_width, context: self.positions }
+        let Stack { layers, width, heads, .. } = self.stack;
+        Layout { layers, key_heads: heads, head_width: width / heads, context: self.positions }
     }
 
     fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
+        let Stack { layers, width, eps, .. } = self.stack;
         let p = body(ids.builder(), weights, "transformer");
-        let words = p.param("wte.weight", (self.vocabulary, self.width));
-        let places = p.param("wpe.weight", (self.positions, self.width));
+        let words = p.param("wte.weight", (self.vocabulary, width));
+        let places = p.param("wpe.weight", (self.positions, width));
         let mut x = words.gather(ids, 0) + places.narrow(0, cache.past(), ids.dim(1));
         let layer = self.layer(cache)?;
-        for index in 0..self.layers {
+        for index in 0..layers {
             x = cache.call(p.at("h").at(index), &layer, &[x]);
         }
-        Ok(self.head.logits(layer_norm(p.at("ln_f"), cache.wanted(x), self.eps), words, weights))
+        Ok(self.head.logits(layer_norm(p.at("ln_f"), cache.wanted(x), eps), words, weights))
     }
 }
 
 impl Gpt2 {
     fn layer(&self, cache: &Cache) -> Result<Definition> {
+        let Stack { width, eps, .. } = self.stack;
         let g = Builder::new();
         let (p, mut cache) = (g.root(), cache.for_layer());
-        let x = g.input("x", floats(("batch", "length", self.width)));
-        let x = x + self.attend(p.at("attn"), layer_norm(p.at("ln_1"), x, self.eps), &mut cache);
-        let x = x + self.feed_forward(p.at("mlp"), layer_norm(p.at("ln_2"), x, self.eps));
+        let x = g.input("x", floats(("batch", "length", width)));
+        let x = x + self.attend(p.at("attn"), layer_norm(p.at("ln_1"), x, eps), &mut cache);
+        let x = x + self.feed_forward(p.at("mlp"), layer_norm(p.at("ln_2"), x, eps));
         cache.define("decoder_layer", x)
     }
 
     fn attend<'g>(&self, p: Scope<'g>, x: Wire<'g>, cache: &mut Cache<'g>) -> Wire<'g> {
-        let [q, k, v] = affine(p.at("c_attn"), x, 3 * self.width).split_n(-1).map(|x| split_heads(x, self.heads));
+        let Stack { width, heads, .. } = self.stack;
+        let [q, k, v] = affine(p.at("c_attn"), x, 3 * width).split_n(-1).map(|x| split_heads(x, heads));
         let [k, v] = cache.extend(k, v);
         let causal = Attention::default().causal(true);
         let settings = if self.scales_scores { causal } else { causal.scale(1.0) };
-        affine(p.at("c_proj"), merge_heads(q.attention(k, v, None, settings)), self.width)
+        affine(p.at("c_proj"), merge_heads(q.attention(k, v, None, settings)), width)
     }
 
     fn feed_forward<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
-        affine(p.at("c_proj"), (self.activation)(affine(p.at("c_fc"), x, self.hidden)), self.width)
+        let Stack { width, hidden, activation, .. } = self.stack;
+        affine(p.at("c_proj"), activation(affine(p.at("c_fc"), x, hidden)), width)
     }
 }
 

@@ -3,18 +3,15 @@
 
 use super::decoder::{Cache, Decoder, Head, Layout};
 use super::rotary::Rotary;
-use super::{Activation, Architecture, Config, activation, body, floats};
-use crate::nn::{linear, linear_no_bias, merge_heads, rms_norm, split_heads};
+use super::stack::Stack;
+use super::{Architecture, Config, activation, body, floats, project};
+use crate::nn::{merge_heads, rms_norm, split_heads};
 use crate::{Attention, Builder, DType, Definition, Result, Scope, Type, Weights, Wire};
 
 struct Llama {
     layout: Layout,
     vocabulary: usize,
-    width: usize,
-    heads: usize,
-    hidden: usize,
-    activation: Activation,
-    eps: f64,
+    stack: Stack,
     rotary: Rotary,
     head: Head,
     variant: Variant,
@@ -75,10 +72,18 @@ fn sliding(config: &Config, first_sliding_layer: usize) -> Result<Variant> {
 }
 
 fn read_with(config: &Config, variant: Variant) -> Result<Architecture> {
-    let (width, heads) = (config.size("hidden_size")?, config.size("num_attention_heads")?);
+    let stack = Stack {
+        layers: config.layers("num_hidden_layers")?,
+        width: config.size("hidden_size")?,
+        heads: config.size("num_attention_heads")?,
+        hidden: config.size("intermediate_size")?,
+        activation: activation(config, "hidden_act", "silu")?,
+        eps: config.get_or("rms_norm_eps", 1e-6)?,
+    };
+    let Stack { layers, width, heads, .. } = stack;
     let grouped = config.raw("num_key_value_heads").is_some();
     let layout = Layout {
-        layers: config.layers("num_hidden_layers")?,
+        layers,
         key_heads: if grouped { config.divisor("num_key_value_heads", heads)? } else { heads },
         head_width: config.size_or("head_dim", variant.head_width.unwrap_or(width / heads))?,
         context: config.size_or("max_position_embeddings", 2048)?,
@@ -86,11 +91,7 @@ fn read_with(config: &Config, variant: Variant) -> Result<Architecture> {
     Ok(Architecture::Decoder(Box::new(Llama {
         layout,
         vocabulary: config.size("vocab_size")?,
-        width,
-        heads,
-        hidden: config.size("intermediate_size")?,
-        activation: activation(config, "hidden_act", "silu")?,
-        eps: config.get_or("rms_norm_eps", 1e-6)?,
+        stack,
         rotary: Rotary::read(config)?,
         head: Head::read(config)?,
         variant,
@@ -103,6 +104,7 @@ impl Decoder for Llama {
     }
 
     fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
+        let Stack { layers, width, eps, .. } = self.stack;
         let (g, end) = (ids.builder(), cache.past() + ids.dim(1));
         let p = body(g, weights, "model");
         let positions = g.arange(DType::I64, cache.past(), end, 1);
@@ -111,29 +113,29 @@ impl Decoder for Llama {
         let near = |window: usize| g.arange(DType::I64, 0, end, 1).gt(positions.unsqueeze(1) - window as i64);
         let near = self.variant.window.map(|window| near(window).named("near"));
 
-        let words = p.param("embed_tokens.weight", (self.vocabulary, self.width));
+        let words = p.param("embed_tokens.weight", (self.vocabulary, width));
         let mut x = words.gather(ids, 0);
         let (global, sliding) = (self.layer(cache, false)?, self.layer(cache, true)?);
-        for index in 0..self.layout.layers {
+        for index in 0..layers {
             x = match near.filter(|_| !self.variant.global_layers.contains(&index)) {
                 Some(near) => cache.call(p.at("layers").at(index), &sliding, &[x, cos, sin, near]),
                 None => cache.call(p.at("layers").at(index), &global, &[x, cos, sin]),
             };
         }
-        Ok(self.head.logits(rms_norm(p.at("norm"), cache.wanted(x), self.eps), words, weights))
+        Ok(self.head.logits(rms_norm(p.at("norm"), cache.wanted(x), eps), words, weights))
     }
 }
 
 impl Llama {
     fn layer(&self, cache: &Cache, slides: bool) -> Result<Definition> {
+        let Stack { width, eps, .. } = self.stack;
         let g = Builder::new();
         let (p, mut cache) = (g.root(), cache.for_layer());
-        let x = g.input("x", floats(("batch", "length", self.width)));
+        let x = g.input("x", floats(("batch", "length", width)));
         let turn = ["cos", "sin"].map(|name| g.input(name, floats(("length", self.layout.head_width.div_ceil(2)))));
         let near = slides.then(|| g.input("near", Type::new(DType::Bool, ("length", cache.past() + "length"))));
-        let x =
-            x + self.attend(p.at("self_attn"), rms_norm(p.at("input_layernorm"), x, self.eps), turn, near, &mut cache);
-        let x = x + self.feed_forward(p.at("mlp"), rms_norm(p.at("post_attention_layernorm"), x, self.eps));
+        let x = x + self.attend(p.at("self_attn"), rms_norm(p.at("input_layernorm"), x, eps), turn, near, &mut cache);
+        let x = x + self.feed_forward(p.at("mlp"), rms_norm(p.at("post_attention_layernorm"), x, eps));
         cache.define(if slides { "sliding_decoder_layer" } else { "decoder_layer" }, x)
     }
 
@@ -145,24 +147,22 @@ impl Llama {
         near: Option<Wire<'g>>,
         cache: &mut Cache<'g>,
     ) -> Wire<'g> {
+        let Stack { width, heads, eps, .. } = self.stack;
         let Layout { key_heads, head_width, .. } = self.layout;
-        let heads = |name, count| split_heads(project(p.at(name), x, count * head_width, self.variant.qkv_bias), count);
-        let (mut q, mut k, v) = (heads("q_proj", self.heads), heads("k_proj", key_heads), heads("v_proj", key_heads));
+        let split = |name, count| split_heads(project(p.at(name), x, count * head_width, self.variant.qkv_bias), count);
+        let (mut q, mut k, v) = (split("q_proj", heads), split("k_proj", key_heads), split("v_proj", key_heads));
         if self.variant.norms_queries_and_keys {
-            (q, k) = (rms_norm(p.at("q_norm"), q, self.eps), rms_norm(p.at("k_norm"), k, self.eps));
+            (q, k) = (rms_norm(p.at("q_norm"), q, eps), rms_norm(p.at("k_norm"), k, eps));
         }
         let [k, v] = cache.extend(k.rotary(cos, sin), v);
         let attended = q.rotary(cos, sin).attention(k, v, near, Attention::default().causal(true));
-        project(p.at("o_proj"), merge_heads(attended), self.width, self.variant.output_bias)
+        project(p.at("o_proj"), merge_heads(attended), width, self.variant.output_bias)
     }
 
     fn feed_forward<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
+        let Stack { width, hidden, activation, .. } = self.stack;
         let project = |name, x, outputs| project(p.at(name), x, outputs, self.variant.feed_forward_bias);
-        let gate = (self.activation)(project("gate_proj", x, self.hidden));
-        project("down_proj", gate * project("up_proj", x, self.hidden), self.width)
+        let gate = activation(project("gate_proj", x, hidden));
+        project("down_proj", gate * project("up_proj", x, hidden), width)
     }
-}
-
-fn project<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, has_bias: bool) -> Wire<'g> {
-    if has_bias { linear(p, x, outputs) } else { linear_no_bias(p, x, outputs) }
 }

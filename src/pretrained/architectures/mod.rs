@@ -6,12 +6,14 @@ mod gpt2;
 mod llama;
 mod resnet;
 mod rotary;
+mod stack;
 mod vit;
 
 pub(super) use bert::{Bert, Encoded};
 pub(super) use decoder::{Decoder, Layout};
 
 use super::config::Config;
+use crate::nn::{linear, linear_no_bias};
 use crate::{Builder, DType, Diagram, Result, Scope, Shape, Type, Weights, Wire};
 
 /// A model's settings, by what it can do.
@@ -68,10 +70,11 @@ fn activation(config: &Config, key: &str, default: &str) -> Result<Activation> {
 
 /// Refuses a checkpoint saved with a head that is not the `wanted` one, whose answers would be plausible and wrong.
 fn require_head(config: &Config, wanted: &str) -> Result<()> {
-    match config.list::<String>("architectures")?.iter().any(|name| name.contains("For") && !name.ends_with(wanted)) {
-        true => Err(config.unsupported("architectures", &format!("models whose class ends in {wanted}"))),
-        false => Ok(()),
+    let classes = config.list::<String>("architectures")?;
+    if classes.iter().any(|class| class.contains("For") && !class.ends_with(wanted)) {
+        return Err(config.unsupported("architectures", &format!("models whose class ends in {wanted}")));
     }
+    Ok(())
 }
 
 /// Transformers leaves out the names of the labels when there are two.
@@ -84,6 +87,10 @@ fn label_count(config: &Config) -> Result<usize> {
 fn body<'g>(g: &'g Builder, weights: &Weights, prefix: &str) -> Scope<'g> {
     let has_prefix = weights.names().any(|name| name.split('.').next() == Some(prefix));
     g.scope(if has_prefix { prefix } else { "" })
+}
+
+fn project<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, has_bias: bool) -> Wire<'g> {
+    if has_bias { linear(p, x, outputs) } else { linear_no_bias(p, x, outputs) }
 }
 
 fn floats(shape: impl Into<Shape>) -> Type {

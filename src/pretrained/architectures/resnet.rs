@@ -19,7 +19,7 @@ struct ResNet {
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     require_head(config, "ForImageClassification")?;
-    let (widths, depths) = (config.need::<Vec<usize>>("hidden_sizes")?, config.depths("depths")?);
+    let (widths, depths) = (config.sizes("hidden_sizes")?, config.depths("depths")?);
     if widths.len() != depths.len() {
         return Err(config.invalid("depths", "it is not as long as `hidden_sizes`"));
     }
