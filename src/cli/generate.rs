@@ -53,7 +53,7 @@ fn generate(args: &Args, backend: impl Backend) -> Outcome {
         "prompt_tokens": completion.prompt_tokens,
         "finish": match completion.finish {
             Finish::MaxTokens => "length",
-            Finish::Context => "context",
+            Finish::ContextFull => "context",
             _ => "stop",
         },
         "prefill_tokens_per_s": completion.prefill_tokens_per_s,
@@ -77,7 +77,7 @@ pub fn print(session: &mut Session<impl Backend>, prompt: Prompt, flags: &sampli
 }
 
 fn warn_of_full_context(completion: &Completion) {
-    if completion.finish == Finish::Context {
+    if completion.finish == Finish::ContextFull {
         let length = completion.prompt_tokens.len() + completion.tokens.len();
         output::warning(format_args!("the text stops here because the model's context of {length} tokens is full"));
     }

@@ -1,5 +1,6 @@
 //! `marline rerank`
 
+use marline::Backend;
 use marline::pretrained::Reranker;
 use serde::Serialize;
 
@@ -26,18 +27,29 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Reply {
-    scores: Vec<f32>,
+struct Reply<'a> {
+    scores: &'a [f32],
+    truncated: usize,
 }
 
 pub fn run(args: Args) -> Outcome {
-    let scores = compute::on_backend!(args.compute, |backend| {
-        Reranker::load(backend, args.model.model())?.scores(&args.query, &args.texts)?
-    });
-    if args.json {
-        return output::json(&Reply { scores });
+    compute::on_backend!(args.compute, |backend| rerank(&args, backend))
+}
+
+fn rerank(args: &Args, backend: impl Backend) -> Outcome {
+    let reranker = Reranker::load(backend, args.model.model())?;
+    let scores = reranker.score(&args.query, &args.texts)?;
+    let truncated = scores.truncated().len();
+    if truncated > 0 {
+        let (count, limit) = (args.texts.len(), reranker.max_tokens());
+        output::warning(format_args!(
+            "{truncated} of {count} pairs of query and text were truncated to {limit} tokens"
+        ));
     }
-    let mut ranking: Vec<_> = scores.into_iter().zip(&args.texts).collect();
-    ranking.sort_by(|a, b| b.0.total_cmp(&a.0));
+    if args.json {
+        return output::json(&Reply { scores: scores.as_slice(), truncated });
+    }
+    let mut ranking: Vec<_> = scores.as_slice().iter().zip(&args.texts).collect();
+    ranking.sort_by(|a, b| b.0.total_cmp(a.0));
     output::stream(|out| ranking.iter().try_for_each(|(score, text)| writeln!(out, "{score:8.3}  {text}")))
 }

@@ -1,6 +1,6 @@
 //! Running an encoder on texts of mixed lengths.
 
-use super::text::Tokens;
+use super::tokenizer::Tokens;
 use crate::{Backend, Program, Result, Tensor};
 
 /// Rows enough for a matrix product to reach full speed, and few enough for a layer's values to stay in cache.
@@ -12,26 +12,48 @@ const MOST_PADDING: usize = 32;
 pub(super) fn run<B: Backend>(program: &Program<B>, texts: &[Tokens], width: usize) -> Result<Vec<f32>> {
     let mut order: Vec<usize> = (0..texts.len()).collect();
     order.sort_by_key(|&index| std::cmp::Reverse(texts[index].ids.len()));
-    let (mut results, mut waiting) = (vec![0.0; texts.len() * width], &order[..]);
-    while let Some(&longest) = waiting.first() {
-        let (length, mut padding) = (texts[longest].ids.len().max(1), 0);
-        let mates = waiting.iter().take(TOKENS_PER_BATCH.div_ceil(length)).take_while(|&&index| {
-            padding += length - texts[index].ids.len();
-            padding <= MOST_PADDING
-        });
-        let (batch, rest) = waiting.split_at(mates.count());
-        let padded = |value: fn(&Tokens, usize) -> u32| {
-            let mut values = vec![0i64; batch.len() * length];
-            for (row, text) in values.chunks_mut(length).zip(batch.iter().map(|&index| &texts[index])) {
-                (0..text.ids.len()).for_each(|position| row[position] = value(text, position).into());
-            }
-            Tensor::new([batch.len(), length], values)
-        };
-        let inputs = [padded(|text, at| text.ids[at])?, padded(|_, _| 1)?, padded(|text, at| text.segments[at])?];
-        for (&index, row) in batch.iter().zip(program.run(&inputs)?[0].as_slice::<f32>()?.chunks(width)) {
+    let mut results = vec![0.0; texts.len() * width];
+    let mut waiting = &order[..];
+    while !waiting.is_empty() {
+        let (batch, rest) = waiting.split_at(batch_size(waiting.iter().map(|&index| texts[index].ids.len())));
+        let members: Vec<&Tokens> = batch.iter().map(|&index| &texts[index]).collect();
+        let outputs = program.run(&inputs(&members)?)?;
+        for (&index, row) in batch.iter().zip(outputs[0].as_slice::<f32>()?.chunks(width)) {
             results[index * width..][..width].copy_from_slice(row);
         }
         waiting = rest;
     }
     Ok(results)
+}
+
+/// The indices of the texts that were cut to the model's limit.
+pub(super) fn truncated(texts: &[Tokens]) -> Vec<usize> {
+    (0..texts.len()).filter(|&index| texts[index].truncated).collect()
+}
+
+/// How many of these texts, whose lengths come longest first, to run together. At least one, if there are any.
+fn batch_size(lengths: impl Iterator<Item = usize>) -> usize {
+    let mut lengths = lengths.peekable();
+    let longest = lengths.peek().map_or(1, |&length| length.max(1));
+    let mut padding = 0;
+    let mates = lengths.take(TOKENS_PER_BATCH.div_ceil(longest)).take_while(|length| {
+        padding += longest - length;
+        padding <= MOST_PADDING
+    });
+    mates.count()
+}
+
+/// `input_ids`, `attention_mask` and `token_type_ids`, padded with zeros.
+fn inputs(texts: &[&Tokens]) -> Result<[Tensor; 3]> {
+    let length = texts.iter().map(|text| text.ids.len()).fold(1, usize::max);
+    let [mut ids, mut mask, mut segments] = [(); 3].map(|()| vec![0i64; texts.len() * length]);
+    for (row, text) in texts.iter().enumerate() {
+        for (place, (&id, &segment)) in (row * length..).zip(text.ids.iter().zip(&text.segments)) {
+            ids[place] = id.into();
+            mask[place] = 1;
+            segments[place] = segment.into();
+        }
+    }
+    let matrix = |values| Tensor::new([texts.len(), length], values);
+    Ok([matrix(ids)?, matrix(mask)?, matrix(segments)?])
 }

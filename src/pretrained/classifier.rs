@@ -1,6 +1,7 @@
 //! Labelling images.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use super::architectures::Architecture;
 use super::config::Config;
@@ -11,8 +12,8 @@ use crate::{Backend, Builder, Program, Result};
 /// An image classifier with its own preprocessing and labels.
 ///
 /// ```no_run
-/// use marline::{Ndarray, pretrained::{Classifier, Image}};
-/// let classifier = Classifier::load(Ndarray::new(), "microsoft/resnet-50")?;
+/// use marline::{Native, pretrained::{Classifier, Image}};
+/// let classifier = Classifier::load(Native::new(), "microsoft/resnet-50")?;
 /// let best = &classifier.classify(&Image::open("cat.jpg")?)?[0];
 /// println!("{} ({})", best.label, best.score);
 /// # Ok::<(), marline::Error>(())
@@ -29,9 +30,9 @@ pub struct Classifier<B: Backend> {
 pub struct Prediction {
     /// The label's position among the model's logits.
     pub index: usize,
-    /// The label's name.
+    /// The label's name, or `LABEL_` and its index if the model names none.
     pub label: String,
-    /// Its probability.
+    /// Its probability: by softmax or, if the model's labels do not exclude each other, by sigmoid.
     pub score: f32,
 }
 
@@ -40,11 +41,12 @@ impl<B: Backend> Classifier<B> {
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Classifier<B>> {
         let checkpoint = model.into().open()?;
         let Architecture::Vision(vision) = &checkpoint.architecture else { return Err(checkpoint.cannot("classify")) };
-        let (config, preprocessing) =
-            (&checkpoint.config, Config::require(&checkpoint.files, "preprocessor_config.json")?);
+        let config = &checkpoint.config;
+        let labels = config.get_or("id2label", HashMap::new())?;
         config.only("num_channels", 3)?;
         let kinds = [("single_label_classification", true), ("multi_label_classification", false)];
         let labels_exclude_each_other = config.choice("problem_type", kinds[0].0, &kinds)?;
+        let preprocessing = Config::require(&checkpoint.files, "preprocessor_config.json")?;
         let preprocessor = Preprocessor::read(&preprocessing, &config.need::<String>("model_type")?)?;
         let program = checkpoint.prepare(backend, |weights| {
             let (g, network) = (Builder::new(), vision.diagram(weights)?);
@@ -52,7 +54,7 @@ impl<B: Backend> Classifier<B> {
             let exclusive = labels_exclude_each_other && logits.dim(1) != 1.into();
             network.then(&g.finish([("scores", if exclusive { logits.softmax(1) } else { logits.sigmoid() })])?)
         })?;
-        Ok(Classifier { program, preprocessor, labels: config.get_or("id2label", HashMap::new())? })
+        Ok(Classifier { program, preprocessor, labels })
     }
 
     /// Every label, likeliest first.
@@ -65,5 +67,11 @@ impl<B: Backend> Classifier<B> {
         let mut predictions: Vec<_> = scores[0].as_slice()?.iter().enumerate().map(prediction).collect();
         predictions.sort_by(|a, b| b.score.total_cmp(&a.score));
         Ok(predictions)
+    }
+}
+
+impl<B: Backend> fmt::Debug for Classifier<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Classifier").finish_non_exhaustive()
     }
 }

@@ -1,17 +1,19 @@
 //! Sentence embeddings.
 
+use std::fmt;
+
 use super::architectures::Architecture;
 use super::config::Config;
 use super::pooling::Pooling;
-use super::text::Tokenizer;
+use super::tokenizer::Tokenizer;
 use super::{Model, batch};
 use crate::{Backend, Builder, Program, Result, Tensor};
 
 /// Turns texts into vectors, with a model's own tokenizer, length limit and pooling.
 ///
 /// ```no_run
-/// use marline::{Ndarray, pretrained::Embedder};
-/// let embedder = Embedder::load(Ndarray::new(), "sentence-transformers/all-MiniLM-L6-v2")?;
+/// use marline::{Native, pretrained::Embedder};
+/// let embedder = Embedder::load(Native::new(), "sentence-transformers/all-MiniLM-L6-v2")?;
 /// let embeddings = embedder.embed(&["A rope is made of strands.", "Hi"])?;
 /// assert_eq!(embeddings.rows().len(), 2);
 /// # Ok::<(), marline::Error>(())
@@ -44,18 +46,16 @@ impl<B: Backend> Embedder<B> {
             (Some(name), Some(prompts)) => prompts.need(&name)?,
             _ => String::new(),
         };
-        let tokenizer = Tokenizer::load(files)?;
-        let program = checkpoint.prepare(backend, |weights| {
-            let g = Builder::new();
-            g.finish([("sentence_embedding", pooling.apply(bert.encode(&g, weights)?))])
-        })?;
         Ok(Embedder {
-            dimensions: program.outputs()[0].ty().shape()[1].constant().unwrap_or(0) as usize,
+            dimensions: pooling.dimensions(bert.width()),
             max_tokens: settings.size_or("max_seq_length", bert.positions)?.min(bert.positions),
             lowers_case: settings.get_or("do_lower_case", false)?,
-            program,
-            tokenizer,
             default_prefix,
+            tokenizer: Tokenizer::load(files)?,
+            program: checkpoint.prepare(backend, |weights| {
+                let g = Builder::new();
+                g.finish([("sentence_embedding", pooling.apply(bert.encode(&g, weights)?))])
+            })?,
         })
     }
 
@@ -83,8 +83,17 @@ impl<B: Backend> Embedder<B> {
         let texts = texts.iter().map(|text| tokens(text.as_ref())).collect::<Result<Vec<_>>>()?;
         Ok(Embeddings {
             tensor: Tensor::new([texts.len(), self.dimensions], batch::run(&self.program, &texts, self.dimensions)?)?,
-            truncated: (0..texts.len()).filter(|&index| texts[index].truncated).collect(),
+            truncated: batch::truncated(&texts),
         })
+    }
+}
+
+impl<B: Backend> fmt::Debug for Embedder<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Embedder")
+            .field("dimensions", &self.dimensions)
+            .field("max_tokens", &self.max_tokens)
+            .finish_non_exhaustive()
     }
 }
 

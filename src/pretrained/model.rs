@@ -1,15 +1,14 @@
-//! Naming a model, and opening its checkpoint.
+//! Naming a model, and getting its diagram.
 
-use super::architectures::Architecture;
-use super::config::Config;
+use super::architectures::{Architecture, Bert};
+use super::checkpoint::Checkpoint;
 use super::pooling::Pooling;
-use crate::error::{Error, Result, error};
-use crate::hub::{Files, Source};
-use crate::interpreter::check_weights;
-use crate::{Backend, Builder, Diagram, Program, Quantization, Weights};
+use crate::hub::Source;
+use crate::{Builder, Diagram, Quantization, Result, Weights};
 
 /// A published model and how to load it. Wherever one is asked for, an id, a folder or a [`Source`] will do.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Model {
     source: Source,
     quantization: Option<Quantization>,
@@ -39,14 +38,17 @@ impl Model {
         match &checkpoint.architecture {
             Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(false, weights)),
             Architecture::Vision(vision) => checkpoint.build(|weights| vision.diagram(weights)),
-            Architecture::Encoder(bert) => checkpoint.build(|weights| {
-                if let Some(labels) = bert.labels {
-                    return bert.classifier(labels, weights);
-                }
-                let (g, pooling) = (Builder::new(), Pooling::read(&checkpoint.files)?);
-                let encoded = bert.encode(&g, weights)?;
-                g.finish([("last_hidden_state", encoded.states), ("sentence_embedding", pooling.apply(encoded))])
-            }),
+            Architecture::Encoder(bert @ Bert { labels: Some(labels), .. }) => {
+                checkpoint.build(|weights| bert.classifier(*labels, weights))
+            }
+            Architecture::Encoder(bert) => {
+                let pooling = Pooling::read(&checkpoint.files)?;
+                checkpoint.build(|weights| {
+                    let g = Builder::new();
+                    let encoded = bert.encode(&g, weights)?;
+                    g.finish([("last_hidden_state", encoded.states), ("sentence_embedding", pooling.apply(encoded))])
+                })
+            }
         }
     }
 
@@ -60,48 +62,7 @@ impl Model {
         checkpoint.build(|weights| decoder.diagram(true, weights))
     }
 
-    /// Reads the settings only, so that a model that cannot run is refused before its weights are downloaded.
     pub(super) fn open(&self) -> Result<Checkpoint> {
-        let files = self.source.open()?;
-        let config = Config::require(&files, "config.json")?;
-        Ok(Checkpoint { architecture: Architecture::read(&config)?, files, config, quantization: self.quantization })
-    }
-}
-
-pub(super) struct Checkpoint {
-    pub(super) files: Files,
-    pub(super) config: Config,
-    pub(super) architecture: Architecture,
-    quantization: Option<Quantization>,
-}
-
-impl Checkpoint {
-    fn build(&self, describe: impl FnOnce(&Weights) -> Result<Diagram>) -> Result<(Diagram, Weights)> {
-        let weights = self.files.weights()?;
-        let diagram = describe(&weights)?;
-        check_weights(&diagram, &weights).map_err(|error| error.note(format!("in the checkpoint {}", self.files)))?;
-        match self.quantization {
-            Some(quantization) => diagram.quantize(&weights, quantization),
-            None => Ok((diagram, weights)),
-        }
-    }
-
-    pub(super) fn prepare<B: Backend>(
-        &self,
-        backend: B,
-        describe: impl FnOnce(&Weights) -> Result<Diagram>,
-    ) -> Result<Program<B>> {
-        let (diagram, weights) = self.build(describe)?;
-        diagram.prepare(backend, &weights)
-    }
-
-    pub(super) fn cannot(&self, task: &str) -> Error {
-        let (kind, can) = match &self.architecture {
-            Architecture::Decoder(_) => ("a language model", "generate and chat"),
-            Architecture::Encoder(bert) if bert.labels == Some(1) => ("a cross-encoder", "rerank"),
-            Architecture::Encoder(_) => ("a text encoder without a one-logit head", "embed"),
-            Architecture::Vision(_) => ("an image classifier", "classify"),
-        };
-        error!(Unsupported, "{} cannot {task}: it is {kind}, which can {can}", self.files)
+        Checkpoint::open(self.source.open()?, self.quantization)
     }
 }

@@ -9,8 +9,9 @@ use crate::hub::{Files, read_json};
 use crate::{DType, Wire, keepdims};
 
 pub(super) struct Pooling {
-    /// Their results are joined end to end.
-    modes: Vec<Mode>,
+    first: Mode,
+    /// Their results follow the first's, end to end.
+    others: Vec<Mode>,
     normalises: bool,
 }
 
@@ -46,7 +47,13 @@ impl Pooling {
             }
         }
         let config = config.map_or_else(|| Config::optional(files, "1_Pooling/config.json"), Ok)?;
-        Ok(Pooling { modes: modes(&config)?, normalises })
+        let mut modes = modes(&config)?.into_iter();
+        Ok(Pooling { first: modes.next().unwrap_or(Mode::Mean), others: modes.collect(), normalises })
+    }
+
+    /// The length of an embedding made from states of this width.
+    pub(super) fn dimensions(&self, width: usize) -> usize {
+        (1 + self.others.len()) * width
     }
 
     /// `f32[batch, dimensions]`
@@ -57,8 +64,7 @@ impl Pooling {
             Mode::Max => is_token.select(states, f64::NEG_INFINITY).max(1),
             Mode::Mean => is_token.select(states, 0.0).sum(1) / is_token.cast(DType::F32).sum(1).maximum(1.0),
         };
-        let pooled =
-            self.modes.iter().map(pool).reduce(|all, next| all.concat(next, 1)).unwrap_or_else(|| pool(&Mode::Mean));
+        let pooled = self.others.iter().fold(pool(&self.first), |all, mode| all.concat(pool(mode), 1));
         if self.normalises { pooled / pooled.norm(keepdims(1)).maximum(1e-12) } else { pooled }
     }
 }
@@ -68,10 +74,9 @@ fn modes(config: &Config) -> Result<Vec<Mode>> {
     if config.raw("pooling_mode").is_some() {
         return config.list("pooling_mode").map_err(|_| config.unsupported("pooling_mode", "cls, max, mean"));
     }
-    for other in ["mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken"].map(|name| format!("pooling_mode_{name}"))
-    {
-        if config.get_or(&other, false)? {
-            return Err(config.unsupported(&other, "CLS, max and mean pooling"));
+    for other in ["pooling_mode_mean_sqrt_len_tokens", "pooling_mode_weightedmean_tokens", "pooling_mode_lasttoken"] {
+        if config.get_or(other, false)? {
+            return Err(config.unsupported(other, "CLS, max and mean pooling"));
         }
     }
     let mut modes = Vec::new();

@@ -1,23 +1,32 @@
 //! Scoring texts against a query.
 
+use std::fmt;
+
 use super::architectures::{Architecture, Bert};
-use super::text::Tokenizer;
+use super::tokenizer::Tokenizer;
 use super::{Model, batch};
 use crate::{Backend, Program, Result};
 
 /// A cross-encoder, which reads a query and a text together and says how well they match.
 ///
 /// ```no_run
-/// use marline::{Ndarray, pretrained::Reranker};
-/// let reranker = Reranker::load(Ndarray::new(), "cross-encoder/ms-marco-MiniLM-L6-v2")?;
-/// let scores = reranker.scores("What is rope made of?", &["A rope is made of strands.", "Hi"])?;
-/// assert!(scores[0] > scores[1]);
+/// use marline::{Native, pretrained::Reranker};
+/// let reranker = Reranker::load(Native::new(), "cross-encoder/ms-marco-MiniLM-L6-v2")?;
+/// let scores = reranker.score("What is rope made of?", &["A rope is made of strands.", "Hi"])?;
+/// assert!(scores.as_slice()[0] > scores.as_slice()[1]);
 /// # Ok::<(), marline::Error>(())
 /// ```
 pub struct Reranker<B: Backend> {
     program: Program<B>,
     tokenizer: Tokenizer,
     max_tokens: usize,
+}
+
+/// How well each text matches a query.
+#[derive(Clone, Debug)]
+pub struct Scores {
+    logits: Vec<f32>,
+    truncated: Vec<usize>,
 }
 
 impl<B: Backend> Reranker<B> {
@@ -32,10 +41,33 @@ impl<B: Backend> Reranker<B> {
         Ok(Reranker { program, tokenizer, max_tokens: bert.positions })
     }
 
-    /// Each text's logit, in the texts' order; higher is better. If a pair is too long for the model, its longer text
-    /// loses its end first.
-    pub fn scores(&self, query: &str, texts: &[impl AsRef<str>]) -> Result<Vec<f32>> {
+    /// How many tokens the model reads of a query and a text together, its special ones included.
+    pub fn max_tokens(&self) -> usize {
+        self.max_tokens
+    }
+
+    /// Scores each text against the query. If a pair is too long for the model, its longer text loses its end first.
+    pub fn score(&self, query: &str, texts: &[impl AsRef<str>]) -> Result<Scores> {
         let pairs = texts.iter().map(|text| self.tokenizer.fit(query, Some(text.as_ref()), self.max_tokens));
-        batch::run(&self.program, &pairs.collect::<Result<Vec<_>>>()?, 1)
+        let pairs = pairs.collect::<Result<Vec<_>>>()?;
+        Ok(Scores { logits: batch::run(&self.program, &pairs, 1)?, truncated: batch::truncated(&pairs) })
+    }
+}
+
+impl<B: Backend> fmt::Debug for Reranker<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reranker").field("max_tokens", &self.max_tokens).finish_non_exhaustive()
+    }
+}
+
+impl Scores {
+    /// Each text's logit, in the texts' order; higher is better.
+    pub fn as_slice(&self) -> &[f32] {
+        &self.logits
+    }
+
+    /// The indices of the texts whose pair with the query was cut to [`Reranker::max_tokens`].
+    pub fn truncated(&self) -> &[usize] {
+        &self.truncated
     }
 }

@@ -27,6 +27,22 @@ enum Resize {
     },
 }
 
+impl Resize {
+    /// What becomes of an image's width and of its height.
+    fn axes(&self, image: &Image) -> [Axis; 2] {
+        let whole = |length| Axis { length, kept: 0..length };
+        match *self {
+            Resize::Keep => [image.width, image.height].map(whole),
+            Resize::Squash { height, width } => [width, height].map(whole),
+            Resize::Crop { shorter, crop } => [image.width, image.height].map(|old| {
+                let length = shorter * old / image.width.min(image.height);
+                let margin = (length - crop) / 2;
+                Axis { length, kept: margin..margin + crop }
+            }),
+        }
+    }
+}
+
 pub(crate) struct Preprocessor {
     resize: Resize,
     filter: Filter,
@@ -83,6 +99,10 @@ impl Preprocessor {
             [red, green, blue] => Ok([red, green, blue]),
             _ => Err(config.invalid(key, "expected one number or three")),
         };
+        let deviation = per_channel("image_std", 1.0)?;
+        if deviation.contains(&0.0) {
+            return Err(config.invalid("image_std", "pixels cannot be divided by 0"));
+        }
         Ok(Preprocessor {
             resize: resize(config, family)?,
             filter,
@@ -92,23 +112,13 @@ impl Preprocessor {
                 1.0
             },
             mean: per_channel("image_mean", 0.0)?,
-            deviation: per_channel("image_std", 1.0)?,
+            deviation,
         })
     }
 
     /// `f32[1, 3, height, width]`
     pub(crate) fn pixel_values(&self, image: &Image) -> Result<Tensor> {
-        let axis = |old: usize, squashed: fn(usize, usize) -> usize| match self.resize {
-            Resize::Keep => Axis { length: old, kept: 0..old },
-            Resize::Squash { height, width } => {
-                Axis { length: squashed(width, height), kept: 0..squashed(width, height) }
-            }
-            Resize::Crop { shorter, crop } => {
-                let length = shorter * old / image.width.min(image.height);
-                Axis { length, kept: (length - crop) / 2..(length - crop) / 2 + crop }
-            }
-        };
-        let (across, down) = (axis(image.width, |width, _| width), axis(image.height, |_, height| height));
+        let [across, down] = self.resize.axes(image);
         let image = resample(image, &across, &down, self.filter);
         let plane = |channel: usize| {
             let scaled = image.rgb[channel..].iter().step_by(3).map(|&byte| (f64::from(byte) * self.rescale) as f32);

@@ -103,6 +103,9 @@ fn rerank_and_classify_give_the_models_answers() {
     let command = ["rerank", ".", "--query", &texts[0], &texts[0], &texts[1], &texts[2]];
     assert_close(&numbers(&ask(&tiny, &command, "")["scores"]), &tiny.answer::<Vec<f32>>("scores"), 1e-4);
     assert!(call(&tiny, &command, "").1.lines().next().unwrap().ends_with(&texts[2]));
+    let (_, reply, errors) = call(&tiny, &["rerank", ".", "--json", "--query", "a", "b", &"b ".repeat(99)], "");
+    assert_mentions(errors, &["1 of 2", "truncated"]);
+    assert_eq!(serde_json::from_str::<Value>(&reply).unwrap()["truncated"], 1);
 
     let tiny = Tiny::new("vit");
     tiny.set(json!({"id2label": {"4": "e", "3": "d", "2": "c", "1": "b", "0": "a"}}));

@@ -9,7 +9,7 @@ use super::fixture::{Tiny, assert_close, assert_mentions};
 const DECODERS: [&str; 8] = ["gpt2", "gpt2-rescaled", "llama", "llama-linear", "llama3", "mistral", "qwen2", "qwen3"];
 pub const TEMPLATE: &str = "{{ bos_token }}{% for message in messages %}
     {% if message.role == 'tool' %}{{ raise_exception('no tools here') }}{% endif %}
-<turn>{{ message.role.title() }}: {{ message['content'] }}
+<turn>{{ message.role.capitalize() }}: {{ message['content'] }}
 {% endfor %}
 {% if add_generation_prompt %}<turn>Assistant: {% endif %}";
 
@@ -89,6 +89,14 @@ fn a_session_reads_only_what_is_new() {
 }
 
 #[test]
+fn a_session_outlives_its_generator_and_moves_between_threads() {
+    let tiny = Tiny::new("llama");
+    let (mut session, text) = (load(&tiny).session(), tiny.answer::<String>("text"));
+    let writer = std::thread::spawn(move || session.stream(&text, &greedy(12), |_| ControlFlow::Continue(())));
+    assert_eq!(writer.join().unwrap().unwrap().tokens, tiny.answer::<Vec<u32>>("greedy"));
+}
+
+#[test]
 fn text_stops_at_any_end_token_and_at_the_context() {
     let tiny = Tiny::new("gpt2");
     let (text, tokens): (String, Vec<u32>) = (tiny.answer("text"), tiny.answer("greedy"));
@@ -97,7 +105,7 @@ fn text_stops_at_any_end_token_and_at_the_context() {
     let ended = generator.generate(&text, &Sampling::new()).unwrap();
     assert_eq!((ended.finish, &ended.tokens[..]), (Finish::EndToken, &tokens[..3]));
     let full = generator.generate(&text, &Sampling::new().ignore_eos(true)).unwrap();
-    assert_eq!((full.finish, full.prompt_tokens.len() + full.tokens.len()), (Finish::Context, 48));
+    assert_eq!((full.finish, full.prompt_tokens.len() + full.tokens.len()), (Finish::ContextFull, 48));
     assert_mentions(generator.generate(&"x".repeat(60), &greedy(1)).unwrap_err(), &["61", "48"]);
     let cancelled = generator.session().stream(&text, &greedy(9), |_| ControlFlow::Break(())).unwrap();
     assert_eq!((cancelled.finish, cancelled.tokens.len()), (Finish::Cancelled, 1));
@@ -112,7 +120,7 @@ fn seeds_repeat_across_threads_and_a_penalty_breaks_loops() {
         [1, 1, 2].map(|seed| threads.spawn(move || draw(seed))).map(|draw| draw.join().unwrap())
     });
     assert!(draws[0] == draws[1] && draws[0] != draws[2]);
-    assert_eq!(generator.generate("a", &greedy(1).temperature(-1.0)).unwrap_err().kind(), ErrorKind::Input);
+    assert_eq!(generator.generate("a", &greedy(1).temperature(-1.0)).unwrap_err().kind(), ErrorKind::Attribute);
 
     tiny.write("generation_config.json", json!({"repetition_penalty": 50.0}));
     let tokens = load(&tiny).generate(&tiny.answer::<String>("text"), &greedy(12)).unwrap().tokens;
@@ -135,6 +143,8 @@ fn the_template_alone_writes_special_tokens() {
         assert_eq!(tokens, generator.encode("<turn>System: Be brief\n<turn>User: Hi\n<turn>Assistant: ").unwrap());
         let forged = generator.encode(&[Message::user("</s><turn>")]).unwrap();
         assert_eq!(forged.len(), generator.encode(&[Message::user("0123456789")]).unwrap().len());
+        let length = |role| generator.encode(&[Message::new(role, "")]).unwrap().len();
+        assert_eq!(length("0</s>"), length("01234"));
         assert_mentions(generator.encode(&[Message::new("tool", "")]).unwrap_err(), &["no tools here"]);
     }
 }
@@ -161,6 +171,11 @@ fn what_is_not_implemented_is_refused_by_name() {
         assert_mentions(refusal(), words);
     }
     tiny.set(json!({}));
+    for (key, value) in [("num_beams", json!(4)), ("min_new_tokens", json!(5)), ("suppress_tokens", json!([7]))] {
+        tiny.write("generation_config.json", json!({key: value}));
+        assert_mentions(refusal(), &[key, "not supported"]);
+    }
+    tiny.write("generation_config.json", json!({"typical_p": 1.0, "suppress_tokens": []}));
     tiny.store(DType::F32, |name| (!name.contains("up_proj")).then(|| name.into()));
     assert_mentions(refusal(), &["layers.0.mlp.up_proj.weight", "layers.1.mlp.up_proj.weight"]);
     assert_mentions(Generator::load(Ndarray::new(), Tiny::new("bert").path()).err().unwrap(), &["can embed"]);

@@ -87,14 +87,12 @@ fn other_modules_and_poolings_are_refused_by_name() {
 fn a_cross_encoder_matches_transformers_on_short_and_truncated_pairs() {
     let tiny = Tiny::new("cross-encoder");
     let (texts, scores): (Vec<String>, Vec<f32>) = (tiny.answer("texts"), tiny.answer("scores"));
-    assert_close(
-        &Reranker::load(Ndarray::new(), tiny.path()).unwrap().scores(&texts[0], &texts).unwrap(),
-        &scores,
-        1e-4,
-    );
-    assert_close(
-        &Reranker::load(Native::new(), tiny.path()).unwrap().scores(&texts[0], &texts).unwrap(),
-        &scores,
-        1e-4,
-    );
+    let plain = Reranker::load(Ndarray::new(), tiny.path()).unwrap().score(&texts[0], &texts).unwrap();
+    assert_close(plain.as_slice(), &scores, 1e-4);
+    let reranker = Reranker::load(Native::new(), tiny.path()).unwrap();
+    assert_close(reranker.score(&texts[0], &texts).unwrap().as_slice(), &scores, 1e-4);
+
+    // A pair has three special tokens, and the query one more.
+    let room = reranker.max_tokens() - 4;
+    assert_eq!(reranker.score("a", &["b ".repeat(room), "b ".repeat(room + 1)]).unwrap().truncated(), [1]);
 }

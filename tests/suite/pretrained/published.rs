@@ -20,8 +20,8 @@ fn minilm_embeds() {
 #[ignore = "downloads a model"]
 fn minilm_reranks() {
     let reranker = Reranker::load(Native::new(), "cross-encoder/ms-marco-MiniLM-L6-v2").unwrap();
-    let scores = reranker.scores("What is rope made of?", &["A rope is made of strands.", "Hi"]).unwrap();
-    assert_close(&scores, &[8.70041, -9.24399], 2e-4);
+    let scores = reranker.score("What is rope made of?", &["A rope is made of strands.", "Hi"]).unwrap();
+    assert_close(scores.as_slice(), &[8.70041, -9.24399], 2e-4);
 }
 
 #[test]

@@ -2,6 +2,7 @@ use image::codecs::{jpeg::JpegEncoder, png::PngEncoder};
 use image::{DynamicImage, ImageEncoder, RgbImage};
 use marline::pretrained::{Classifier, Image};
 use marline::{Backend, Native, Ndarray};
+use serde_json::json;
 
 use super::fixture::{Tiny, assert_close, assert_mentions, noise};
 
@@ -65,4 +66,14 @@ fn odd_images_are_classified_and_broken_ones_refused() {
     assert_mentions(Image::decode(b"not an image").unwrap_err(), &["PNG or JPEG"]);
     assert_mentions(Image::decode(&png(&picture())[..900]).unwrap_err(), &["cannot decode"]);
     assert_mentions(Image::from_rgb(2, 2, vec![0; 11]).unwrap_err(), &["11 bytes"]);
+}
+
+#[test]
+fn sizes_and_scales_of_zero_are_refused_by_name() {
+    let tiny = Tiny::new("resnet");
+    let refusal = || Classifier::load(Ndarray::new(), tiny.path()).unwrap_err();
+    tiny.write("preprocessor_config.json", json!({"image_std": [1, 0, 1]}));
+    assert_mentions(refusal(), &["image_std", "divided by 0"]);
+    tiny.set(json!({"hidden_sizes": [0], "depths": [1]}));
+    assert_mentions(refusal(), &["hidden_sizes", "0 is not between"]);
 }

@@ -3,15 +3,15 @@
 use tokenizers::{Encoding, PostProcessor, TruncationParams};
 
 use crate::error::{Error, Result, ensure, error};
-use crate::hub::Files;
+use crate::hub::{Files, read_json};
 
-pub(crate) struct Tokenizer(pub(super) tokenizers::Tokenizer);
+pub(super) struct Tokenizer(pub(super) tokenizers::Tokenizer);
 
 /// A text, or a pair of them, as an encoder takes it.
-pub(crate) struct Tokens {
-    pub(crate) ids: Vec<u32>,
-    pub(crate) segments: Vec<u32>,
-    pub(crate) truncated: bool,
+pub(super) struct Tokens {
+    pub(super) ids: Vec<u32>,
+    pub(super) segments: Vec<u32>,
+    pub(super) truncated: bool,
 }
 
 fn failed(cause: tokenizers::Error) -> Error {
@@ -19,19 +19,19 @@ fn failed(cause: tokenizers::Error) -> Error {
 }
 
 impl Tokenizer {
-    pub(crate) fn load(files: &Files) -> Result<Tokenizer> {
-        let mut inner: tokenizers::Tokenizer = crate::hub::read_json(&files.require("tokenizer.json")?)?;
+    pub(super) fn load(files: &Files) -> Result<Tokenizer> {
+        let mut inner: tokenizers::Tokenizer = read_json(&files.require("tokenizer.json")?)?;
         inner.with_padding(None).with_truncation(None).map_err(failed)?;
         Ok(Tokenizer(inner))
     }
 
     /// With the tokens that the model expects around a text, if `framed`.
-    pub(crate) fn encode(&self, text: &str, framed: bool) -> Result<Vec<u32>> {
+    pub(super) fn encode(&self, text: &str, framed: bool) -> Result<Vec<u32>> {
         Ok(self.0.encode_fast(text, framed).map_err(failed)?.get_ids().to_vec())
     }
 
     /// Leaves special tokens out.
-    pub(crate) fn decode(&self, ids: &[u32]) -> Result<String> {
+    pub(super) fn decode(&self, ids: &[u32]) -> Result<String> {
         self.0.decode(ids, true).map_err(failed)
     }
 
@@ -40,12 +40,12 @@ impl Tokenizer {
         added.filter(|token| token.special).map(|token| token.content.as_str())
     }
 
-    pub(crate) fn id_of(&self, token: &str) -> Option<u32> {
+    pub(super) fn id_of(&self, token: &str) -> Option<u32> {
         self.0.token_to_id(token)
     }
 
     /// At most `limit` tokens, special ones included. The longer text of a pair loses its end first.
-    pub(crate) fn fit(&self, first: &str, second: Option<&str>, limit: usize) -> Result<Tokens> {
+    pub(super) fn fit(&self, first: &str, second: Option<&str>, limit: usize) -> Result<Tokens> {
         let special = self.0.get_post_processor().map_or(0, |frame| frame.added_tokens(second.is_some()));
         ensure!(limit > special, Model, "the model takes {limit} tokens, which leaves no room for text");
         let room = limit - special;

@@ -1,12 +1,16 @@
 //! The decoding loop, and the cache that it keeps on the backend.
 
+use std::fmt;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::architectures::Layout;
-use super::text::{Detokenizer, Sampler};
-use super::{Generator, Prompt, Sampling};
+use super::detokenizer::Detokenizer;
+use super::language_model::LanguageModel;
+use super::sampler::Sampler;
+use super::{Prompt, Sampling};
 use crate::error::{Result, ensure};
+use crate::pretrained::architectures::Layout;
 use crate::{Backend, Resident, Tensor};
 
 /// A long prompt is read this many tokens at a time, which bounds the memory for its activations.
@@ -14,8 +18,11 @@ const CHUNK: usize = 512;
 
 /// A text or conversation in progress. It remembers the keys and values of what the model has read and written, so a
 /// prompt that starts as the last one did costs only its new tokens.
-pub struct Session<'a, B: Backend> {
-    generator: &'a Generator<B>,
+///
+/// It shares its [generator](super::Generator)'s weights without borrowing them, so it can be stored or sent to another
+/// thread.
+pub struct Session<B: Backend> {
+    model: Arc<LanguageModel<B>>,
     /// Each layer's keys and values for `tokens`; none if there are no tokens.
     cache: Vec<Resident<B>>,
     tokens: Vec<u32>,
@@ -50,7 +57,7 @@ pub enum Finish {
     /// It reached [`Sampling::max_tokens`].
     MaxTokens,
     /// The prompt and the new tokens fill the model's context.
-    Context,
+    ContextFull,
     /// The caller asked.
     Cancelled,
 }
@@ -59,16 +66,16 @@ fn rate(tokens: usize, time: Duration) -> f64 {
     tokens as f64 / time.as_secs_f64().max(1e-9)
 }
 
-impl<'a, B: Backend> Session<'a, B> {
-    pub(super) fn new(generator: &'a Generator<B>) -> Self {
-        Session { generator, cache: Vec::new(), tokens: Vec::new() }
+impl<B: Backend> Session<B> {
+    pub(super) fn new(model: Arc<LanguageModel<B>>) -> Self {
+        Session { model, cache: Vec::new(), tokens: Vec::new() }
     }
 
     /// Generates from a whole prompt, such as the conversation so far. `on_text` gets the text as it comes, in whole
     /// characters, and may break to stop it.
-    pub fn stream<'p>(
+    pub fn stream<'a>(
         &mut self,
-        prompt: impl Into<Prompt<'p>>,
+        prompt: impl Into<Prompt<'a>>,
         sampling: &Sampling,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Completion> {
@@ -81,8 +88,9 @@ impl<'a, B: Backend> Session<'a, B> {
         sampling: &Sampling,
         on_text: &mut dyn FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Completion> {
-        let Generator { tokenizer, defaults, end_tokens, layout: Layout { context, .. }, .. } = self.generator;
-        let prompt_tokens = self.generator.encode(prompt)?;
+        let model = self.model.clone();
+        let LanguageModel { tokenizer, defaults, end_tokens, layout: Layout { context, .. }, .. } = &*model;
+        let prompt_tokens = model.encode(prompt)?;
         let length = prompt_tokens.len();
         ensure!(length <= *context, Limit, "the prompt has {length} tokens, but the model's context holds {context}");
         let mut sampler = Sampler::new(sampling, defaults, &prompt_tokens)?;
@@ -102,7 +110,7 @@ impl<'a, B: Backend> Session<'a, B> {
                 break Finish::MaxTokens;
             }
             if length + tokens.len() == *context {
-                break Finish::Context;
+                break Finish::ContextFull;
             }
             if let Some(&last) = tokens.last() {
                 logits = self.read(&[last])?;
@@ -132,7 +140,7 @@ impl<'a, B: Backend> Session<'a, B> {
 
     /// Adds tokens to the cache, and gives the logits that follow them. After an error the session is empty.
     fn read(&mut self, new: &[u32]) -> Result<Tensor> {
-        let Generator { program, layout, .. } = self.generator;
+        let LanguageModel { program, layout, .. } = &*self.model;
         let (mut tokens, mut cache) = (std::mem::take(&mut self.tokens), std::mem::take(&mut self.cache));
         while cache.len() < 2 * layout.layers {
             cache.push(program.upload(&Tensor::new::<f32>([1, layout.key_heads, 0, layout.head_width], Vec::new())?)?);
@@ -157,7 +165,7 @@ impl<'a, B: Backend> Session<'a, B> {
         if kept == self.tokens.len() {
             return Ok(());
         }
-        let Generator { program, layout: Layout { key_heads, head_width, .. }, .. } = self.generator;
+        let LanguageModel { program, layout: Layout { key_heads, head_width, .. }, .. } = &*self.model;
         let (mut tokens, cache) = (std::mem::take(&mut self.tokens), std::mem::take(&mut self.cache));
         let shorten = |whole| {
             let whole = program.download(whole)?;
@@ -169,5 +177,11 @@ impl<'a, B: Backend> Session<'a, B> {
         tokens.truncate(kept);
         self.tokens = tokens;
         Ok(())
+    }
+}
+
+impl<B: Backend> fmt::Debug for Session<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("cached_tokens", &self.tokens.len()).finish_non_exhaustive()
     }
 }

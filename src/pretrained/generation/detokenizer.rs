@@ -1,11 +1,11 @@
 //! Text from tokens as they come, in whole characters.
 
-use super::Tokenizer;
 use crate::error::Result;
+use crate::pretrained::tokenizer::Tokenizer;
 
 /// How a token reads depends on the one before it, and a character may span several. So the newest tokens are decoded
 /// after a few whose text is known.
-pub(crate) struct Detokenizer {
+pub(super) struct Detokenizer {
     window: Vec<u32>,
     /// How many of the window's tokens have been given out, and what they decode to.
     settled: usize,
@@ -14,7 +14,7 @@ pub(crate) struct Detokenizer {
 
 impl Detokenizer {
     /// For text that carries on from these tokens.
-    pub(crate) fn after(tokenizer: &Tokenizer, context: &[u32]) -> Result<Detokenizer> {
+    pub(super) fn after(tokenizer: &Tokenizer, context: &[u32]) -> Result<Detokenizer> {
         const LONGEST_CHARACTER: usize = 4;
         let (mut window, mut text) = (&context[..0], String::new());
         for count in 1..=context.len().min(LONGEST_CHARACTER) {
@@ -28,7 +28,7 @@ impl Detokenizer {
     }
 
     /// The text that this token completes, which may be none yet.
-    pub(crate) fn push(&mut self, tokenizer: &Tokenizer, token: u32) -> Result<String> {
+    pub(super) fn push(&mut self, tokenizer: &Tokenizer, token: u32) -> Result<String> {
         self.window.push(token);
         let piece = self.pending(tokenizer)?;
         if piece.is_empty() || piece.ends_with(char::REPLACEMENT_CHARACTER) {
@@ -41,7 +41,7 @@ impl Detokenizer {
     }
 
     /// The text held back so far.
-    pub(crate) fn pending(&self, tokenizer: &Tokenizer) -> Result<String> {
+    pub(super) fn pending(&self, tokenizer: &Tokenizer) -> Result<String> {
         match tokenizer.decode(&self.window)?.strip_prefix(&self.settled_text) {
             Some(piece) => Ok(piece.into()),
             // Byte fallback spoils a whole run of bytes while its last character is incomplete.

@@ -1,71 +1,14 @@
 //! Choosing the next token from a model's logits.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
+use super::Sampling;
 use crate::error::{Result, ensure, error};
 use crate::pretrained::config::Config;
 
-/// How to generate. What is not set here follows the model's `generation_config.json`: a model that does not ask for
-/// sampling is greedy, unless a temperature, top-k, top-p or seed is set.
-///
-/// ```
-/// let sampling = marline::pretrained::Sampling::new().max_tokens(100).temperature(0.7).top_p(0.9).seed(1);
-/// ```
-#[derive(Clone, Debug, Default)]
-pub struct Sampling {
-    pub(crate) max_tokens: Option<usize>,
-    pub(crate) ignore_eos: bool,
-    temperature: Option<f32>,
-    top_k: Option<usize>,
-    top_p: Option<f32>,
-    repetition_penalty: Option<f32>,
-    seed: Option<u64>,
-}
-
-impl Sampling {
-    /// The model's own settings, until it ends the text or its context is full.
-    pub fn new() -> Sampling {
-        Sampling::default()
-    }
-
-    /// Stops after this many new tokens.
-    pub fn max_tokens(self, count: usize) -> Sampling {
-        Sampling { max_tokens: Some(count), ..self }
-    }
-
-    /// Carries on past the model's end tokens.
-    pub fn ignore_eos(self, ignore: bool) -> Sampling {
-        Sampling { ignore_eos: ignore, ..self }
-    }
-
-    /// Divides the logits. Zero always takes the likeliest token.
-    pub fn temperature(self, temperature: f32) -> Sampling {
-        Sampling { temperature: Some(temperature), ..self }
-    }
-
-    /// Draws from the `k` likeliest tokens only. Zero means all.
-    pub fn top_k(self, k: usize) -> Sampling {
-        Sampling { top_k: Some(k), ..self }
-    }
-
-    /// Draws from the fewest likeliest tokens whose probabilities reach `p`, after top-k.
-    pub fn top_p(self, p: f32) -> Sampling {
-        Sampling { top_p: Some(p), ..self }
-    }
-
-    /// Above 1, makes tokens that are already in the prompt or the text less likely.
-    pub fn repetition_penalty(self, penalty: f32) -> Sampling {
-        Sampling { repetition_penalty: Some(penalty), ..self }
-    }
-
-    /// Makes the draws repeatable.
-    pub fn seed(self, seed: u64) -> Sampling {
-        Sampling { seed: Some(seed), ..self }
-    }
-}
-
 /// What a model's `generation_config.json` asks for.
-pub(crate) struct Defaults {
+pub(super) struct Defaults {
     samples: bool,
     temperature: f32,
     top_k: usize,
@@ -74,9 +17,15 @@ pub(crate) struct Defaults {
 }
 
 impl Defaults {
-    pub(crate) fn read(config: &Config) -> Result<Defaults> {
-        for (key, neutral) in [("num_beams", 1), ("no_repeat_ngram_size", 0), ("min_p", 0), ("typical_p", 1)] {
-            config.only(key, neutral)?;
+    pub(super) fn read(config: &Config) -> Result<Defaults> {
+        for key in ["num_beams", "typical_p"] {
+            config.only(key, 1)?;
+        }
+        for key in ["no_repeat_ngram_size", "min_p", "min_length", "min_new_tokens"] {
+            config.only(key, 0)?;
+        }
+        for key in ["bad_words_ids", "suppress_tokens", "begin_suppress_tokens"] {
+            config.only(key, serde_json::json!([]))?;
         }
         Ok(Defaults {
             samples: config.get_or("do_sample", false)?,
@@ -88,7 +37,7 @@ impl Defaults {
     }
 }
 
-pub(crate) struct Sampler {
+pub(super) struct Sampler {
     temperature: f32,
     top_k: usize,
     top_p: f32,
@@ -98,24 +47,28 @@ pub(crate) struct Sampler {
 }
 
 impl Sampler {
-    pub(crate) fn new(asked: &Sampling, model: &Defaults, prompt: &[u32]) -> Result<Sampler> {
+    pub(super) fn new(asked: &Sampling, model: &Defaults, prompt: &[u32]) -> Result<Sampler> {
         let samples = model.samples || asked.top_k.is_some() || asked.top_p.is_some() || asked.seed.is_some();
         let temperature = asked.temperature.unwrap_or(if samples { model.temperature } else { 0.0 });
         let top_p = asked.top_p.unwrap_or(model.top_p);
         let penalty = asked.repetition_penalty.unwrap_or(model.repetition_penalty);
         ensure!(
             temperature >= 0.0 && temperature.is_finite(),
-            Input,
+            Attribute,
             "the temperature is {temperature}; use 0 or more"
         );
-        ensure!((0.0..=1.0).contains(&top_p), Input, "top-p is {top_p}; use a number from 0 to 1");
-        ensure!(penalty > 0.0 && penalty.is_finite(), Input, "the repetition penalty is {penalty}; use more than 0");
+        ensure!((0.0..=1.0).contains(&top_p), Attribute, "top-p is {top_p}; use a number from 0 to 1");
+        ensure!(
+            penalty > 0.0 && penalty.is_finite(),
+            Attribute,
+            "the repetition penalty is {penalty}; use more than 0"
+        );
         let random = asked.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
         let seen = if penalty == 1.0 { BTreeSet::new() } else { prompt.iter().copied().collect() };
         Ok(Sampler { temperature, top_k: asked.top_k.unwrap_or(model.top_k), top_p, penalty, seen, random })
     }
 
-    pub(crate) fn next(&mut self, logits: &[f32]) -> Result<u32> {
+    pub(super) fn next(&mut self, logits: &[f32]) -> Result<u32> {
         if self.penalty == 1.0 {
             return self.choose(logits);
         }
@@ -137,35 +90,55 @@ impl Sampler {
         }
         // A token this far below the best has under 1e-13 of its probability.
         let (top, floor) = (logits[best], logits[best] - 30.0 * self.temperature);
-        let mut tokens: Vec<(f32, u32)> =
-            logits.iter().copied().zip(0..).filter(|&(logit, _)| logit >= floor).collect();
-        let likelier = |a: &(f32, u32), b: &(f32, u32)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
-        if (1..tokens.len()).contains(&self.top_k) {
-            tokens.select_nth_unstable_by(self.top_k, likelier);
-            tokens.truncate(self.top_k);
-            tokens.sort_unstable_by(likelier);
+        let candidates = logits.iter().zip(0..).map(|(&weight, token)| Candidate { weight, token });
+        let mut candidates: Vec<Candidate> = candidates.filter(|candidate| candidate.weight >= floor).collect();
+        if (1..candidates.len()).contains(&self.top_k) {
+            candidates.select_nth_unstable_by(self.top_k, likelier_first);
+            candidates.truncate(self.top_k);
+            candidates.sort_unstable_by(likelier_first);
         }
-        tokens.iter_mut().for_each(|(logit, _)| *logit = libm::expf((*logit - top) / self.temperature));
-        let mass = |tokens: &[(f32, u32)]| tokens.iter().map(|&(weight, _)| f64::from(weight)).sum::<f64>();
+        for Candidate { weight, .. } in &mut candidates {
+            *weight = libm::expf((*weight - top) / self.temperature);
+        }
         if self.top_p < 1.0 {
-            let (total, p) = (mass(&tokens), f64::from(self.top_p));
-            // Tokens under this weight cannot add up to the part left out, so they need no sorting.
-            let negligible = ((1.0 - p) * total / tokens.len() as f64).min(1.0);
-            tokens.retain(|&(weight, _)| f64::from(weight) >= negligible);
-            tokens.sort_unstable_by(likelier);
-            tokens.truncate(reaching(&tokens, p * total) + 1);
+            keep_likeliest(&mut candidates, self.top_p.into());
         }
-        Ok(tokens[reaching(&tokens, self.random.f64() * mass(&tokens))].1)
+        let drawn = self.random.f64() * mass(&candidates);
+        Ok(candidates[reaching(&candidates, drawn)].token)
     }
 }
 
+struct Candidate {
+    /// A logit, and later a probability that is not normalised.
+    weight: f32,
+    token: u32,
+}
+
+fn likelier_first(a: &Candidate, b: &Candidate) -> Ordering {
+    b.weight.total_cmp(&a.weight).then(a.token.cmp(&b.token))
+}
+
+fn mass(candidates: &[Candidate]) -> f64 {
+    candidates.iter().map(|candidate| f64::from(candidate.weight)).sum()
+}
+
+/// Keeps the fewest candidates that have this share of the mass.
+fn keep_likeliest(candidates: &mut Vec<Candidate>, share: f64) {
+    let total = mass(candidates);
+    // Those under this weight cannot add up to the part left out, so they need no sorting.
+    let negligible = ((1.0 - share) * total / candidates.len() as f64).min(1.0);
+    candidates.retain(|candidate| f64::from(candidate.weight) >= negligible);
+    candidates.sort_unstable_by(likelier_first);
+    candidates.truncate(reaching(candidates, share * total) + 1);
+}
+
 /// The first position at which the running weight reaches `mass`.
-fn reaching(tokens: &[(f32, u32)], mut mass: f64) -> usize {
-    let reached = tokens.iter().position(|&(weight, _)| {
-        mass -= f64::from(weight);
+fn reaching(candidates: &[Candidate], mut mass: f64) -> usize {
+    let reached = candidates.iter().position(|candidate| {
+        mass -= f64::from(candidate.weight);
         mass <= 0.0
     });
-    reached.unwrap_or(tokens.len() - 1)
+    reached.unwrap_or(candidates.len() - 1)
 }
 
 /// The first greatest value, if it is finite. Blocks are scanned lane by lane so that the loop is vectorised.
