@@ -1,15 +1,18 @@
 //! The flags of every command that computes, and the choice of backend.
 
+use marline::Native;
+
 #[derive(clap::Args)]
-pub struct Compute {
+pub struct ComputeArgs {
     /// What runs the kernels
     #[arg(long, help_heading = "Computing", value_enum, default_value_t)]
     pub backend: BackendName,
-    #[command(flatten)]
-    pub threads: Threads,
+    /// Threads for the native backend [default: the cores that this process may use]
+    #[arg(long, help_heading = "Computing", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum BackendName {
     /// Fused, vectorised and threaded kernels
     #[default]
@@ -18,16 +21,9 @@ pub enum BackendName {
     Ndarray,
 }
 
-#[derive(clap::Args)]
-pub struct Threads {
-    /// Threads for the native backend [default: the cores that this process may use]
-    #[arg(long, help_heading = "Computing", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
-}
-
-impl Threads {
-    pub fn native(&self) -> marline::Native {
-        self.threads.map_or_else(marline::Native::new, |threads| marline::Native::with_threads(threads.into()))
+impl ComputeArgs {
+    pub fn native(&self) -> Native {
+        self.threads.map_or_else(Native::new, |threads| Native::with_threads(threads.into()))
     }
 }
 
@@ -36,7 +32,7 @@ macro_rules! on_backend {
     ($compute:expr, |$backend:ident| $body:expr) => {
         match $compute.backend {
             $crate::cli::compute::BackendName::Native => {
-                let $backend = $compute.threads.native();
+                let $backend = $compute.native();
                 $body
             }
             $crate::cli::compute::BackendName::Ndarray => {

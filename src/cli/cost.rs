@@ -2,7 +2,8 @@
 
 use marline::{Cost, Dim};
 
-use super::{Outcome, output};
+use super::failure::Outcome;
+use super::output;
 
 pub fn print(cost: &Cost) -> Outcome {
     let shares = cost.flops_by_op().map(|(op, flops)| (format!("  {op}"), flops.to_string()));

@@ -1,8 +1,4 @@
-//! Why a command stops early, and the exit status that says so.
-
-use std::process::ExitCode;
-
-use super::output;
+//! Why a command stops early.
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -18,16 +14,6 @@ pub enum Failure {
 impl Failure {
     pub fn fault(kind: marline::ErrorKind, message: impl Into<String>) -> Failure {
         Failure::Fault(marline::Error::new(kind, message))
-    }
-
-    pub fn report(self) -> ExitCode {
-        let (status, message) = match self {
-            Failure::Fault(error) => (1, error.to_string()),
-            Failure::Usage(message) => (2, message),
-            Failure::ClosedPipe => return ExitCode::SUCCESS,
-        };
-        output::error(message);
-        ExitCode::from(status)
     }
 }
 

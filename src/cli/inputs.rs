@@ -1,11 +1,13 @@
 //! A graph's inputs from the command line: files, literals and seeded random values.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use marline::{Diagram, Dim, ErrorKind, Port, Tensor, Type, files};
 
-use super::{Failure, Outcome, output, random};
+use super::failure::{Failure, Outcome};
+use super::parse::assignment;
+use super::{output, random};
 
 #[derive(clap::Args)]
 pub struct InputArgs {
@@ -19,38 +21,34 @@ pub struct InputArgs {
     #[arg(long, help_heading = "Inputs")]
     random: bool,
     /// The size of a symbol that no given input binds
-    #[arg(long, help_heading = "Inputs", value_name = "SYMBOL=SIZE", value_delimiter = ',', value_parser = assignment::<usize>)]
+    #[arg(long, help_heading = "Inputs", value_name = "SYMBOL=SIZE,...")]
+    #[arg(value_delimiter = ',', value_parser = assignment::<usize>)]
     dim: Vec<(String, usize)>,
     /// The seed of --random
     #[arg(long, help_heading = "Inputs", value_name = "N", default_value_t = 0, requires = "random")]
     seed: u64,
 }
 
-fn assignment<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, T), String> {
-    let (name, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
-    Ok((name.trim().to_owned(), value.trim().parse().map_err(|cause| format!("{cause}"))?))
-}
-
 /// A tensor for each input in order, and the sizes that the caller gave.
-pub struct Bound {
+pub struct Inputs {
     pub tensors: Vec<Tensor>,
     sizes: Vec<(String, usize)>,
 }
 
-impl Bound {
+impl Inputs {
     pub fn sizes(&self) -> Vec<(&str, usize)> {
         self.sizes.iter().map(|(symbol, size)| (symbol.as_str(), *size)).collect()
     }
 }
 
-impl FromIterator<Tensor> for Bound {
-    fn from_iter<I: IntoIterator<Item = Tensor>>(tensors: I) -> Bound {
-        Bound { tensors: tensors.into_iter().collect(), sizes: Vec::new() }
+impl FromIterator<Tensor> for Inputs {
+    fn from_iter<I: IntoIterator<Item = Tensor>>(tensors: I) -> Inputs {
+        Inputs { tensors: tensors.into_iter().collect(), sizes: Vec::new() }
     }
 }
 
 impl InputArgs {
-    pub fn bind(&self, ports: &[Port]) -> Outcome<Bound> {
+    pub fn bind(&self, ports: &[Port]) -> Outcome<Inputs> {
         refuse_repeats("--dim", &self.dim)?;
         let mut given = self.given(ports)?;
         let missing: Vec<&Port> = ports.iter().filter(|port| !given.contains_key(port.name())).collect();
@@ -63,34 +61,28 @@ impl InputArgs {
         for (port, ty) in missing.iter().zip(self.settle(&missing, ports, &given)?) {
             given.insert(port.name().to_owned(), random::tensor(&mut rng, &ty)?);
         }
-        Ok(Bound { tensors: ports.iter().map(|port| given[port.name()].clone()).collect(), sizes: self.dim.clone() })
+        Ok(Inputs { tensors: ports.iter().map(|port| given[port.name()].clone()).collect(), sizes: self.dim.clone() })
     }
 
     /// The tensors of `--inputs` and `--input`, the latter winning, read for these ports.
-    pub fn given(&self, ports: &[Port]) -> Outcome<HashMap<String, Tensor>> {
+    fn given(&self, ports: &[Port]) -> Outcome<HashMap<String, Tensor>> {
         refuse_repeats("--input", &self.input)?;
-        let types: HashMap<&str, &Type> = ports.iter().map(|port| (port.name(), port.ty())).collect();
         let mut given = HashMap::new();
         for path in &self.inputs {
-            let tensors = files::read_inputs(path, ports)?;
-            for name in tensors.names() {
-                if !types.contains_key(name) {
-                    output::warning(format_args!("`{name}` in {} is not an input of the graph", path.display()));
-                } else if given.insert(name.to_owned(), tensors.get(name)?).is_some() {
+            for (name, tensor) in read_file(path, ports)? {
+                if given.insert(name.clone(), tensor).is_some() {
                     return Err(Failure::fault(ErrorKind::Input, format!("two --inputs files hold `{name}`")));
                 }
             }
         }
         for (name, value) in &self.input {
-            let Some(ty) = types.get(name.as_str()) else {
+            let Some(port) = ports.iter().find(|port| port.name() == name) else {
                 let known = ports.iter().map(Port::name).collect::<Vec<_>>().join(", ");
-                return Err(Failure::fault(
-                    ErrorKind::Input,
-                    format!("the graph has no input `{name}`, only [{known}]"),
-                ));
+                let message = format!("the graph has no input `{name}`, only [{known}]");
+                return Err(Failure::fault(ErrorKind::Input, message));
             };
             let named = |cause: marline::Error| Failure::fault(cause.kind(), format!("in the input `{name}`, {cause}"));
-            given.insert(name.clone(), read_value(name, value, ty).map_err(named)?);
+            given.insert(name.clone(), read_value(name, value, port.ty()).map_err(named)?);
         }
         Ok(given)
     }
@@ -115,8 +107,19 @@ impl InputArgs {
     }
 }
 
+/// The tensors that a file has for these ports, with a warning for each of its others.
+pub fn read_file(path: &Path, ports: &[Port]) -> Outcome<Vec<(String, Tensor)>> {
+    let tensors = files::read_inputs(path, ports)?;
+    let names: HashSet<&str> = ports.iter().map(Port::name).collect();
+    let (inputs, others): (Vec<&str>, Vec<&str>) = tensors.names().partition(|name| names.contains(name));
+    for name in others {
+        output::warning(format_args!("`{name}` in {} is not an input of the graph", path.display()));
+    }
+    inputs.into_iter().map(|name| Ok((name.to_owned(), tensors.get(name)?))).collect()
+}
+
 fn refuse_repeats<T>(flag: &str, assignments: &[(String, T)]) -> Outcome {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     match assignments.iter().find(|(name, _)| !seen.insert(name)) {
         Some((name, _)) => Err(Failure::Usage(format!("{flag} is given twice for `{name}`"))),
         None => Ok(()),

@@ -1,41 +1,30 @@
-//! The command line: a file for each command, and the pieces that they share.
+//! The command line: `commands`, and beside it the pieces that they share.
 
+mod commands;
 mod compute;
 mod cost;
 mod failure;
 mod graph;
 mod inputs;
+mod job;
+mod language;
 mod model;
 mod output;
+mod overwrite;
+mod parse;
 mod progress;
 mod random;
-mod sampling;
+mod save;
 mod texts;
-
-mod bench;
-mod chat;
-mod check;
-mod classify;
-mod completions;
-mod draw;
-mod embed;
-mod export;
-mod generate;
-mod grad;
-mod import;
-mod rerank;
-mod run;
-mod show;
-mod train;
-mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::Parser;
 
-use failure::{Failure, Outcome};
+use commands::Command;
+use failure::Failure;
 
-/// Checks, draws and runs tensor programs written as typed string diagrams.
+/// Check, draw, train and run tensor programs written as typed string diagrams, and run published models
 #[derive(Parser)]
 #[command(name = "marline", version, after_help = EXAMPLE)]
 struct Cli {
@@ -48,41 +37,12 @@ const EXAMPLE: &str = "Example:
 
 Exit status: 0 done, 1 the graph, data or model is at fault, 2 the call is.";
 
-/// Each command is a module with `Args`, whose doc comment and `after_help` are its help, and `fn run(Args) -> Outcome`.
-macro_rules! commands {
-    ($($variant:ident $module:ident,)*) => {
-        #[derive(Subcommand)]
-        enum Command {
-            $($variant($module::Args),)*
-        }
-
-        fn run(command: Command) -> Outcome {
-            match command {
-                $(Command::$variant(args) => $module::run(args),)*
-            }
-        }
-    };
-}
-
-commands! {
-    Check check,
-    Show show,
-    Run run,
-    Bench bench,
-    Verify verify,
-    Draw draw,
-    Import import,
-    Export export,
-    Generate generate,
-    Chat chat,
-    Embed embed,
-    Rerank rerank,
-    Classify classify,
-    Grad grad,
-    Train train,
-    Completions completions,
-}
-
 pub fn main() -> ExitCode {
-    run(Cli::parse().command).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let (status, message) = match commands::run(Cli::parse().command) {
+        Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(Failure::Fault(error)) => (1, error.to_string()),
+        Err(Failure::Usage(message)) => (2, message),
+    };
+    output::error(message);
+    ExitCode::from(status)
 }

@@ -8,30 +8,32 @@ use marline::pretrained::Model;
 use super::progress;
 
 #[derive(clap::Args)]
-pub struct Named {
+pub struct ModelArgs {
     /// A Hugging Face id, or a folder in that layout
     #[arg(value_name = "MODEL")]
     pub model: PathBuf,
     /// A branch, tag or commit of the model on the Hub
-    #[arg(long)]
+    #[arg(long, value_name = "REV")]
     pub revision: Option<String>,
     /// Store the model's matrices in fewer bits: faster and smaller, and slightly less exact
     #[arg(long, value_name = "FORMAT")]
-    pub quantize: Option<Format>,
+    pub quantize: Option<Quantize>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
+pub enum Quantize {
     /// Eight bits a weight, with a scale for each 32
     Q8,
 }
 
-impl Named {
+impl ModelArgs {
     pub fn model(&self) -> Model {
-        let source =
-            self.revision.iter().fold(progress::source(&self.model), |source, revision| source.revision(revision));
+        let mut source = progress::source(&self.model);
+        if let Some(revision) = &self.revision {
+            source = source.revision(revision);
+        }
         match self.quantize {
-            Some(Format::Q8) => Model::new(source).quantized(Quantization::Q8),
+            Some(Quantize::Q8) => Model::new(source).quantized(Quantization::Q8),
             None => Model::new(source),
         }
     }

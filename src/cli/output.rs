@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
 use marline::ErrorKind;
 use serde::Serialize;
 
-use super::{Failure, Outcome};
+use super::failure::{Failure, Outcome};
 
 /// Writes to standard output through a buffer, and flushes it.
 pub fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
@@ -39,6 +40,10 @@ pub fn json(value: &impl Serialize) -> Outcome {
 pub fn note(text: impl Display) {
     // If this fails, there is nowhere left to say so.
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub fn wrote(path: &Path) {
+    note(format_args!("wrote {}", path.display()));
 }
 
 pub fn warning(text: impl Display) {

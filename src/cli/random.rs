@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use marline::{Complex, DType, Element, ErrorKind, Tensor, Type, bf16, f16};
 
-use super::{Failure, Outcome};
+use super::failure::{Failure, Outcome};
 
 /// Floats lie in [-1, 1). Integers are 0 or 1, which is in range as an index, a token or a mask.
 pub fn tensor(rng: &mut Rng, ty: &Type) -> Outcome<Tensor> {

@@ -7,7 +7,8 @@ use std::path::Path;
 use marline::ErrorKind;
 use serde_json::Value;
 
-use super::{Failure, Outcome};
+use super::failure::{Failure, Outcome};
+use super::parse::has_extension;
 
 const LONGEST_LINE: u64 = 16 << 20;
 
@@ -17,6 +18,15 @@ pub enum Format {
     Lines,
     /// Each line is a JSON string, or an object that holds the text
     Jsonl,
+}
+
+impl Format {
+    /// Of a file that starts with this line. A broken object still counts, so that it is reported and not embedded.
+    fn of(line: &str) -> Format {
+        let is_object = line.trim_start().starts_with("{\"")
+            || serde_json::from_str::<Value>(line).is_ok_and(|json| json.is_object());
+        if is_object { Format::Jsonl } else { Format::Lines }
+    }
 }
 
 pub struct Texts {
@@ -44,14 +54,10 @@ impl Texts {
         let (reader, name, lines): (Box<dyn BufRead>, _, _) = if path == "-" {
             (Box::new(io::stdin().lock()), "standard input".into(), None)
         } else {
-            let count =
-                |mut file: BufReader<File>| (0..).take_while(|_| file.skip_until(b'\n').is_ok_and(|n| n > 0)).count();
-            let lines = if path.is_file() { Some(count(open()?) as u64) } else { None };
+            let lines = if path.is_file() { Some(count_lines(open()?)) } else { None };
             (Box::new(open()?), path.display().to_string(), lines)
         };
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let format =
-            format.or((extension == "jsonl" || extension == "ndjson" || extension == "json").then_some(Format::Jsonl));
+        let format = format.or(has_extension(path, &["jsonl", "ndjson", "json"]).then_some(Format::Jsonl));
         Ok(Texts { reader, name, format, field: field.into(), line: 0, blanks_ahead: 0, ahead: None, blanks: 0, lines })
     }
 
@@ -75,7 +81,8 @@ impl Texts {
             }
         }
         if self.blanks_ahead > 0 && self.format == Some(Format::Lines) {
-            (self.blanks_ahead, self.blanks) = (self.blanks_ahead - 1, self.blanks + 1);
+            self.blanks_ahead -= 1;
+            self.blanks += 1;
             return Ok(Some(String::new()));
         }
         Ok(self.ahead.take())
@@ -102,12 +109,7 @@ impl Texts {
     }
 
     fn text_of(&mut self, line: String) -> Outcome<String> {
-        let is_object = || {
-            line.trim_start().starts_with("{\"")
-                || serde_json::from_str::<Value>(&line).is_ok_and(|json| json.is_object())
-        };
-        if *self.format.get_or_insert_with(|| if is_object() { Format::Jsonl } else { Format::Lines }) == Format::Lines
-        {
+        if *self.format.get_or_insert_with(|| Format::of(&line)) == Format::Lines {
             return Ok(line);
         }
         let problem = match serde_json::from_str::<Value>(&line) {
@@ -123,4 +125,8 @@ impl Texts {
     fn fault(&self, kind: ErrorKind, problem: String) -> Failure {
         Failure::fault(kind, format!("line {} of {} {problem}", self.line, self.name))
     }
+}
+
+fn count_lines(mut file: impl BufRead) -> u64 {
+    (0..).take_while(|_| file.skip_until(b'\n').is_ok_and(|bytes| bytes > 0)).count() as u64
 }

@@ -127,6 +127,25 @@ fn an_output_may_be_an_input_and_a_failed_run_keeps_it() {
     assert_eq!(Weights::open(folder.path("x.safetensors")).unwrap().get("y").unwrap(), Tensor::vector(vec![12f32]));
 }
 
+#[test]
+fn no_output_replaces_a_graph_or_its_weights() {
+    let folder = project();
+    fs::copy(folder.path("model/w.safetensors"), folder.path("model.safetensors")).unwrap();
+    let files = ["model/graph.json", "model/w.safetensors", "model.safetensors"];
+    let contents = || files.map(|name| fs::read(folder.path(name)).unwrap());
+    let (before, run) = (contents(), "run model/graph.json --input x=[[1,2]]");
+    for (arguments, what) in [
+        (format!("{run} -o model/../model/w.safetensors"), "weights"),
+        (format!("{run} --weights model.safetensors -o model.safetensors"), "weights"),
+        (format!("{run} --weights . -o model.safetensors"), "weights"),
+        ("grad model/graph.json --of y -o model/graph.json".into(), "graph file"),
+        ("grad model/graph.json --of y -o model/w.safetensors".into(), "weights"),
+    ] {
+        folder.assert_fails(&arguments, 2, &["would replace", what]);
+    }
+    assert!(contents() == before);
+}
+
 /// A cap on the size of files fails a write as a full disk does, or with its signal kills the process mid-write.
 #[cfg(unix)]
 #[test]
@@ -193,6 +212,8 @@ fn verify_reports_each_output() {
     let report = folder.json("verify model/graph.json --random --dim n=100");
     assert!(report["outputs"][0]["error"].as_f64().unwrap() <= 1e-4, "{report}");
     assert_eq!(report["outputs"][1], json!({"name": "top", "type": "i64[]", "error": 0.0}));
+    let swapped = folder.json("verify model/graph.json --random --dim n=100 --backend ndarray");
+    assert_eq!(swapped["outputs"][1], report["outputs"][1]);
     folder.assert_fails("verify model/graph.json --random --dim n=1 --tolerance nan", 2, &["--tolerance"]);
 }
 

@@ -127,6 +127,10 @@ fn an_exported_graph_finds_its_checkpoint_and_calls_one_definition() {
     let logits = numbers(&ask(&tiny, &["run", "graphs/whole.json", "--input", &input], "")["logits"]["data"]);
     assert_close(&logits.into_iter().step_by(199).collect::<Vec<_>>(), &tiny.answer::<Vec<f32>>("logits"), 1e-4);
 
+    let (status, _, errors) = call(&tiny, &["export", ".", "-o", "config.json"], "");
+    assert_mentions(errors, &["would replace a file of the model"]);
+    assert_eq!(status, 2);
+    assert_eq!(call(&tiny, &["export", ".", "-o", "step.json"], "").0, 0);
     assert_eq!(call(&tiny, &["export", ".", "--cache", "-o", "step.json"], "").0, 0);
     let outputs = Diagram::load(tiny.path().join("step.json")).unwrap().outputs();
     assert_eq!(outputs[0].ty(), &"f32[batch, 1, 259]".parse().unwrap());

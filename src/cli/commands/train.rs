@@ -1,15 +1,18 @@
 //! `marline train`
 
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use marline::train::{Optimizer, Progress, Trainer};
 use marline::{Diagram, ErrorKind, Tensor, Weights, files};
 
-use super::compute::{Compute, on_backend};
-use super::graph::{Graph, GraphArg, WeightsArg};
-use super::run::tensor_file;
-use super::{Failure, Outcome, output, progress};
+use crate::cli::compute::{ComputeArgs, on_backend};
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::graph::{Graph, GraphArgs, WeightsArgs};
+use crate::cli::parse::{file_with, fraction, non_negative};
+use crate::cli::{inputs, output, overwrite, progress};
 
 /// Fit a graph's params to data, by minibatch gradient descent
 #[derive(clap::Args)]
@@ -20,7 +23,7 @@ use super::{Failure, Outcome, output, progress};
 Training starts from the graph's weights, if it has any. Params that they lack start at seeded values.")]
 pub struct Args {
     #[command(flatten)]
-    graph: GraphArg,
+    graph: GraphArgs,
     /// The scalar output to minimise
     #[arg(long, value_name = "OUTPUT")]
     loss: String,
@@ -28,10 +31,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
     /// The weights to write (.safetensors, .npz, .json), only once training has succeeded
-    #[arg(short, long, value_name = "WEIGHTS", value_parser = tensor_file)]
+    #[arg(short, long, value_name = "WEIGHTS", value_parser = weights_file)]
     output: PathBuf,
     #[command(flatten)]
-    weights: WeightsArg,
+    weights: WeightsArgs,
     /// Start from seeded values, not from the graph's weights
     #[arg(long, conflicts_with_all = ["weights", "freeze"])]
     from_scratch: bool,
@@ -43,7 +46,7 @@ pub struct Args {
     epochs: usize,
     /// Examples in a step
     #[arg(long, value_name = "N", default_value = "32")]
-    batch_size: std::num::NonZeroUsize,
+    batch_size: NonZeroUsize,
     /// The update rule
     #[arg(long, value_enum, default_value_t)]
     optimizer: Method,
@@ -69,7 +72,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    compute: Compute,
+    compute: ComputeArgs,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -81,15 +84,9 @@ enum Method {
     Sgd,
 }
 
-fn non_negative(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value)).ok_or("expected a number, 0 or more")
-}
-
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|value| (0.0..1.0).contains(value))
-        .ok_or("expected a number from 0 up to, not including, 1")
+/// Not `.npy`, which cannot name params.
+fn weights_file(text: &str) -> Result<PathBuf, String> {
+    file_with(text, &["safetensors", "npz", "json"])
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -114,15 +111,8 @@ pub fn run(args: Args) -> Outcome {
 impl Args {
     /// Finds out before the run, not after it, that the weights cannot be written.
     fn check_output(&self) -> Outcome {
-        let target = self.output.canonicalize().ok();
-        for (what, path) in [("graph", &self.graph.path), ("data", &self.data)] {
-            if target.is_some() && path.canonicalize().ok() == target {
-                return Err(Failure::Usage(format!("--output names the {what} file, which the weights would replace")));
-            }
-        }
-        if self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
-            return Err(Failure::Usage("a .npy file cannot name params: write .safetensors, .npz or .json".to_owned()));
-        }
+        overwrite::spare_file(&self.output, &self.graph.path, "the graph file")?;
+        overwrite::spare_file(&self.output, &self.data, "the data")?;
         Ok(files::AtomicFile::create(&self.output).map(drop)?)
     }
 
@@ -143,18 +133,19 @@ impl Args {
     }
 
     fn starting_weights(&self, graph: &Graph) -> Outcome<Weights> {
-        let is_given = self.weights.weights.is_some() || graph.embedded.is_some();
-        let start = match graph.diagram.weights_location() {
-            _ if self.from_scratch => return Ok(Weights::new()),
-            None if !is_given => return Ok(Weights::new()),
-            Some(file) if !is_given && !file.starts_with("hf:") && !graph.path.with_file_name(file).exists() => {
+        if self.from_scratch {
+            return Ok(Weights::new());
+        }
+        if self.weights.weights.is_none() && graph.embedded.is_none() {
+            let Some(location) = graph.diagram.weights_location() else { return Ok(Weights::new()) };
+            if graph.weights_path().is_some_and(|path| !path.exists()) {
                 output::note(format_args!(
-                    "the graph's weights, {file}, do not exist yet: starting from seeded values"
+                    "the graph's weights, {location}, do not exist: starting from seeded values"
                 ));
                 return Ok(Weights::new());
             }
-            _ => self.weights.open(graph)?,
-        };
+        }
+        let start = self.weights.open(graph)?;
         let params = graph.diagram.params();
         let lacking: Vec<&str> = params.iter().map(|param| param.name()).filter(|name| !start.contains(name)).collect();
         if !lacking.is_empty() {
@@ -167,14 +158,9 @@ impl Args {
 /// The file's tensor for each of the diagram's inputs.
 fn examples(path: &Path, diagram: &Diagram) -> Outcome<Vec<Tensor>> {
     let ports = diagram.inputs();
-    let found = files::read_inputs(path, &ports)?;
-    for name in found.names().filter(|&name| ports.iter().all(|port| port.name() != name)) {
-        output::warning(format_args!("`{name}` in {} is not an input of the graph", path.display()));
-    }
-    if let Some(port) = ports.iter().find(|port| !found.contains(port.name())) {
-        return Err(Failure::fault(ErrorKind::Input, format!("{} has nothing for the input {port}", path.display())));
-    }
-    ports.iter().map(|port| Ok(found.get(port.name())?)).collect()
+    let mut found: HashMap<String, Tensor> = inputs::read_file(path, &ports)?.into_iter().collect();
+    let lacks = |port| Failure::fault(ErrorKind::Input, format!("{} has nothing for the input {port}", path.display()));
+    ports.iter().map(|port| found.remove(port.name()).ok_or_else(|| lacks(port))).collect()
 }
 
 fn print_epoch(progress: &Progress, as_json: bool) -> Outcome {

@@ -3,7 +3,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Outcome, output};
+use crate::cli::failure::Outcome;
+use crate::cli::{Cli, output};
 
 /// Print a script that completes marline's commands and flags in a shell
 #[derive(clap::Args)]

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 
 use marline::{Tensor, Weights};
 
-use super::compute::{Compute, on_backend};
-use super::graph::{Job, JobArgs, is_tensor_file};
-use super::{Failure, Outcome, output};
+use crate::cli::compute::on_backend;
+use crate::cli::failure::Outcome;
+use crate::cli::job::JobArgs;
+use crate::cli::parse::{TENSOR_EXTENSIONS, file_with};
+use crate::cli::{output, overwrite};
 
 /// Run a graph, and print or save its outputs
 #[derive(clap::Args)]
@@ -17,29 +19,23 @@ use super::{Failure, Outcome, output};
   marline run model.json --random --dim batch=8 --json")]
 pub struct Args {
     /// Save the outputs as .safetensors, .npz or .json, or as .npy if there is one
-    #[arg(short, long, value_name = "FILE", value_parser = tensor_file)]
+    #[arg(short, long, value_name = "FILE", value_parser = |text: &str| file_with(text, &TENSOR_EXTENSIONS))]
     output: Option<PathBuf>,
     /// Print JSON, with every element
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     job: JobArgs,
-    #[command(flatten)]
-    compute: Compute,
-}
-
-/// Refuses a format that cannot be written before the work, not after it.
-pub fn tensor_file(path: &str) -> Result<PathBuf, &'static str> {
-    Some(PathBuf::from(path)).filter(|path| is_tensor_file(path)).ok_or("expected .safetensors, .npz, .npy or .json")
 }
 
 pub fn run(args: Args) -> Outcome {
-    let [graph, target] = [Some(&args.job.graph.path), args.output.as_ref()].map(|path| path?.canonicalize().ok());
-    if graph.is_some() && graph == target {
-        return Err(Failure::Usage("--output names the graph file, which the outputs would replace".into()));
+    let (graph, inputs) = args.job.graph_and_inputs()?;
+    if let Some(path) = &args.output {
+        graph.spare_from(path)?;
+        args.job.weights.weights.iter().try_for_each(|weights| overwrite::spare_weights(path, weights))?;
     }
-    let Job { diagram, weights, inputs } = args.job.load()?;
-    let tensors = on_backend!(args.compute, |backend| {
+    let (diagram, weights) = (&graph.diagram, args.job.weights.open(&graph)?);
+    let tensors = on_backend!(args.job.compute, |backend| {
         diagram.prepare(backend, &weights)?.run_with(&inputs.tensors, &inputs.sizes())?
     });
     let ports = diagram.outputs();

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use marline::draw::{Direction, Drawing, Format};
 
-use super::graph::GraphArg;
-use super::{Failure, Outcome, output};
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::graph::GraphArgs;
+use crate::cli::{output, overwrite};
 
 /// Draw a graph as a string diagram
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ use super::{Failure, Outcome, output};
 An ill-typed graph is drawn as far as it checks, with the box at fault marked; the exit status is then 1.")]
 pub struct Args {
     #[command(flatten)]
-    graph: GraphArg,
+    graph: GraphArgs,
     /// The file to write: .svg, .html, .tex (TikZ) or .dot
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -43,6 +44,7 @@ enum Flow {
 
 pub fn run(args: Args) -> Outcome {
     Format::of_path(&args.output).map_err(|error| Failure::Usage(error.to_string()))?;
+    overwrite::spare_file(&args.output, &args.graph.path, "the graph file")?;
     let mut drawing = open(&args.graph)?.depth(args.depth).unrolled(args.unroll);
     if let Some(name) = &args.definition {
         drawing = drawing.definition(name)?;
@@ -59,7 +61,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 /// Only a graph file can be drawn in part; any other graph keeps its importer's error.
-fn open(graph: &GraphArg) -> Outcome<Drawing> {
+fn open(graph: &GraphArgs) -> Outcome<Drawing> {
     match graph.load() {
         Ok(graph) => Ok(Drawing::new(&graph.diagram)),
         Err(failure) => Drawing::load(&graph.path).map_err(|_| failure),

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use marline::{Backend, KernelTime, Program};
 use serde::Serialize;
 
-use super::compute::{Compute, on_backend};
-use super::graph::{Job, JobArgs};
-use super::{Outcome, output, progress};
+use crate::cli::compute::on_backend;
+use crate::cli::failure::Outcome;
+use crate::cli::job::{Job, JobArgs};
+use crate::cli::{output, progress};
 
 /// Time whole runs of a graph, after a warm-up
 #[derive(clap::Args)]
@@ -27,8 +28,6 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     job: JobArgs,
-    #[command(flatten)]
-    compute: Compute,
 }
 
 /// Long enough for buffers to be touched and the processor to reach its clock.
@@ -57,7 +56,7 @@ struct Kernel {
 
 pub fn run(args: Args) -> Outcome {
     let job = args.job.load()?;
-    let report = on_backend!(args.compute, |backend| measure(backend, &job, &args)?);
+    let report = on_backend!(args.job.compute, |backend| measure(backend, &job, &args)?);
     if args.json { output::json(&report) } else { output::stream(|out| write_report(out, &report)) }
 }
 
@@ -78,9 +77,9 @@ fn measure<B: Backend>(backend: B, job: &Job, args: &Args) -> Outcome<Report> {
     let bar = progress::bar("runs", Some(args.runs.into()));
     let times = (0..args.runs).map(|_| time_one_run().inspect(|_| bar.inc(1)));
     let mut times = times.collect::<marline::Result<Vec<_>>>()?;
-    let (median_ms, min_ms) = (median_ms(&mut times), milliseconds(times[0]));
+    let median_ms = median_ms(&mut times);
+    let (min_ms, max_ms) = (milliseconds(times[0]), milliseconds(times[times.len() - 1]));
     let kernels = args.profile.then(|| profile(&program, job, args.runs)).transpose()?;
-    let max_ms = milliseconds(times[times.len() - 1]);
     Ok(Report { median_ms, min_ms, max_ms, prepare_ms, runs: args.runs, kernels })
 }
 

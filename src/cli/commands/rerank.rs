@@ -4,7 +4,10 @@ use marline::Backend;
 use marline::pretrained::Reranker;
 use serde::Serialize;
 
-use super::{Outcome, compute, model, output};
+use crate::cli::compute::{ComputeArgs, on_backend};
+use crate::cli::failure::Outcome;
+use crate::cli::model::ModelArgs;
+use crate::cli::output;
 
 /// Rank texts by how well a cross-encoder thinks they answer a query
 #[derive(clap::Args)]
@@ -12,7 +15,7 @@ use super::{Outcome, compute, model, output};
   marline rerank cross-encoder/ms-marco-MiniLM-L6-v2 --query 'What is rope made of?' 'Of strands.' 'It rains.'")]
 pub struct Args {
     #[command(flatten)]
-    model: model::Named,
+    model: ModelArgs,
     /// The texts to rank
     #[arg(value_name = "TEXT", required = true)]
     texts: Vec<String>,
@@ -23,7 +26,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    compute: compute::Compute,
+    compute: ComputeArgs,
 }
 
 #[derive(Serialize)]
@@ -33,7 +36,7 @@ struct Reply<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    compute::on_backend!(args.compute, |backend| rerank(&args, backend))
+    on_backend!(args.compute, |backend| rerank(&args, backend))
 }
 
 fn rerank(args: &Args, backend: impl Backend) -> Outcome {

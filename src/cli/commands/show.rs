@@ -1,8 +1,9 @@
 //! `marline show`
 
-use super::compute::{Compute, on_backend};
-use super::graph::{GraphArg, WeightsArg};
-use super::{Outcome, cost, output};
+use crate::cli::compute::{ComputeArgs, on_backend};
+use crate::cli::failure::Outcome;
+use crate::cli::graph::{GraphArgs, WeightsArgs};
+use crate::cli::{cost, output};
 
 /// Print a graph as a typed listing
 #[derive(clap::Args)]
@@ -12,7 +13,7 @@ use super::{Outcome, cost, output};
   marline show model.json --cost")]
 pub struct Args {
     #[command(flatten)]
-    graph: GraphArg,
+    graph: GraphArgs,
     /// In the primitives that backends run
     #[arg(long, conflicts_with = "plan")]
     lowered: bool,
@@ -23,9 +24,9 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["plan", "lowered"])]
     cost: bool,
     #[command(flatten)]
-    weights: WeightsArg,
+    weights: WeightsArgs,
     #[command(flatten)]
-    compute: Compute,
+    compute: ComputeArgs,
 }
 
 pub fn run(args: Args) -> Outcome {

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use marline::{Diagram, Port};
 use serde_json::{Value, json};
 
-use super::graph::GraphArg;
-use super::{Outcome, output};
+use crate::cli::failure::Outcome;
+use crate::cli::graph::GraphArgs;
+use crate::cli::output;
 
 /// Infer every wire's type, without weights, and print the signature and its conditions
 #[derive(clap::Args)]
@@ -14,7 +15,7 @@ use super::{Outcome, output};
   marline check model.json")]
 pub struct Args {
     #[command(flatten)]
-    graph: GraphArg,
+    graph: GraphArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,

@@ -5,7 +5,10 @@ use std::io::{self, IsTerminal};
 use marline::pretrained::{Generator, Message, Prompt};
 use marline::{Backend, ErrorKind};
 
-use super::{Failure, Outcome, compute, generate, model, output, sampling};
+use crate::cli::compute::on_backend;
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::language::{self, LanguageArgs};
+use crate::cli::output;
 
 /// Talk with a language model, a line to a turn
 #[derive(clap::Args)]
@@ -15,21 +18,14 @@ use super::{Failure, Outcome, compute, generate, model, output, sampling};
 Type /clear to start again, and /exit or Ctrl-D to leave.")]
 pub struct Args {
     #[command(flatten)]
-    model: model::Named,
-    /// Instructions that precede the conversation
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    system: Option<String>,
-    #[command(flatten)]
-    compute: compute::Compute,
-    #[command(flatten)]
-    sampling: sampling::Flags,
+    language: LanguageArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
-    compute::on_backend!(args.compute, |backend| chat(&args, backend))
+    on_backend!(args.language.compute, |backend| chat(&args.language, backend))
 }
 
-fn chat(args: &Args, backend: impl Backend) -> Outcome {
+fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
     let generator = Generator::load(backend, args.model.model())?;
     let mut messages: Vec<_> = args.system.iter().map(Message::system).collect();
     let (mut session, opening) = (generator.session(), messages.len());
@@ -48,12 +44,12 @@ fn chat(args: &Args, backend: impl Backend) -> Outcome {
             line.map_err(|cause| Failure::fault(ErrorKind::Io, format!("cannot read standard input: {cause}")))?;
         match line.trim_start_matches('\u{feff}').trim() {
             "" => {}
-            "/exit" | "/quit" => return Ok(()),
+            "/exit" => return Ok(()),
             "/clear" => messages.truncate(opening),
             line => {
                 let mut asked = [&messages[..], &[Message::user(line)]].concat();
                 make_room(&generator, &mut asked, opening, args.sampling.max_tokens)?;
-                match generate::print(&mut session, Prompt::Chat(&asked), &args.sampling) {
+                match language::print(&mut session, Prompt::Chat(&asked), &args.sampling) {
                     Ok(reply) => messages = [asked, vec![Message::assistant(reply.text)]].concat(),
                     Err(Failure::Fault(error)) if is_typed && error.kind() == ErrorKind::Limit => output::error(error),
                     Err(failure) => return Err(failure),

@@ -7,7 +7,10 @@ use marline::Backend;
 use marline::pretrained::{Classifier, Image};
 use serde::Serialize;
 
-use super::{Outcome, compute, model, output, progress};
+use crate::cli::compute::{ComputeArgs, on_backend};
+use crate::cli::failure::Outcome;
+use crate::cli::model::ModelArgs;
+use crate::cli::{output, progress};
 
 /// Name what PNG and JPEG images show
 #[derive(clap::Args)]
@@ -15,7 +18,7 @@ use super::{Outcome, compute, model, output, progress};
   marline classify microsoft/resnet-50 cat.jpg 'IMG 0001.JPG'")]
 pub struct Args {
     #[command(flatten)]
-    model: model::Named,
+    model: ModelArgs,
     /// The images
     #[arg(value_name = "IMAGE", required = true)]
     images: Vec<PathBuf>,
@@ -26,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    compute: compute::Compute,
+    compute: ComputeArgs,
 }
 
 #[derive(Serialize)]
@@ -42,7 +45,7 @@ struct Guess {
 }
 
 pub fn run(args: Args) -> Outcome {
-    compute::on_backend!(args.compute, |backend| classify(&args, backend))
+    on_backend!(args.compute, |backend| classify(&args, backend))
 }
 
 fn classify(args: &Args, backend: impl Backend) -> Outcome {

@@ -1,0 +1,54 @@
+//! A module for each command, with `Args`, whose doc comment and `after_help` are its help, and `run`.
+
+mod bench;
+mod chat;
+mod check;
+mod classify;
+mod completions;
+mod draw;
+mod embed;
+mod export;
+mod generate;
+mod grad;
+mod import;
+mod rerank;
+mod run;
+mod show;
+mod train;
+mod verify;
+
+use super::failure::Outcome;
+
+macro_rules! commands {
+    ($($variant:ident $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($variant($module::Args),)*
+        }
+
+        pub fn run(command: Command) -> Outcome {
+            match command {
+                $(Command::$variant(args) => $module::run(args),)*
+            }
+        }
+    };
+}
+
+commands! {
+    Check check,
+    Show show,
+    Run run,
+    Bench bench,
+    Verify verify,
+    Draw draw,
+    Import import,
+    Export export,
+    Generate generate,
+    Chat chat,
+    Embed embed,
+    Rerank rerank,
+    Classify classify,
+    Grad grad,
+    Train train,
+    Completions completions,
+}

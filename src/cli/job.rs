@@ -1,0 +1,47 @@
+//! All that one run of a graph takes: the arguments that `run`, `bench` and `verify` share.
+
+use marline::{Diagram, Port, Weights};
+
+use super::compute::ComputeArgs;
+use super::failure::Outcome;
+use super::graph::{Graph, GraphArgs, WeightsArgs};
+use super::inputs::{InputArgs, Inputs};
+
+#[derive(clap::Args)]
+pub struct JobArgs {
+    #[command(flatten)]
+    graph: GraphArgs,
+    #[command(flatten)]
+    pub weights: WeightsArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+    #[command(flatten)]
+    pub compute: ComputeArgs,
+}
+
+pub struct Job {
+    pub diagram: Diagram,
+    pub weights: Weights,
+    pub inputs: Inputs,
+}
+
+impl JobArgs {
+    pub fn load(&self) -> Outcome<Job> {
+        let (graph, inputs) = self.graph_and_inputs()?;
+        Ok(Job { weights: self.weights.open(&graph)?, diagram: graph.diagram, inputs })
+    }
+
+    /// An ONNX model is imported for its inputs, since it may take a shape from their values.
+    pub fn graph_and_inputs(&self) -> Outcome<(Graph, Inputs)> {
+        let Some(model) = self.graph.onnx()? else {
+            let graph = self.graph.load()?;
+            return self.inputs.bind(&graph.diagram.inputs()).map(|inputs| (graph, inputs));
+        };
+        let ports = model.inputs()?;
+        let mut inputs: Vec<_> = ports.iter().map(Port::name).zip(self.inputs.bind(&ports)?.tensors).collect();
+        let graph = self.graph.imported(model.import_for(&inputs)?);
+        let kept = graph.diagram.inputs();
+        inputs.retain(|(name, _)| kept.iter().any(|port| port.name() == *name));
+        Ok((graph, inputs.into_iter().map(|(_, tensor)| tensor).collect()))
+    }
+}
