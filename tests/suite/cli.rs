@@ -16,38 +16,9 @@ fn project() -> Folder {
     file["weights"] = "w.safetensors".into();
     file["main"]["params"] = json!([{"name": "w", "type": "f32[2]"}]);
     file["main"]["outputs"] = json!([{"name": "y"}, {"name": "top"}]);
-    fs::create_dir(folder.path("model")).unwrap();
     folder.with("model/graph.json", file.to_string());
     Tensor::vector(vec![10f32, 1.0]).save(folder.path("model/w.safetensors")).unwrap();
     folder
-}
-
-impl Folder {
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_marline"));
-        command.current_dir(self.0.path()).args(arguments.split(' ')).env("HF_HUB_OFFLINE", "1");
-        command
-    }
-
-    #[track_caller]
-    pub fn stdout(&self, arguments: &str) -> String {
-        let output = self.command(arguments).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    #[track_caller]
-    pub fn json(&self, arguments: &str) -> Value {
-        serde_json::from_str(&self.stdout(&format!("{arguments} --json"))).unwrap()
-    }
-
-    #[track_caller]
-    pub fn assert_fails(&self, arguments: &str, status: i32, words: &[&str]) {
-        let output = self.command(arguments).output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(status), "{arguments}: {message}");
-        assert!(output.stdout.is_empty() && words.iter().all(|word| message.contains(word)), "{arguments}: {message}");
-    }
 }
 
 #[test]
@@ -179,7 +150,7 @@ fn a_closed_pipe_is_no_error() {
 }
 
 #[test]
-fn bench_counts_each_kernel_s_work() {
+fn bench_counts_the_work_of_each_kernel() {
     let report = project().json("bench model/graph.json --random --dim n=1000 --runs 3 --profile --backend ndarray");
     let [least, median, most, prepare] =
         ["min_ms", "median_ms", "max_ms", "prepare_ms"].map(|key| report[key].as_f64().unwrap());

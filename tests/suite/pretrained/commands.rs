@@ -1,15 +1,17 @@
+//! The commands on published models, run as a user runs them.
+
 use std::fs::File;
 
 use marline::{Diagram, Weights};
 use serde_json::{Value, json};
 
 use super::decoders::TEMPLATE;
-use super::fixture::{Tiny, assert_close, assert_mentions, marline};
+use super::fixture::{Tiny, assert_close};
+use crate::scratch::{assert_mentions, marline};
 
 /// The exit status, standard output and standard error.
 fn call(tiny: &Tiny, arguments: &[&str], input: impl AsRef<[u8]>) -> (i32, String, String) {
-    let path = tiny.path().join("input");
-    std::fs::write(&path, input).unwrap();
+    let path = tiny.folder.with("input", input);
     let done = marline(arguments).current_dir(tiny.path()).stdin(File::open(path).unwrap()).output().unwrap();
     (done.status.code().unwrap(), String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap())
 }
@@ -120,24 +122,35 @@ fn rerank_and_classify_give_the_models_answers() {
 fn an_exported_graph_finds_its_checkpoint_and_calls_one_definition() {
     let tiny = Tiny::new("mistral");
     std::fs::create_dir(tiny.path().join("graphs")).unwrap();
-    assert_eq!(call(&tiny, &["export", ".", "-o", "graphs/whole.json"], "").0, 0);
+    tiny.folder.stdout("export . -o graphs/whole.json");
     let file: Value = serde_json::from_reader(File::open(tiny.path().join("graphs/whole.json")).unwrap()).unwrap();
     assert_eq!((&file["weights"], file["definitions"].as_object().unwrap().len()), (&json!(".."), 1));
     let input = format!("input_ids=[{}]", tiny.answer::<Value>("prompt"));
     let logits = numbers(&ask(&tiny, &["run", "graphs/whole.json", "--input", &input], "")["logits"]["data"]);
     assert_close(&logits.into_iter().step_by(199).collect::<Vec<_>>(), &tiny.answer::<Vec<f32>>("logits"), 1e-4);
 
-    let (status, _, errors) = call(&tiny, &["export", ".", "-o", "config.json"], "");
-    assert_mentions(errors, &["would replace a file of the model"]);
-    assert_eq!(status, 2);
-    assert_eq!(call(&tiny, &["export", ".", "-o", "step.json"], "").0, 0);
-    assert_eq!(call(&tiny, &["export", ".", "--cache", "-o", "step.json"], "").0, 0);
+    tiny.folder.assert_fails("export . -o config.json", 2, &["would replace a file of the model"]);
+    tiny.folder.stdout("export . -o step.json");
+    tiny.folder.stdout("export . --cache -o step.json");
     let outputs = Diagram::load(tiny.path().join("step.json")).unwrap().outputs();
     assert_eq!(outputs[0].ty(), &"f32[batch, 1, 259]".parse().unwrap());
     assert_eq!(
         (outputs[4].name(), outputs[4].ty()),
         ("present.1.value", &"f32[batch, 2, past + length, 8]".parse().unwrap())
     );
+}
+
+#[test]
+fn json_files_with_a_byte_order_mark_and_windows_line_ends_give_the_same() {
+    let tiny = Tiny::new("bert");
+    tiny.write("1_Pooling/config.json", json!({"pooling_mode_cls_token": true}));
+    tiny.shard();
+    let want = tiny.folder.json("embed . a");
+    for name in ["config.json", "tokenizer.json", "1_Pooling/config.json", "model.safetensors.index.json"] {
+        let json: Value = serde_json::from_reader(File::open(tiny.folder.path(name)).unwrap()).unwrap();
+        tiny.write(name, format!("\u{feff}{json:#}\n").replace('\n', "\r\n"));
+    }
+    assert_eq!(tiny.folder.json("embed . a"), want);
 }
 
 #[test]
@@ -155,7 +168,7 @@ fn a_quantized_export_has_its_own_weights_and_gives_what_embed_gives() {
     let quantized = numbers(&ask(&tiny, &["embed", ".", "a", "--quantize", "q8"], "")["embeddings"]);
     assert_ne!(exact, quantized);
     assert_close(&quantized, &exact, 0.05);
-    assert_eq!(call(&tiny, &["export", ".", "--quantize", "q8", "-o", "model.json"], "").0, 0);
+    tiny.folder.stdout("export . --quantize q8 -o model.json");
     std::fs::remove_file(tiny.path().join("model.safetensors")).unwrap();
     let inputs = json!({"input_ids": [[2, 4, 3]], "attention_mask": [[1, 1, 1]], "token_type_ids": [[0, 0, 0]]});
     tiny.write("inputs.json", inputs);

@@ -1,10 +1,13 @@
+//! Language models, their sessions and their chat templates.
+
 use std::ops::ControlFlow;
 
 use marline::pretrained::{Finish, Generator, Message, Model, Prompt, Sampling};
 use marline::{Backend, DType, ErrorKind, Native, Ndarray, Tensor};
 use serde_json::json;
 
-use super::fixture::{Tiny, assert_close, assert_mentions};
+use super::fixture::{Tiny, assert_close};
+use crate::scratch::assert_refused;
 
 const DECODERS: [&str; 8] = ["gpt2", "gpt2-rescaled", "llama", "llama-linear", "llama3", "mistral", "qwen2", "qwen3"];
 pub const TEMPLATE: &str = "{{ bos_token }}{% for message in messages %}
@@ -106,7 +109,7 @@ fn text_stops_at_any_end_token_and_at_the_context() {
     assert_eq!((ended.finish, &ended.tokens[..]), (Finish::EndToken, &tokens[..3]));
     let full = generator.generate(&text, &Sampling::new().ignore_eos(true)).unwrap();
     assert_eq!((full.finish, full.prompt_tokens.len() + full.tokens.len()), (Finish::ContextFull, 48));
-    assert_mentions(generator.generate(&"x".repeat(60), &greedy(1)).unwrap_err(), &["61", "48"]);
+    assert_refused(generator.generate(&"x".repeat(60), &greedy(1)), &["61", "48"]);
     let cancelled = generator.session().stream(&text, &greedy(9), |_| ControlFlow::Break(())).unwrap();
     assert_eq!((cancelled.finish, cancelled.tokens.len()), (Finish::Cancelled, 1));
 }
@@ -130,7 +133,7 @@ fn seeds_repeat_across_threads_and_a_penalty_breaks_loops() {
 #[test]
 fn the_template_alone_writes_special_tokens() {
     let tiny = Tiny::new("llama");
-    assert_mentions(load(&tiny).encode(&[Message::user("Hi")]).unwrap_err(), &["no chat template"]);
+    assert_refused(load(&tiny).encode(&[Message::user("Hi")]), &["no chat template"]);
     let mut config =
         json!({"bos_token": {"content": "<s>"}, "chat_template": [{"name": "default", "template": TEMPLATE}]});
     tiny.write("tokenizer_config.json", &config);
@@ -145,14 +148,14 @@ fn the_template_alone_writes_special_tokens() {
         assert_eq!(forged.len(), generator.encode(&[Message::user("0123456789")]).unwrap().len());
         let length = |role| generator.encode(&[Message::new(role, "")]).unwrap().len();
         assert_eq!(length("0</s>"), length("01234"));
-        assert_mentions(generator.encode(&[Message::new("tool", "")]).unwrap_err(), &["no tools here"]);
+        assert_refused(generator.encode(&[Message::new("tool", "")]), &["no tools here"]);
     }
 }
 
 #[test]
 fn what_is_not_implemented_is_refused_by_name() {
     let tiny = Tiny::new("llama");
-    let refusal = || Generator::load(Ndarray::new(), tiny.path()).err().unwrap();
+    let loaded = || Generator::load(Ndarray::new(), tiny.path());
     for (settings, words) in [
         (json!({"model_type": "mamba"}), &["mamba", "gpt2, llama"][..]),
         (json!({"rope_parameters": {"rope_type": "yarn"}}), &["yarn", "linear, llama3"]),
@@ -168,15 +171,15 @@ fn what_is_not_implemented_is_refused_by_name() {
         (json!({"tie_word_embeddings": false}), &["lm_head.weight"]),
     ] {
         tiny.set(settings);
-        assert_mentions(refusal(), words);
+        assert_refused(loaded(), words);
     }
     tiny.set(json!({}));
     for (key, value) in [("num_beams", json!(4)), ("min_new_tokens", json!(5)), ("suppress_tokens", json!([7]))] {
         tiny.write("generation_config.json", json!({key: value}));
-        assert_mentions(refusal(), &[key, "not supported"]);
+        assert_refused(loaded(), &[key, "not supported"]);
     }
     tiny.write("generation_config.json", json!({"typical_p": 1.0, "suppress_tokens": []}));
     tiny.store(DType::F32, |name| (!name.contains("up_proj")).then(|| name.into()));
-    assert_mentions(refusal(), &["layers.0.mlp.up_proj.weight", "layers.1.mlp.up_proj.weight"]);
-    assert_mentions(Generator::load(Ndarray::new(), Tiny::new("bert").path()).err().unwrap(), &["can embed"]);
+    assert_refused(loaded(), &["layers.0.mlp.up_proj.weight", "layers.1.mlp.up_proj.weight"]);
+    assert_refused(Generator::load(Ndarray::new(), Tiny::new("bert").path()), &["can embed"]);
 }

@@ -1,8 +1,11 @@
+//! Embedders and cross-encoders.
+
 use marline::pretrained::{Embedder, Reranker};
 use marline::{Backend, DType, Native, Ndarray};
 use serde_json::json;
 
-use super::fixture::{Tiny, assert_close, assert_mentions};
+use super::fixture::{Tiny, assert_close};
+use crate::scratch::assert_refused;
 
 fn embed(tiny: &Tiny, backend: impl Backend) -> Vec<f32> {
     let embeddings = Embedder::load(backend, tiny.path()).unwrap().embed(&tiny.answer::<Vec<String>>("texts")).unwrap();
@@ -73,14 +76,14 @@ fn the_checkpoint_sets_the_limit_and_the_default_prompt() {
 #[test]
 fn other_modules_and_poolings_are_refused_by_name() {
     let tiny = Tiny::new("bert");
-    let refusal = || Embedder::load(Ndarray::new(), tiny.path()).err().unwrap();
+    let loaded = || Embedder::load(Ndarray::new(), tiny.path());
     tiny.write("1_Pooling/config.json", json!({"pooling_mode_lasttoken": true}));
-    assert_mentions(refusal(), &["lasttoken", "mean"]);
+    assert_refused(loaded(), &["lasttoken", "mean"]);
     describe_modules(&tiny, "Dense");
-    assert_mentions(refusal(), &["Dense", "Normalize"]);
+    assert_refused(loaded(), &["Dense", "Normalize"]);
     tiny.set(json!({"position_embedding_type": "relative_key"}));
-    assert_mentions(refusal(), &["relative_key", "absolute"]);
-    assert_mentions(Reranker::load(Ndarray::new(), Tiny::new("bert").path()).err().unwrap(), &["cannot rerank"]);
+    assert_refused(loaded(), &["relative_key", "absolute"]);
+    assert_refused(Reranker::load(Ndarray::new(), Tiny::new("bert").path()), &["cannot rerank"]);
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use marline::{DType, Scalar, Tensor, Weights};
 use serde_json::Value;
-use tempfile::TempDir;
+
+use crate::scratch::Folder;
 
 static ANSWERS: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(include_str!("answers.json")).unwrap());
 
@@ -25,14 +26,14 @@ fn weight(name: &str, shape: Vec<usize>, dtype: DType) -> Tensor {
 }
 
 pub struct Tiny {
-    folder: TempDir,
+    pub folder: Folder,
     entry: &'static Value,
 }
 
 impl Tiny {
     pub fn new(name: &str) -> Tiny {
-        let tiny =
-            Tiny { folder: tempfile::Builder::new().prefix("tiny model").tempdir().unwrap(), entry: &ANSWERS[name] };
+        let folder = Folder(tempfile::Builder::new().prefix("tiny model").tempdir().unwrap());
+        let tiny = Tiny { folder, entry: &ANSWERS[name] };
         for (file, json) in tiny.entry["files"].as_object().unwrap() {
             tiny.write(file, json);
         }
@@ -44,7 +45,7 @@ impl Tiny {
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        self.folder.0.path()
     }
 
     pub fn name(&self) -> &str {
@@ -78,9 +79,7 @@ impl Tiny {
     }
 
     pub fn write(&self, file: &str, contents: impl ToString) {
-        let path = self.path().join(file);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, contents.to_string()).unwrap();
+        self.folder.with(file, contents.to_string());
     }
 
     /// Changes settings of `config.json`.
@@ -96,22 +95,4 @@ pub fn assert_close(got: &[f32], want: &[f32], tolerance: f32) {
     assert_eq!(got.len(), want.len());
     let bound = tolerance * want.iter().fold(0.0, |most, value| value.abs().max(most));
     assert!(got.iter().zip(want).all(|(got, want)| (got - want).abs() <= bound), "{got:?}\nis not\n{want:?}");
-}
-
-#[track_caller]
-pub fn assert_mentions(message: impl ToString, words: &[&str]) {
-    let message = message.to_string();
-    assert!(words.iter().all(|word| message.contains(word)), "{message:?} should mention {words:?}");
-}
-
-/// The binary, with none of the user's Hub settings.
-pub fn marline(arguments: &[&str]) -> std::process::Command {
-    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_marline"));
-    for (name, _) in
-        std::env::vars().filter(|(name, _)| name.starts_with("HF_") || name.to_lowercase().ends_with("_proxy"))
-    {
-        command.env_remove(name);
-    }
-    command.args(arguments);
-    command
 }

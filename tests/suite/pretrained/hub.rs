@@ -9,7 +9,8 @@ use std::sync::{Arc, mpsc};
 
 use tempfile::TempDir;
 
-use super::fixture::{Tiny, assert_mentions, marline};
+use super::fixture::Tiny;
+use crate::scratch::{assert_mentions, marline};
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 

@@ -57,7 +57,7 @@ fn perplexity(model: &Model, tokens: &[u32]) -> f64 {
 #[test]
 #[ignore = "downloads a model"]
 fn quantizing_costs_under_one_percent_of_perplexity() {
-    let text = concat!(include_str!("../../../LICENSE-APACHE"), include_str!("../../../docs/models.md"));
+    let text = concat!(include_str!("../../../LICENSE-APACHE"), include_str!("../../../LICENSE-MIT"));
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let tokens = Generator::load(Native::new(), SMOLLM).unwrap().encode(&words).unwrap();
     let exact = perplexity(&Model::new(SMOLLM), &tokens);

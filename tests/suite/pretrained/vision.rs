@@ -1,10 +1,13 @@
+//! Image classifiers, and reading images.
+
 use image::codecs::{jpeg::JpegEncoder, png::PngEncoder};
 use image::{DynamicImage, ImageEncoder, RgbImage};
 use marline::pretrained::{Classifier, Image};
 use marline::{Backend, Native, Ndarray};
 use serde_json::json;
 
-use super::fixture::{Tiny, assert_close, assert_mentions, noise};
+use super::fixture::{Tiny, assert_close, noise};
+use crate::scratch::assert_refused;
 
 pub fn picture() -> DynamicImage {
     RgbImage::from_raw(45, 31, noise("image").take(45 * 31 * 3).collect()).unwrap().into()
@@ -63,17 +66,17 @@ fn odd_images_are_classified_and_broken_ones_refused() {
     let flat =
         |width, height| classifier.classify(&Image::from_rgb(width, height, vec![90; 3 * width * height]).unwrap());
     assert_eq!(flat(1, 1).unwrap(), flat(2, 300_000).unwrap());
-    assert_mentions(Image::decode(b"not an image").unwrap_err(), &["PNG or JPEG"]);
-    assert_mentions(Image::decode(&png(&picture())[..900]).unwrap_err(), &["cannot decode"]);
-    assert_mentions(Image::from_rgb(2, 2, vec![0; 11]).unwrap_err(), &["11 bytes"]);
+    assert_refused(Image::decode(b"not an image"), &["PNG or JPEG"]);
+    assert_refused(Image::decode(&png(&picture())[..900]), &["cannot decode"]);
+    assert_refused(Image::from_rgb(2, 2, vec![0; 11]), &["11 bytes"]);
 }
 
 #[test]
 fn sizes_and_scales_of_zero_are_refused_by_name() {
     let tiny = Tiny::new("resnet");
-    let refusal = || Classifier::load(Ndarray::new(), tiny.path()).unwrap_err();
+    let loaded = || Classifier::load(Ndarray::new(), tiny.path());
     tiny.write("preprocessor_config.json", json!({"image_std": [1, 0, 1]}));
-    assert_mentions(refusal(), &["image_std", "divided by 0"]);
+    assert_refused(loaded(), &["image_std", "divided by 0"]);
     tiny.set(json!({"hidden_sizes": [0], "depths": [1]}));
-    assert_mentions(refusal(), &["hidden_sizes", "0 is not between"]);
+    assert_refused(loaded(), &["hidden_sizes", "0 is not between"]);
 }
