@@ -1,9 +1,40 @@
 //! A CPU tensor engine whose programs are typed string diagrams.
+//!
+//! A [`Builder`] records ops on [`Wire`]s and checks every dtype and symbolic shape as it goes. The [`Diagram`] that it
+//! gives is a value: it composes, differentiates, draws and saves as JSON. Joined with [`Weights`] and a [`Backend`], it
+//! becomes a [`Program`] that runs on [`Tensor`]s.
+//!
+//! ```
+//! use marline::{Builder, Native, Tensor, Weights};
+//!
+//! let g = Builder::new();
+//! let x = g.input("x", "f32[batch, 2]");
+//! let diagram = g.finish([("y", x.matmul(g.param("w", (2, 1))).relu())])?;
+//!
+//! let weights = Weights::from_iter([("w", Tensor::new([2, 1], vec![1f32, -1.0])?)]);
+//! let program = diagram.prepare(Native::new(), &weights)?;
+//! let outputs = program.run(&[Tensor::new([2, 2], vec![5f32, 3.0, 1.0, 4.0])?])?;
+//! assert_eq!(outputs[0].as_slice::<f32>()?, [2.0, 0.0]);
+//! # Ok::<(), marline::Error>(())
+//! ```
+//!
+//! | To | Start at | Feature |
+//! |---|---|---|
+//! | write a model | [`Wire`], [`Scope`], [`nn`] | |
+//! | read and write files | [`Diagram::load`], [`Weights::open`], [`files`] | |
+//! | differentiate and train | [`Diagram::grad`], [`train`] | |
+//! | compose and transform | [`Diagram::then`], [`Diagram::tensor`], [`Functor`] | |
+//! | draw | [`draw`] | |
+//! | write a backend | [`Backend`], [`conformance`], [`verify`] | |
+//! | run a published model | `pretrained` | `pretrained`, on by default |
+//! | import a model | `onnx` | `onnx`, on by default |
+//! | exchange arrays with ndarray | `TryFrom`, to and from [`Tensor`] | `ndarray-0_17` |
 
 #![deny(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 
 mod backend;
+mod bundle;
 mod diagram;
 pub mod draw;
 mod error;
@@ -13,6 +44,8 @@ pub mod hub;
 mod interpreter;
 mod limits;
 pub mod nn;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 mod ops;
 #[cfg(feature = "pretrained")]
 pub mod pretrained;
@@ -23,14 +56,13 @@ mod types;
 mod weights;
 
 pub use half::{bf16, f16};
+pub use serde_json;
 
-pub use backend::{Backend, Call, Native, Ndarray, Verify, conformance, verify};
+pub use backend::{Native, Ndarray, Verify, conformance, verify};
 pub use diagram::{Builder, Definition, Diagram, Operand, Operation, Port, Scope, Wire};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use formats::files;
-#[cfg(feature = "onnx")]
-pub use formats::onnx;
-pub use interpreter::{KernelTime, Plan, Program, Resident};
+pub use interpreter::{Backend, Call, KernelTime, Plan, Program, Resident};
 pub use ops::arange::Bound;
 pub use ops::attention::Attention;
 pub use ops::conv::Conv;
@@ -40,7 +72,7 @@ pub use ops::reduce::{Axes, keepdims};
 pub use ops::slice::{Index, Indices, step};
 pub use ops::window::{Pool, Window};
 pub use tensor::{Complex, Element, Tensor};
-pub use transform::{Cost, Functor, Image, Quantization, Source};
+pub use transform::{Cost, Functor, OpImage, Quantization, SourceOp};
 pub use types::{Condition, DType, Dim, Scalar, Shape, Type};
 pub use weights::Weights;
 

@@ -4,7 +4,8 @@
 //! widened for rounding.
 
 use marline::{
-    Builder, Diagram, Error, ErrorKind, Functor, Image, Ndarray, Result, Source, Tensor, Type, Weights, Wire, keepdims,
+    Builder, Diagram, Error, ErrorKind, Functor, Ndarray, OpImage, Result, SourceOp, Tensor, Type, Weights, Wire,
+    keepdims,
 };
 
 struct Intervals;
@@ -18,9 +19,9 @@ impl Functor for Intervals {
         if count == 2 { format!("{name}.{}", ["low", "high"][index]) } else { name.to_owned() }
     }
 
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
+    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
         let apply = |operands: &[Wire<'g>]| source.apply(operands)[0];
-        Ok(Image::wires(match (source.name(), &source.operands().concat()[..]) {
+        Ok(OpImage::wires(match (source.name(), &source.operands().concat()[..]) {
             ("param" | "full" | "const", []) => vec![apply(&[]); self.map_type(&source.result_types()[0]).len()],
             // What never decreases maps bounds to bounds. `relu` needs no rule: it is defined by `maximum`.
             ("transpose" | "reshape", &[low, high]) => vec![apply(&[low]), apply(&[high])],
@@ -39,7 +40,7 @@ impl Functor for Intervals {
             ("argmax", &[low, high]) if source.attribute("axis") == Some((-1).into()) => {
                 vec![high.ge(low.max(keepdims(-1))).sum(-1).eq(1).select(apply(&[low]), -1)]
             }
-            _ => return Ok(Image::expand()),
+            _ => return Ok(OpImage::expand()),
         }))
     }
 }

@@ -2,9 +2,9 @@
 
 use open_hypergraphs::lax::NodeId;
 
-use super::Backend;
 use crate::diagram::{Diagram, Operation, PortLabel};
 use crate::error::{Error, Result, ensure, error, listed};
+use crate::interpreter::Backend;
 use crate::tensor::Tensor;
 use crate::types::{DType, Scalar};
 use crate::weights::Weights;
@@ -40,6 +40,7 @@ pub fn verify(
 /// Integers and bools have to be equal, and NaN and the infinities have to be in the same places. A float's error is
 /// its distance from the reference's, over the largest of that one's magnitude, its tensor's median magnitude and 0.01.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Verify {
     tolerance: Option<f64>,
     /// Errors are relative to at least this, since a result that cancels to nearly nothing is all rounding.

@@ -2,15 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 
 use open_hypergraphs::lax::NodeId;
 use serde_json::Value;
 
-use super::{Diagram, Graph, Origin, PortLabel, Wire, scoped_name};
+use super::{Diagram, Graph, Origin, PortLabel, Wire};
 use crate::error::{Error, Location, Result, bail, ensure, error};
-use crate::ops::source::Param;
 use crate::ops::{Fields, Op};
-use crate::types::{DType, Shape, Type};
+use crate::types::Type;
 
 /// Collects boxes as methods are called on its [`Wire`]s, checking each one.
 ///
@@ -33,7 +33,7 @@ pub struct Builder {
 pub(super) struct State {
     pub graph: Graph,
     pub mistake: Option<Error>,
-    scopes: Vec<String>,
+    pub scopes: Vec<String>,
     /// Stands in for the caller's location while a functor or an importer adds boxes.
     origin: Option<Origin>,
     /// The boxes so far, when equal ones are to be merged.
@@ -80,24 +80,6 @@ impl Builder {
     /// An input port with no name.
     pub(crate) fn port(&self, ty: Type) -> Wire<'_> {
         self.input("", ty)
-    }
-
-    /// An `f32` wire whose value comes from the weights, under this name.
-    #[track_caller]
-    pub fn param(&self, name: &str, shape: impl Into<Shape>) -> Wire<'_> {
-        self.root().param(name, shape)
-    }
-
-    /// The scope that puts nothing before a name.
-    pub fn root(&self) -> Scope<'_> {
-        self.scope("")
-    }
-
-    /// The scope that puts `name` and a dot before params' names.
-    pub fn scope(&self, name: &str) -> Scope<'_> {
-        let scopes = &mut self.state.borrow_mut().scopes;
-        scopes.push(name.to_owned());
-        Scope { builder: self, index: scopes.len() - 1 }
     }
 
     /// Any op but `call`, `if` and `scan`, by its name and attributes in graph files:
@@ -247,38 +229,10 @@ impl State {
     }
 }
 
-/// A place in the tree of params' names, such as `layers.0.attention`.
-#[derive(Clone, Copy)]
-pub struct Scope<'g> {
-    builder: &'g Builder,
-    index: usize,
-}
-
-impl<'g> Scope<'g> {
-    /// The scope one level down: `p.at("layers").at(0)`.
-    pub fn at(self, name: impl std::fmt::Display) -> Scope<'g> {
-        self.builder.scope(&scoped_name(&self.name(), &name.to_string()))
-    }
-
-    /// The names from the root down, with dots between them.
-    pub fn name(self) -> String {
-        self.builder.state.borrow().scopes[self.index].clone()
-    }
-
-    /// The builder that this scope belongs to.
-    pub fn builder(self) -> &'g Builder {
-        self.builder
-    }
-
-    /// An `f32` wire whose value comes from the weights, where it may be stored as `f16` or `bf16`.
-    #[track_caller]
-    pub fn param(self, name: &str, shape: impl Into<Shape>) -> Wire<'g> {
-        self.typed_param(name, Type::new(DType::F32, shape))
-    }
-
-    /// A param of any dtype.
-    #[track_caller]
-    pub fn typed_param(self, name: &str, ty: Type) -> Wire<'g> {
-        self.builder.push(Param { name: scoped_name(&self.name(), name), ty }, &[])
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.state.borrow();
+        let boxes = state.graph.boxes().len();
+        f.debug_struct("Builder").field("boxes", &boxes).field("mistake", &state.mistake).finish_non_exhaustive()
     }
 }

@@ -58,6 +58,8 @@ pub(crate) struct Graph {
     pub open: OpenHypergraph<Type, Label>,
     /// The name of each wire, where it has one. Names need not be unique.
     pub names: Vec<Option<Arc<str>>>,
+    /// For each wire, the position of the box that gives it.
+    producers: Vec<Option<usize>>,
     pub inputs: Vec<PortLabel>,
     pub outputs: Vec<PortLabel>,
     /// Every param read here or in a definition, under its full name.
@@ -76,6 +78,7 @@ impl Graph {
         Graph {
             open: OpenHypergraph::empty(),
             names: Vec::new(),
+            producers: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
             params: IndexMap::new(),
@@ -107,17 +110,14 @@ impl Graph {
 
     /// The box that gives a wire; `None` for an input.
     pub fn producer(&self, wire: NodeId) -> Option<(&Label, &Hyperedge)> {
-        let boxes = &self.open.hypergraph;
-        // Wires are numbered as they are made, and a box's results together.
-        let after = boxes.adjacency.partition_point(|edge| edge.targets.first().is_none_or(|first| first.0 <= wire.0));
-        let position = after.checked_sub(1).filter(|&position| boxes.adjacency[position].targets.contains(&wire))?;
+        let (boxes, position) = (&self.open.hypergraph, (*self.producers.get(wire.0)?)?);
         Some((&boxes.edges[position], &boxes.adjacency[position]))
     }
 
     pub fn add_input(&mut self, port: PortLabel, ty: Type) -> Result<NodeId> {
         let refuse = |cause: Error| Error::new(cause.kind(), format!("the input `{}` {}", port.name, cause.headline()));
         ty.validate(self.most_axes()).map_err(refuse)?;
-        let wire = self.add_wire(ty, Some(port.name.clone()).filter(|name| !name.is_empty()));
+        let wire = self.add_wire(ty, Some(port.name.clone()).filter(|name| !name.is_empty()), None);
         self.open.sources.push(wire);
         self.inputs.push(port);
         Ok(wire)
@@ -180,7 +180,8 @@ impl Graph {
         ensure!(self.call_depth <= depth, Limit, "calls nest deeper than the limit of {depth}");
         let fits = self.unconditional || self.inlined_boxes <= boxes;
         ensure!(fits, Limit, "the diagram passes the limit of {boxes} boxes once its calls are inlined");
-        let targets: Vec<NodeId> = results.into_iter().map(|ty| self.add_wire(ty, None)).collect();
+        let position = self.boxes().len();
+        let targets: Vec<NodeId> = results.into_iter().map(|ty| self.add_wire(ty, None, Some(position))).collect();
         if let Op::Param(param) = &label.op {
             self.param_wires.insert(param.name.clone(), targets[0]);
             self.names[targets[0].0] = Some(param.name.as_str().into());
@@ -211,8 +212,9 @@ impl Graph {
         self.open.hypergraph.edges.last_mut()
     }
 
-    fn add_wire(&mut self, ty: Type, name: Option<Arc<str>>) -> NodeId {
+    fn add_wire(&mut self, ty: Type, name: Option<Arc<str>>, producer: Option<usize>) -> NodeId {
         self.names.push(name);
+        self.producers.push(producer);
         self.open.new_node(ty)
     }
 

@@ -7,6 +7,7 @@ mod definition;
 mod graph;
 mod listing;
 mod operation;
+mod scope;
 mod wire;
 
 use std::cell::RefCell;
@@ -15,10 +16,12 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-pub use builder::{Builder, Scope};
+pub use builder::Builder;
 pub use definition::Definition;
 pub(crate) use graph::{Graph, Label, Origin, PortLabel};
 pub use operation::{Operation, Port};
+pub use scope::Scope;
+pub(crate) use scope::scoped_name;
 pub(crate) use wire::IntoWire;
 pub use wire::{Operand, Wire};
 
@@ -64,6 +67,16 @@ impl Diagram {
             .collect()
     }
 
+    /// The number of each input's wire, as in [`Operation::operand_wires`].
+    pub fn input_wires(&self) -> Vec<usize> {
+        operation::numbers(&self.0.open.sources)
+    }
+
+    /// The number of each output's wire, as in [`Operation::result_wires`].
+    pub fn output_wires(&self) -> Vec<usize> {
+        operation::numbers(&self.0.open.targets)
+    }
+
     /// Every param that the diagram or its definitions read, under its full name in the weights.
     pub fn params(&self) -> Vec<Port> {
         self.0.params.iter().map(|(name, ty)| Port::new(name, ty)).collect()
@@ -96,9 +109,4 @@ impl Diagram {
     pub fn boxes(&self) -> impl Iterator<Item = Operation<'_>> {
         self.0.boxes().map(|(label, edge)| Operation::new(&self.0, label, edge))
     }
-}
-
-/// `scope.name`, or the one of them that is not empty.
-pub(crate) fn scoped_name(scope: &str, name: &str) -> String {
-    if scope.is_empty() || name.is_empty() { format!("{scope}{name}") } else { format!("{scope}.{name}") }
 }

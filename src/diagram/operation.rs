@@ -1,5 +1,7 @@
 //! Reading a diagram: its ports and boxes.
 
+use std::fmt;
+
 use open_hypergraphs::lax::{Hyperedge, NodeId};
 use serde_json::Value;
 
@@ -63,6 +65,16 @@ impl<'a> Operation<'a> {
         self.ports(&self.edge.targets)
     }
 
+    /// A number for each operand that identifies its wire within the diagram, which a name need not.
+    pub fn operand_wires(&self) -> Vec<usize> {
+        numbers(&self.edge.sources)
+    }
+
+    /// As [`operand_wires`](Self::operand_wires), for the results.
+    pub fn result_wires(&self) -> Vec<usize> {
+        numbers(&self.edge.targets)
+    }
+
     /// The definitions that a `call`, `if` or `scan` runs.
     pub fn definitions(&self) -> Vec<&'a Definition> {
         self.label.op.definitions().into_iter().map(|(_, definition)| definition).collect()
@@ -76,4 +88,14 @@ impl<'a> Operation<'a> {
     fn ports(&self, wires: &[NodeId]) -> Vec<Port> {
         wires.iter().map(|&wire| Port::new(&self.graph.name(wire), self.graph.ty(wire))).collect()
     }
+}
+
+impl fmt::Debug for Operation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(self.name()).field("operands", &self.operands()).field("results", &self.results()).finish()
+    }
+}
+
+pub(super) fn numbers(wires: &[NodeId]) -> Vec<usize> {
+    wires.iter().map(|wire| wire.0).collect()
 }

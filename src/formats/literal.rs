@@ -27,14 +27,11 @@ pub(super) fn parse(text: &str) -> Option<Scalar> {
 /// Refuses a value that `dtype` would change by more than a float's rounding.
 pub(super) fn check_fit(value: Scalar, dtype: DType) -> Result<()> {
     const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
-    ensure!(value.fits(dtype), Value, "{value} does not fit {dtype}");
-    if dtype.is_integer() {
-        let is_exact = !matches!(value, Scalar::Float(real) if real.abs() >= LARGEST_EXACT);
-        ensure!(is_exact, Value, "{value} may have lost digits; write it in full to read it as {dtype}");
-    } else {
-        let overflows = value.to_f64().is_finite() && value.rounded_to(dtype).to_f64().is_infinite();
-        ensure!(!overflows, Value, "{value} is too large for {dtype}");
-    }
+    let is_overflow = dtype.is_float() && !matches!(value, Scalar::Complex(..));
+    let misfit = if is_overflow { "is too large for" } else { "does not fit" };
+    ensure!(value.fits(dtype), Value, "{value} {misfit} {dtype}");
+    let is_inexact = dtype.is_integer() && matches!(value, Scalar::Float(real) if real.abs() >= LARGEST_EXACT);
+    ensure!(!is_inexact, Value, "{value} may have lost digits; write it in full to read it as {dtype}");
     Ok(())
 }
 

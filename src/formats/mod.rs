@@ -10,8 +10,6 @@ mod json;
 mod literal;
 mod npy;
 mod npz;
-#[cfg(feature = "onnx")]
-pub mod onnx;
 mod safetensors;
 mod tensor_file;
 mod text;

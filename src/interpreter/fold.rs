@@ -1,8 +1,8 @@
 //! Constant folding, on the backend that will run the program.
 
+use super::backend::{Backend, Call};
 use super::plan::{Action, Plan, Step, Steps};
 use super::walk;
-use crate::backend::{Backend, Call};
 use crate::error::Result;
 use crate::ops::Op;
 use crate::ops::primitive::Primitive;

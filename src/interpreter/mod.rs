@@ -1,5 +1,6 @@
 //! From a diagram to a program, and running it on any backend.
 
+mod backend;
 mod fold;
 mod plan;
 mod profile;
@@ -8,6 +9,7 @@ mod schedule;
 mod sizes;
 mod walk;
 
+pub use backend::{Backend, Call};
 pub use plan::Plan;
 pub(crate) use plan::{Action, Kernel, Step, Steps, WireId};
 pub use profile::KernelTime;

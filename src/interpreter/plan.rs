@@ -1,9 +1,10 @@
 //! A diagram on its way to being a program: a list of steps that a backend may rewrite.
 
+use std::fmt;
 use std::sync::Arc;
 
+use super::backend::{Backend, Call};
 use super::schedule::Schedule;
-use crate::backend::{Backend, Call};
 use crate::diagram::{Definition, Diagram, Origin, scoped_name};
 use crate::error::Result;
 use crate::ops::Op;
@@ -176,5 +177,11 @@ impl<'a, B: Backend> Plan<'a, B> {
 
     fn nested(&self, definition: &Definition, scope: &str) -> Result<Schedule<B>> {
         Plan::schedule(self.backend, self.weights, definition.diagram(), &scoped_name(self.scope, scope))
+    }
+}
+
+impl<B: Backend> fmt::Debug for Plan<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan").finish_non_exhaustive()
     }
 }

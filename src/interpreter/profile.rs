@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::backend::{Backend, Call};
 use super::plan::Action;
-use crate::backend::{Backend, Call};
 use crate::error::listed;
 use crate::ops::Op;
 use crate::ops::primitive::Primitive;

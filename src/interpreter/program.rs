@@ -1,13 +1,13 @@
 //! A diagram joined with its weights and a backend.
 
+use std::collections::HashSet;
 use std::fmt;
 
+use super::backend::{Backend, Call};
 use super::plan::Plan;
 use super::profile::{KernelTime, Profile};
 use super::schedule::Schedule;
-use super::sizes::Sizes;
 use super::walk::{Run, Shape};
-use crate::backend::{Backend, Call};
 use crate::diagram::{Diagram, Port};
 use crate::error::{Result, bail, ensure, listed, suggest};
 use crate::tensor::Tensor;
@@ -80,9 +80,18 @@ pub(crate) fn check_weights(diagram: &Diagram, weights: &Weights) -> Result<Vec<
     }
     match &missing[..] {
         [] => Ok(symbolic),
-        [param] => bail!(Weights, "the weights lack the param {param}{}", suggest(param.name(), weights.names())),
+        [param] => {
+            let hint = suggest_unused(param.name(), weights, &diagram.params());
+            bail!(Weights, "the weights lack the param {param}{hint}")
+        }
         _ => bail!(Weights, "the weights lack {} params: {}", missing.len(), listed(missing.iter().map(Port::name))),
     }
+}
+
+/// A tensor that another port takes is no misspelling of this one.
+fn suggest_unused(missing: &str, tensors: &Weights, ports: &[Port]) -> String {
+    let used: HashSet<&str> = ports.iter().map(Port::name).collect();
+    suggest(missing, tensors.names().filter(|name| !used.contains(name)))
 }
 
 impl<B: Backend> Program<B> {
@@ -104,6 +113,18 @@ impl<B: Backend> Program<B> {
     /// As [`run`](Self::run), with sizes for symbols that no input binds.
     pub fn run_with(&self, inputs: &[Tensor], sizes: &[(&str, usize)]) -> Result<Vec<Tensor>> {
         self.walk(self.upload_all(inputs)?, sizes, None)?.into_iter().map(|output| self.download(output)).collect()
+    }
+
+    /// As [`run`](Self::run), with each input found by its name and each output given under its own. Tensors that are
+    /// no input are passed over.
+    pub fn run_named(&self, inputs: &Weights) -> Result<Weights> {
+        let find = |port: &Port| {
+            let hint = || suggest_unused(port.name(), inputs, self.inputs());
+            ensure!(inputs.contains(port.name()), Input, "no tensor is given for the input {port}{}", hint());
+            inputs.get(port.name())
+        };
+        let outputs = self.run(&self.inputs().iter().map(find).collect::<Result<Vec<_>>>()?)?;
+        Ok(self.outputs.iter().map(Port::name).zip(outputs).collect())
     }
 
     /// Runs the program on values that stay on the backend. It consumes them, so a kernel may work in place: appending
@@ -142,15 +163,26 @@ impl<B: Backend> Program<B> {
         sizes: &[(&str, usize)],
         profile: Option<&mut Profile>,
     ) -> Result<Vec<Resident<B>>> {
-        let symbols = self.schedule.contract.symbols.iter().map(String::as_str);
-        if let Some((unknown, _)) = sizes.iter().find(|(given, _)| !symbols.clone().any(|own| own == *given)) {
-            bail!(Input, "the program has no symbol `{unknown}`{}", suggest(unknown, symbols));
-        }
         let calls: Vec<Call> = inputs.iter().map(|input| Call { dtype: input.dtype, shape: &input.shape }).collect();
-        let run = Run::new(&self.schedule, &self.backend, &calls, Sizes::given(sizes))?;
+        let run = Run::new(&self.schedule, &self.backend, &calls, sizes)?;
         let values = run.walk(inputs.into_iter().map(|input| input.value).collect(), profile)?;
         let resident = |(value, call): (_, Call)| Resident { value, dtype: call.dtype, shape: call.shape.into() };
         Ok(values.into_iter().zip(run.output_calls()).map(resident).collect())
+    }
+}
+
+impl<B: Backend> fmt::Debug for Resident<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Resident({}[{}])", self.dtype, listed(self.shape()))
+    }
+}
+
+impl<B: Backend> fmt::Debug for Program<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs)
+            .finish_non_exhaustive()
     }
 }
 

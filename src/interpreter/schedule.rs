@@ -5,9 +5,9 @@ use std::fmt;
 use indexmap::IndexSet;
 use smallvec::SmallVec;
 
+use super::backend::Backend;
 use super::plan::{Action, Steps, WireId};
 use super::sizes::Contract;
-use crate::backend::Backend;
 use crate::diagram::Diagram;
 use crate::error::{Result, listed};
 use crate::ops::Op;

@@ -1,30 +1,60 @@
 //! Binding symbols to the sizes of a run's inputs, and testing what has to hold of them.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use crate::backend::Call;
+use super::backend::Call;
 use crate::diagram::{Diagram, Origin, Port};
-use crate::error::{Result, bail, ensure, error, listed};
+use crate::error::{Result, bail, ensure, error, listed, suggest};
 use crate::types::Condition;
 
-/// The sizes bound so far, each with the port that gave it. Diagrams have few symbols, so a list is quickest.
-#[derive(Default)]
-pub(super) struct Sizes<'a>(SmallVec<[(&'a str, i64, &'a str); 8]>);
+/// The sizes of a diagram's symbols.
+pub(super) struct Sizes<'a> {
+    /// In alphabetical order.
+    symbols: &'a [String],
+    bound: SmallVec<[Option<Binding<'a>>; 8]>,
+}
+
+/// A size, and the port that gave it unless the caller did.
+type Binding<'a> = (i64, Option<&'a Port>);
 
 impl<'a> Sizes<'a> {
-    pub fn given(sizes: &[(&'a str, usize)]) -> Self {
-        Sizes(sizes.iter().map(|&(symbol, size)| (symbol, i64::try_from(size).unwrap_or(i64::MAX), "")).collect())
+    fn given(symbols: &'a [String], given: &[(&str, usize)]) -> Result<Self> {
+        let mut sizes = Sizes { symbols, bound: smallvec![None; symbols.len()] };
+        for &(symbol, size) in given {
+            let known = symbols.iter().map(String::as_str);
+            ensure!(
+                sizes.place(symbol).is_some(),
+                Input,
+                "the program has no symbol `{symbol}`{}",
+                suggest(symbol, known)
+            );
+            sizes.bind(symbol, size, None);
+        }
+        Ok(sizes)
+    }
+
+    fn place(&self, symbol: &str) -> Option<usize> {
+        self.symbols.binary_search_by(|own| own.as_str().cmp(symbol)).ok()
+    }
+
+    /// The first size for a symbol stands.
+    fn bind(&mut self, symbol: &str, size: usize, port: Option<&'a Port>) {
+        if let Some(place) = self.place(symbol) {
+            self.bound[place].get_or_insert((i64::try_from(size).unwrap_or(i64::MAX), port));
+        }
     }
 
     pub fn get(&self, symbol: &str) -> Option<i64> {
-        self.0.iter().find(|(own, ..)| *own == symbol).map(|&(_, size, _)| size)
+        self.bound[self.place(symbol)?].map(|(size, _)| size)
     }
 
     /// `, where n = 3 and m = 4`, for the symbols among `symbols`.
     fn explain(&self, symbols: &[&str]) -> String {
-        let source = |port: &str| if port.is_empty() { "as given".to_owned() } else { format!("from `{port}`") };
-        let used = self.0.iter().filter(|(symbol, ..)| symbols.contains(symbol));
-        let used = listed(used.map(|(symbol, size, port)| format!("{symbol} = {size} ({})", source(port))));
+        let source = |port: Option<&Port>| port.map_or("as given".to_owned(), |port| format!("from `{}`", port.name()));
+        let used = self.symbols.iter().zip(&self.bound).filter(|(symbol, _)| symbols.contains(&symbol.as_str()));
+        let used = used
+            .filter_map(|(symbol, bound)| bound.map(|(size, port)| format!("{symbol} = {size} ({})", source(port))));
+        let used = listed(used);
         if used.is_empty() { used } else { format!(", where {used}") }
     }
 }
@@ -34,7 +64,7 @@ pub(super) struct Contract {
     pub inputs: Vec<Port>,
     /// Params with symbols in their types, and their stored shapes.
     pub params: Vec<(Port, Vec<usize>)>,
-    pub symbols: Vec<String>,
+    symbols: Vec<String>,
     conditions: Vec<(Condition, Origin)>,
 }
 
@@ -54,9 +84,15 @@ impl Contract {
         }
     }
 
-    pub fn bind<'a>(&'a self, inputs: &[Call], mut sizes: Sizes<'a>) -> Result<Sizes<'a>> {
-        let (takes, given) = (self.inputs.len(), inputs.len());
-        ensure!(takes == given, Input, "the program takes {takes} inputs ({}), not {given}", listed(&self.inputs));
+    pub fn bind<'a>(&'a self, inputs: &[Call], given: &[(&str, usize)]) -> Result<Sizes<'a>> {
+        let mut sizes = Sizes::given(&self.symbols, given)?;
+        let given = inputs.len();
+        ensure!(
+            given == self.inputs.len(),
+            Input,
+            "the program takes the inputs ({}), but is given {given}",
+            listed(&self.inputs)
+        );
         let params = self.params.iter().map(|(port, shape)| (port, Call { dtype: port.ty().dtype(), shape }));
         let ports = self.inputs.iter().zip(inputs.iter().copied()).chain(params);
         let misfit = |port: &Port, value: Call, why: String| {
@@ -74,8 +110,8 @@ impl Contract {
                 return Err(misfit(port, value, String::new()));
             }
             for (dim, &size) in port.ty().shape().iter().zip(value.shape) {
-                if let Some(symbol) = dim.as_symbol().filter(|symbol| sizes.get(symbol).is_none()) {
-                    sizes.0.push((symbol, size as i64, port.name()));
+                if let Some(symbol) = dim.as_symbol() {
+                    sizes.bind(symbol, size, Some(port));
                 }
             }
         }

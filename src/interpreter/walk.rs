@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
+use super::backend::{Backend, Call};
 use super::plan::{Action, Step};
 use super::profile::Profile;
 use super::schedule::{Read, Schedule};
 use super::sizes::Sizes;
-use crate::backend::{Backend, Call};
 use crate::error::{Result, bail, error};
 use crate::ops::Op;
 use crate::ops::primitive::Primitive;
@@ -26,7 +26,7 @@ pub(super) struct Run<'a, B: Backend> {
 }
 
 impl<'a, B: Backend> Run<'a, B> {
-    pub fn new(schedule: &'a Schedule<B>, backend: &'a B, inputs: &[Call], given: Sizes<'a>) -> Result<Self> {
+    pub fn new(schedule: &'a Schedule<B>, backend: &'a B, inputs: &[Call], given: &[(&str, usize)]) -> Result<Self> {
         let sizes = schedule.contract.bind(inputs, given)?;
         let mut shapes = Vec::with_capacity(schedule.types.len());
         for (ty, producer) in &schedule.types {
@@ -100,7 +100,7 @@ impl<'a, B: Backend> Run<'a, B> {
             Action::Branch(branches) => {
                 let holds = self.backend.download(operands.remove(0))?.as_slice::<bool>()? == [true];
                 let inputs = self.calls(&step.operands[1..]);
-                let branch = Run::new(&branches[usize::from(!holds)], self.backend, &inputs, Sizes::default())?;
+                let branch = Run::new(&branches[usize::from(!holds)], self.backend, &inputs, &[])?;
                 *results = branch.walk(operands, None)?;
             }
             Action::Loop { body, carries } => {
@@ -128,7 +128,7 @@ impl<'a, B: Backend> Run<'a, B> {
         };
         let (backend, sequences) = (self.backend, carries.split_off(count));
         let inputs: Calls = given[..count].iter().copied().chain(given[count..].iter().map(row)).collect();
-        let run = Run::new(body, backend, &inputs, Sizes::default())?;
+        let run = Run::new(body, backend, &inputs, &[])?;
         let mut stacks = vec![Vec::new(); calls.len() - count];
         for start in 0..given[count].shape[0] as i64 {
             for (sequence, call) in sequences.iter().zip(&given[count..]) {

@@ -6,6 +6,7 @@ use super::reduce::keepdims;
 op! {
     /// The settings of an [`attention`](Wire::attention): `Attention::default().causal(true)`.
     #[derive(Default)]
+    #[must_use]
     pub Attention "attention" { causal: bool = false, scale: Option<Scalar> = None }
 }
 

@@ -5,6 +5,7 @@ use super::window::Window;
 
 op! {
     /// The settings of a [`conv`](Wire::conv): `Conv::default().strides([2, 2]).padding([[1, 1], [1, 1]])`.
+    #[must_use]
     pub Conv "conv" {
         strides: Option<Vec<i64>> = None,
         dilation: Option<Vec<i64>> = None,

@@ -55,10 +55,8 @@ impl<'g> Wire<'g> {
     /// Whether a `transpose` gave this wire.
     pub(super) fn is_transpose(self) -> bool {
         self.builder().with_graph(|graph| {
-            // Wires are numbered in the order of the boxes that give them.
-            let (boxes, wire) = (&graph.open.hypergraph, self.node().map(|node| node.0));
-            let found = boxes.adjacency.binary_search_by_key(&wire, |edge| edge.targets.first().map(|first| first.0));
-            found.is_ok_and(|position| matches!(boxes.edges[position].op, super::Op::Transpose(_)))
+            let producer = self.node().and_then(|wire| graph.producer(wire));
+            producer.is_some_and(|(label, _)| matches!(label.op, super::Op::Transpose(_)))
         })
     }
 

@@ -9,6 +9,7 @@ const LARGEST_EXTENT: i64 = 1 << 30;
 
 /// A window's size along each axis, and how it slides: `Window::new([3, 3]).strides([2, 2])`.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Window {
     pub(crate) sizes: Vec<i64>,
     pub(crate) strides: Option<Vec<i64>>,

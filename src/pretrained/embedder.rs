@@ -14,7 +14,7 @@ use crate::{Backend, Builder, Program, Result, Tensor};
 /// ```no_run
 /// use marline::{Native, pretrained::Embedder};
 /// let embedder = Embedder::load(Native::new(), "sentence-transformers/all-MiniLM-L6-v2")?;
-/// let embeddings = embedder.embed(&["A rope is made of strands.", "Hi"])?;
+/// let embeddings = embedder.embed(["A rope is made of strands.", "Hi"])?;
 /// assert_eq!(embeddings.rows().len(), 2);
 /// # Ok::<(), marline::Error>(())
 /// ```
@@ -70,17 +70,21 @@ impl<B: Backend> Embedder<B> {
     }
 
     /// Embeds any number of texts, each after the model's default prompt if it has one.
-    pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Embeddings> {
+    pub fn embed(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Embeddings> {
         self.embed_with_prefix(&self.default_prefix, texts)
     }
 
     /// Embeds each text after a prefix, such as the `query: ` that E5 models expect.
-    pub fn embed_with_prefix(&self, prefix: &str, texts: &[impl AsRef<str>]) -> Result<Embeddings> {
+    pub fn embed_with_prefix(
+        &self,
+        prefix: &str,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Embeddings> {
         let tokens = |text: &str| {
             let text = [prefix, text].concat();
             self.tokenizer.fit(&if self.lowers_case { text.to_lowercase() } else { text }, None, self.max_tokens)
         };
-        let texts = texts.iter().map(|text| tokens(text.as_ref())).collect::<Result<Vec<_>>>()?;
+        let texts = texts.into_iter().map(|text| tokens(text.as_ref())).collect::<Result<Vec<_>>>()?;
         Ok(Embeddings {
             tensor: Tensor::new([texts.len(), self.dimensions], batch::run(&self.program, &texts, self.dimensions)?)?,
             truncated: batch::truncated(&texts),

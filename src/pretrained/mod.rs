@@ -8,7 +8,7 @@
 //!
 //! let model = Model::new("sentence-transformers/all-MiniLM-L6-v2").quantized(Quantization::Q8);
 //! let embedder = Embedder::load(Native::new(), model)?;
-//! for vector in embedder.embed(&["A rope is made of strands.", "Hi"])?.rows() {
+//! for vector in embedder.embed(["A rope is made of strands.", "Hi"])?.rows() {
 //!     println!("{vector:?}");
 //! }
 //! # Ok::<(), marline::Error>(())

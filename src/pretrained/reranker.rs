@@ -12,7 +12,7 @@ use crate::{Backend, Program, Result};
 /// ```no_run
 /// use marline::{Native, pretrained::Reranker};
 /// let reranker = Reranker::load(Native::new(), "cross-encoder/ms-marco-MiniLM-L6-v2")?;
-/// let scores = reranker.score("What is rope made of?", &["A rope is made of strands.", "Hi"])?;
+/// let scores = reranker.score("What is rope made of?", ["A rope is made of strands.", "Hi"])?;
 /// assert!(scores.as_slice()[0] > scores.as_slice()[1]);
 /// # Ok::<(), marline::Error>(())
 /// ```
@@ -47,8 +47,8 @@ impl<B: Backend> Reranker<B> {
     }
 
     /// Scores each text against the query. If a pair is too long for the model, its longer text loses its end first.
-    pub fn score(&self, query: &str, texts: &[impl AsRef<str>]) -> Result<Scores> {
-        let pairs = texts.iter().map(|text| self.tokenizer.fit(query, Some(text.as_ref()), self.max_tokens));
+    pub fn score(&self, query: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Scores> {
+        let pairs = texts.into_iter().map(|text| self.tokenizer.fit(query, Some(text.as_ref()), self.max_tokens));
         let pairs = pairs.collect::<Result<Vec<_>>>()?;
         Ok(Scores { logits: batch::run(&self.program, &pairs, 1)?, truncated: batch::truncated(&pairs) })
     }

@@ -92,7 +92,7 @@ macro_rules! with_element {
 pub(crate) use with_element;
 
 impl Scalar {
-    /// The value that an element of `dtype` stores for this one, which must fit it.
+    /// The value that an element of `dtype` stores for this one. An integer must fit; a float may become infinite.
     pub(crate) fn rounded_to(self, dtype: DType) -> Scalar {
         with_element!(dtype, T => T::from_scalar(self).to_scalar())
     }

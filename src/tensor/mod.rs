@@ -1,6 +1,8 @@
 //! Tensors on the host: what programs take and give, and what files hold.
 
 mod element;
+#[cfg(any(test, feature = "ndarray-0_17"))]
+mod ndarray_0_17;
 mod print;
 
 use std::hash::{Hash, Hasher};
@@ -9,7 +11,7 @@ use std::sync::Arc;
 pub use element::{Complex, Element};
 pub(crate) use element::{Literal, round_to_odd, with_element};
 
-use crate::error::{Error, Result, ensure, error, listed};
+use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::types::{DType, Scalar, Type};
 
@@ -73,6 +75,11 @@ impl Tensor {
     /// A tensor with one axis.
     pub fn vector<T: Element>(elements: Vec<T>) -> Tensor {
         Tensor { dtype: T::DTYPE, shape: vec![elements.len()], storage: Arc::new(elements) }
+    }
+
+    /// A tensor of zeros, or of `false`.
+    pub fn zeros(dtype: DType, shape: impl Into<Vec<usize>>) -> Result<Tensor> {
+        Tensor::filled_by(dtype, shape.into(), |_| Ok(()))
     }
 
     /// A copy of little-endian bytes, which need no alignment. A `bool` is true unless its byte is zero.
@@ -147,6 +154,17 @@ impl Tensor {
             return Err(mismatch());
         }
         bytemuck::checked::try_cast_slice(self.as_bytes()).map_err(|_| mismatch())
+    }
+
+    /// A copy of the elements in row-major order. `T` must be the tensor's own dtype.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.as_slice().map(<[T]>::to_vec)
+    }
+
+    /// The element of a tensor that has just one. `T` must be the tensor's own dtype.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        let &[element] = self.as_slice()? else { bail!(Shape, "cannot read {} as one element", self.ty()) };
+        Ok(element)
     }
 
     /// The elements' little-endian bytes.

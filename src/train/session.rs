@@ -3,10 +3,9 @@
 use super::data::Examples;
 use super::objective::Objective;
 use super::{Optimizer, initial};
-use crate::backend::Backend;
 use crate::diagram::Port;
 use crate::error::{Result, ensure};
-use crate::interpreter::{Program, Resident};
+use crate::interpreter::{Backend, Program, Resident};
 use crate::tensor::Tensor;
 use crate::weights::Weights;
 

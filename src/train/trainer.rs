@@ -7,9 +7,9 @@ use super::data::Examples;
 use super::objective::Objective;
 use super::session::Session;
 use super::{Optimizer, initial};
-use crate::backend::Backend;
 use crate::diagram::{Diagram, Port};
 use crate::error::{Result, ensure, suggest};
+use crate::interpreter::Backend;
 use crate::tensor::Tensor;
 use crate::weights::Weights;
 
@@ -107,7 +107,8 @@ impl Trainer {
 
     /// Trains on a tensor for each input, and gives `start` with the trained params added or replaced.
     ///
-    /// Params that `start` lacks begin at seeded values. A loss or a weight that stops being finite is an error.
+    /// Params that `start` lacks begin at seeded values, but one that holds tensors and none of the params is taken
+    /// for a mistake. A loss or a weight that stops being finite is an error too.
     pub fn fit<B: Backend + Clone>(&self, backend: B, data: &[Tensor], start: &Weights) -> Result<Weights> {
         self.fit_with(backend, data, start, |_| ControlFlow::Continue(()))
     }
@@ -177,6 +178,14 @@ impl Trainer {
         let covers = |scope: &str, param: &Port| {
             param.name().strip_prefix(scope).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
+        if let (Some(stored), Some(param)) = (start.names().next(), params.first()) {
+            let (any_fits, param) = (params.iter().any(|param| start.contains(param.name())), param.name());
+            ensure!(
+                any_fits,
+                Weights,
+                "the starting weights have none of the params: `{stored}`, say, but not `{param}`"
+            );
+        }
         for name in &self.frozen {
             let hint = || suggest(name, params.iter().map(Port::name));
             let exists = params.iter().any(|param| covers(name, param));

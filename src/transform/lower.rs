@@ -1,6 +1,7 @@
 //! Inlining and lowering, as functors.
 
-use super::functor::{Frame, Functor, Image, Mapper, Source};
+use super::functor::{Functor, OpImage, SourceOp};
+use super::mapper::{Frame, Mapper};
 use crate::diagram::{Builder, Diagram};
 use crate::error::Result;
 use crate::ops::{Level, Op};
@@ -12,19 +13,19 @@ pub(crate) type Keep<'a> = &'a dyn Fn(&Op, &[Type]) -> bool;
 struct Inline;
 
 impl Functor for Inline {
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
-        Ok(if source.op.definitions().is_empty() { Image::keep() } else { Image::inline() })
+    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
+        Ok(if source.op.definitions().is_empty() { OpImage::keep() } else { OpImage::inline() })
     }
 }
 
 struct Lower<'a>(Keep<'a>);
 
 impl Functor for Lower<'_> {
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
+    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
         Ok(match source.op {
-            Op::Call(_) => Image::inline(),
-            op if op.level() == Level::Structural || self.0(op, source.operand_types()) => Image::keep(),
-            _ => Image::lower(),
+            Op::Call(_) => OpImage::inline(),
+            op if op.level() == Level::Structural || self.0(op, source.operand_types()) => OpImage::verbatim(),
+            _ => OpImage::lower(),
         })
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use half::f16;
 
-use super::functor::{Frame, Functor, Image, Mapper, Source};
+use super::functor::{Functor, OpImage, SourceOp};
+use super::mapper::{Frame, Mapper};
 use crate::diagram::{Builder, Diagram, Graph, Wire};
 use crate::error::{Result, ensure};
 use crate::ops::Op;
@@ -65,11 +66,12 @@ impl Diagram {
     }
 }
 
+/// Changes no op, but visits the definitions, so that they are pruned too.
 struct Unchanged;
 
 impl Functor for Unchanged {
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
-        Ok(if source.op.definitions().is_empty() { Image::keep() } else { Image::expand() })
+    fn map_op<'g>(&self, _: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
+        Ok(OpImage::keep())
     }
 }
 
@@ -80,13 +82,13 @@ struct Quantize {
 }
 
 impl Functor for Quantize {
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
+    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
         let image = match (source.op, &source.operands().concat()[..]) {
             (Op::Matmul(_), &[x, matrix]) if x.dtype() == DType::F32 => self.product(x, matrix),
             (Op::Gather(gather), &[table, indices]) if gather.axis == 0 => self.lookup(table, indices),
             _ => None,
         };
-        image.map_or_else(|| Unchanged.map_op(source), |wire| Ok(Image::wires([wire])))
+        Ok(image.map_or_else(OpImage::keep, |wire| OpImage::wires([wire])))
     }
 }
 

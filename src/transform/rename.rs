@@ -1,6 +1,7 @@
 //! Renaming what diagrams share by name: symbols and params.
 
-use super::functor::{Frame, Functor, Image, Mapper, Source};
+use super::functor::{Functor, OpImage, SourceOp};
+use super::mapper::{Frame, Mapper};
 use crate::diagram::{Builder, Diagram};
 use crate::error::{Result, bail, error, suggest};
 use crate::types::Dim;
@@ -8,8 +9,8 @@ use crate::types::Dim;
 pub(super) struct Identity;
 
 impl Functor for Identity {
-    fn map_op<'g>(&self, _: &Source<'_, 'g>) -> Result<Image<'g>> {
-        Ok(Image::keep())
+    fn map_op<'g>(&self, _: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
+        Ok(OpImage::verbatim())
     }
 }
 

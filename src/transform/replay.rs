@@ -1,7 +1,5 @@
 //! Copying a diagram's boxes into a builder, for the passes that add boxes around them.
 
-use super::functor::{Frame, Mapper};
-use super::rename::Identity;
 use crate::diagram::{Builder, Diagram, Graph, Label, Wire};
 use crate::error::Result;
 
@@ -57,13 +55,6 @@ impl Builder {
 }
 
 impl Diagram {
-    /// Without the boxes that no output depends on.
-    pub(crate) fn pruned(&self) -> Result<Diagram> {
-        let mut mapper = Mapper::new(&Identity);
-        mapper.prunes = true;
-        mapper.diagram(&Builder::new(), self, &Frame::default())
-    }
-
     /// [`inline`](Self::inline), at no cost where there is nothing to do.
     pub(super) fn without_calls(&self) -> Result<Diagram> {
         if self.graph().call_depth == 0 { Ok(self.clone()) } else { self.inline() }

@@ -444,6 +444,21 @@ impl<T: Into<Dim>> Mul<T> for Dim {
     }
 }
 
+/// A number on the left: `2 * n`.
+macro_rules! number_first {
+    ($($operator:ident::$method:ident),*) => {$(
+        impl $operator<Dim> for i64 {
+            type Output = Dim;
+
+            fn $method(self, other: Dim) -> Dim {
+                Dim::from(self).$method(other)
+            }
+        }
+    )*};
+}
+
+number_first!(Add::add, Sub::sub, Mul::mul);
+
 impl Neg for Dim {
     type Output = Dim;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::{Error, Result, error, suggest};
+use crate::error::{Error, Result, error, listed};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -124,7 +124,7 @@ impl FromStr for DType {
 
     fn from_str(name: &str) -> Result<Self> {
         let all = Self::ALL.iter().copied();
-        let unknown = || error!(Format, "unknown dtype `{name}`{}", suggest(name, all.clone().map(Self::name)));
+        let unknown = || error!(Format, "unknown dtype `{name}`; the dtypes are {}", listed(all.clone()));
         all.clone().find(|dtype| dtype.name() == name).ok_or_else(unknown)
     }
 }

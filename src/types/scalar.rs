@@ -39,23 +39,26 @@ impl Scalar {
         }
     }
 
-    /// Whether `dtype` holds this value; a float type may round it.
+    /// Whether `dtype` holds this value; a float type may round it, but not to infinity.
     pub(crate) fn fits(self, dtype: DType) -> bool {
-        match dtype.integer_range() {
-            Some((least, greatest)) => self.to_integer().is_some_and(|value| (least..=greatest).contains(&value)),
-            None => dtype == DType::C64 || !matches!(self, Scalar::Complex(..)),
+        match (dtype.integer_range(), self) {
+            (Some((least, greatest)), _) => self.to_integer().is_some_and(|value| (least..=greatest).contains(&value)),
+            (None, Scalar::Complex(re, im)) => dtype == DType::C64 && !overflows(re, dtype) && !overflows(im, dtype),
+            (None, real) => !overflows(real.to_f64(), dtype),
         }
     }
 
     /// The dtype of this literal beside a wire of `neighbour`: the wire's own where it fits.
     pub(crate) fn dtype_beside(self, neighbour: DType) -> DType {
+        let first_to_fit = |dtypes: &[DType]| {
+            dtypes.iter().copied().find(|&dtype| dtype != DType::Bool && self.fits(dtype)).unwrap_or(DType::F64)
+        };
         match self {
             Scalar::Bool(_) => neighbour,
-            Scalar::Int(_) => {
-                let candidates = [neighbour, DType::I32, DType::I64, DType::U64];
-                candidates.into_iter().find(|&dtype| dtype != DType::Bool && self.fits(dtype)).unwrap_or(DType::F64)
+            Scalar::Int(_) if neighbour.integer_range().is_some() => {
+                first_to_fit(&[neighbour, DType::I32, DType::I64, DType::U64])
             }
-            Scalar::Float(_) => neighbour.float_valued(),
+            Scalar::Int(_) | Scalar::Float(_) => first_to_fit(&[neighbour.float_valued(), DType::F32]),
             Scalar::Complex(..) => DType::C64,
         }
     }
@@ -68,6 +71,18 @@ impl Scalar {
             Scalar::Complex(re, im) => (3, re.to_bits().into(), im.to_bits()),
         }
     }
+}
+
+/// Whether a finite number would round to infinity in a float dtype.
+fn overflows(value: f64, dtype: DType) -> bool {
+    let (digits, greatest_exponent) = match dtype {
+        DType::F16 => (11, 15),
+        DType::BF16 => (8, 127),
+        DType::F32 | DType::C64 => (24, 127),
+        _ => return false,
+    };
+    // Half way from the greatest number to the next power of two.
+    value.is_finite() && value.abs() >= libm::scalbn(2.0 - libm::scalbn(1.0, -digits), greatest_exponent)
 }
 
 impl PartialEq for Scalar {

@@ -126,3 +126,31 @@ fn scopes_nest_and_a_name_is_one_param() {
     let params = diagram.params();
     assert_eq!(Vec::from_iter(params.iter().map(|param| param.name())), ["layers.0.gain", "layers.1.gain"]);
 }
+
+#[test]
+fn a_literal_never_rounds_to_infinity() {
+    let greatest = [(DType::F16, 65504.0), (DType::BF16, marline::bf16::MAX.to_f64()), (DType::F32, f32::MAX.into())];
+    for (dtype, greatest) in greatest {
+        let held = |value: f64| Tensor::from_scalars(dtype, [], &[value.into()]);
+        assert_eq!(held(-greatest * (1.0 + 1e-9)).unwrap().scalars().next().unwrap().to_f64(), -greatest);
+        assert_eq!(held(f64::INFINITY).unwrap().scalars().next().unwrap().to_f64(), f64::INFINITY);
+        assert_eq!(held(greatest * 1.01).unwrap_err().kind(), ErrorKind::Value);
+        let g = Builder::new();
+        assert_eq!(g.finish([("y", g.full(dtype, (), greatest * 1.01))]).unwrap_err().kind(), ErrorKind::Attribute);
+    }
+    let g = Builder::new();
+    let x = g.input("x", "f16[]");
+    let products = [x * 65519.0, x * 65520.0, x * 70000, x * 1e39];
+    assert_eq!(products.map(|wire| wire.dtype()), [DType::F16, DType::F32, DType::F32, DType::F64]);
+}
+
+#[test]
+fn wires_of_one_name_have_numbers_of_their_own() {
+    let g = Builder::new();
+    let x = g.input("x", "f32[]");
+    let diagram = g.finish([("y", x.sin().named("h").cos().named("h")), ("same", x)]).unwrap();
+    let [sin, cos] = diagram.boxes().collect::<Vec<_>>()[..] else { panic!("{diagram}") };
+    assert_eq!((sin.operand_wires(), sin.result_wires()), (diagram.input_wires(), cos.operand_wires()));
+    assert_ne!(sin.result_wires(), cos.result_wires());
+    assert_eq!(diagram.output_wires(), [cos.result_wires(), diagram.input_wires()].concat());
+}

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Command, Stdio};
 
 use marline::{Tensor, Weights};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::scratch::{Folder, body, graph_file};
 

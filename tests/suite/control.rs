@@ -72,7 +72,7 @@ fn control_ops_check_their_definitions() {
 fn inputs_have_to_fit_their_ports() {
     let diagram = build(&["f32[n]", "f32[2*n]"], |_, x| vec![x[0].concat(x[0], 0) + x[1]]);
     let fails = |inputs: &[Tensor], words| assert_fails(&diagram, &Weights::new(), inputs, ErrorKind::Input, words);
-    fails(&[counting([2])], "takes 2 inputs");
+    fails(&[counting([2])], "takes the inputs (x0: f32[n], x1: f32[2*n]), but is given 1");
     fails(&[Tensor::vector(vec![1i32]), counting([2])], "`x0` must be f32[n], but is i32[1]");
     fails(&[counting([2]), counting([5])], "`x1` must be f32[2*n], where n = 2 (from `x0`), but is f32[5]");
 }

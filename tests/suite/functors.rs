@@ -1,7 +1,7 @@
 //! Functors written outside the crate.
 
 use marline::{
-    Builder, DType, Diagram, Error, ErrorKind, Functor, Image, Ndarray, Result, Source, Tensor, Type, Weights,
+    Builder, DType, Diagram, Error, ErrorKind, Functor, Ndarray, OpImage, Result, SourceOp, Tensor, Type, Weights,
 };
 
 use crate::scratch::assert_refused;
@@ -14,8 +14,8 @@ impl Functor for Dual {
         vec![ty.clone(); if ty.dtype().is_float() { 2 } else { 1 }]
     }
 
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
-        Ok(Image::wires(match (source.name(), &source.operands().concat()[..]) {
+    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
+        Ok(OpImage::wires(match (source.name(), &source.operands().concat()[..]) {
             ("full" | "param", []) => source.apply(&[]).into_iter().flat_map(|x| [x, x.full_like(0)]).collect(),
             ("add", &[a, da, b, db]) => vec![a + b, da + db],
             ("mul", &[a, da, b, db]) => vec![a * b, da * b + a * db],
@@ -23,16 +23,16 @@ impl Functor for Dual {
             ("neg" | "sum", &[a, da]) => [source.apply(&[a]), source.apply(&[da])].concat(),
             ("exp", &[a, da]) => vec![a.exp(), a.exp() * da],
             ("gt", &[a, _, b, _]) => vec![a.gt(b)],
-            _ => return Ok(Image::expand()),
+            _ => return Ok(OpImage::expand()),
         }))
     }
 }
 
 /// A functor that keeps types, from its rule for ops.
-struct Ops(for<'g> fn(&Source<'_, 'g>) -> Result<Image<'g>>);
+struct Ops(for<'g> fn(&SourceOp<'_, 'g>) -> Result<OpImage<'g>>);
 
 impl Functor for Ops {
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
+    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
         self.0(source)
     }
 }
@@ -82,8 +82,8 @@ fn composition_is_preserved() -> Result<()> {
 fn a_rule_replaces_an_op_everywhere() -> Result<()> {
     let hard = Ops(|source| {
         Ok(match source.name() {
-            "sigmoid" => Image::wires([source.operands()[0][0].gt(0.0).cast(DType::F64)]),
-            _ => Image::expand(),
+            "sigmoid" => OpImage::wires([source.operands()[0][0].gt(0.0).cast(DType::F64)]),
+            _ => OpImage::expand(),
         })
     });
     let listing = recurrence()?.map(&hard)?.to_string();
@@ -98,13 +98,41 @@ fn errors_name_the_rule_at_fault() {
     assert_refused(absent, &["no rule for `sqrt`", "definition of `rsqrt`", "functors.rs"]);
 
     let f = unary("f32[n]", |x| x.sin());
-    let mistyped = Ops(|source| Ok(Image::wires([source.operands()[0][0].sum(..)])));
+    let mistyped = Ops(|source| Ok(OpImage::wires([source.operands()[0][0].sum(..)])));
     assert_refused(f.map(&mistyped), &["rule for `sin`", "gives (f32[]), not (f32[n])"]);
-    assert_refused(f.map(&Ops(|_| Ok(Image::wires([])))), &["rule for `sin`", "gives ()"]);
-    let mistaken = Ops(|source| Ok(Image::wires([source.operands()[0][0].sum(3)])));
+    assert_refused(f.map(&Ops(|_| Ok(OpImage::wires([])))), &["rule for `sin`", "gives ()"]);
+    let mistaken = Ops(|source| Ok(OpImage::wires([source.operands()[0][0].sum(3)])));
     assert_refused(f.map(&mistaken), &["rule for `sin`", "no axis 3"]);
     assert_refused(
         f.map(&Ops(|_| Err(Error::new(ErrorKind::Unsupported, "not today")))),
         &["rule for `sin`", "not today"],
     );
+}
+
+#[test]
+fn keeping_a_call_translates_its_definition() -> Result<()> {
+    let swap = Ops(|source| match (source.name(), &source.operands().concat()[..]) {
+        ("sigmoid", &[x]) => Ok(OpImage::wires([x.tanh()])),
+        _ => Ok(OpImage::keep()),
+    });
+    let listing = recurrence()?.map(&swap)?.to_string();
+    assert!(listing.contains("tanh") && !listing.contains("sigmoid"), "{listing}");
+    Ok(())
+}
+
+#[test]
+fn keeping_an_op_that_ignores_the_new_type_blames_its_rule() {
+    struct Widen;
+    impl Functor for Widen {
+        fn map_type(&self, ty: &Type) -> Vec<Type> {
+            vec![ty.with_dtype(DType::F64)]
+        }
+
+        fn map_op<'g>(&self, _: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
+            Ok(OpImage::keep())
+        }
+    }
+    assert_eq!(unary("f32[n]", |x| x.sin()).map(&Widen).unwrap().outputs()[0].to_string(), "y: f64[n]");
+    let scaled = unary("f32[n]", |x| x * x.builder().param("w", ()));
+    assert_refused(scaled.map(&Widen), &["rule for `param` gives (f32[]), not (f64[])"]);
 }

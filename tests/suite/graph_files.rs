@@ -1,11 +1,10 @@
-//! Graph files: what survives saving, what is refused, and the version 1 files that every release must open.
+//! Graph files: what survives saving, and what is refused.
 
-use marline::{Builder, DType, Diagram, ErrorKind, Ndarray, Port, Tensor, Weights};
+use marline::{Builder, DType, Diagram, ErrorKind, Ndarray, Tensor, Weights};
 use serde_json::{Value, json};
 
 use crate::scratch::{Folder, assert_refused, body, graph_file};
-
-const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version1");
+use crate::version1::VERSION_1;
 
 fn load(file: &Value) -> marline::Result<Diagram> {
     Diagram::from_json(&file.to_string())
@@ -21,25 +20,6 @@ fn negation() -> Value {
 
 fn run(diagram: &Diagram, weights: &Weights, inputs: &[Tensor]) -> Vec<Tensor> {
     diagram.prepare(Ndarray::new(), weights).unwrap().run(inputs).unwrap()
-}
-
-/// These files are never edited, only added to. Each states its outputs' types, which loading checks.
-#[test]
-fn version_1_files_open_run_and_survive_saving() {
-    let ones = |port: &Port| {
-        let shape: Vec<usize> = port.ty().shape().iter().map(|dim| dim.constant().unwrap_or(4) as usize).collect();
-        Tensor::from_scalars(port.ty().dtype(), shape.clone(), &vec![1.into(); shape.iter().product()]).unwrap()
-    };
-    for entry in std::fs::read_dir(VERSION_1).unwrap() {
-        let diagram = Diagram::load(entry.unwrap().path()).unwrap();
-        let text = diagram.to_json().unwrap();
-        let again = Diagram::from_json(&text).unwrap();
-        assert!(again.equivalent(&diagram), "{text}");
-        assert_eq!(again.to_json().unwrap(), text);
-        let weights = diagram.params().iter().map(|param| (param.name(), ones(param))).collect();
-        let inputs: Vec<Tensor> = diagram.inputs().iter().map(ones).collect();
-        assert_eq!(run(&again, &weights, &inputs), run(&diagram, &weights, &inputs));
-    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The laws of the category on seeded random diagrams, both on structure and on results.
 
 use fastrand::Rng;
-use marline::{Builder, Diagram, ErrorKind, Functor, Image, Result, Source, Tensor, Type, Weights, Wire};
+use marline::{Builder, Diagram, ErrorKind, Functor, OpImage, Result, SourceOp, Tensor, Type, Weights, Wire};
 
 use crate::runs::{build, try_run};
 
@@ -165,12 +165,12 @@ impl Functor for Doubled {
         vec![ty.clone(), ty.clone()]
     }
 
-    fn map_op<'g>(&self, source: &Source<'_, 'g>) -> Result<Image<'g>> {
+    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
         if source.name() == "call" {
-            return Ok(Image::expand());
+            return Ok(OpImage::expand());
         }
         let side = |i: usize| source.apply(&Vec::from_iter(source.operands().iter().map(|pair| pair[i])))[0];
-        Ok(Image::wires([side(0), side(1)]))
+        Ok(OpImage::wires([side(0), side(1)]))
     }
 }
 

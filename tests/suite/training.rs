@@ -163,3 +163,22 @@ fn the_command_reads_csv_and_a_failed_run_leaves_the_old_weights() -> Result<()>
     assert_eq!(std::fs::read(folder.path("w.safetensors")).unwrap(), before);
     Ok(())
 }
+
+#[test]
+fn starting_weights_that_fit_no_param_are_a_mistake() {
+    let start = fit(&Trainer::new(&regression(), "loss"), &plane(), &Weights::new()).unwrap();
+    let renamed = regression().scoped("encoder").unwrap();
+    assert_refused(fit(&Trainer::new(&renamed, "loss"), &plane(), &start), &["`line.weight`", "`encoder.line.weight`"]);
+}
+
+#[test]
+fn cross_entropy_refuses_a_label_that_is_no_class() {
+    let g = Builder::new();
+    let loss = nn::cross_entropy(g.input("logits", "f32[1, classes]"), g.input("label", "i8[1]"));
+    let program = g.finish([("loss", loss)]).unwrap().prepare(Ndarray::new(), &Weights::new()).unwrap();
+    let loss = |label: i8| program.run(&[Tensor::zeros(DType::F32, [1, 120])?, Tensor::vector(vec![label])]);
+    assert!((loss(119).unwrap()[0].item::<f32>().unwrap() - 120f32.ln()).abs() < 1e-5);
+    for label in [120, -1, -100] {
+        assert_refused(loss(label), &["120"]);
+    }
+}

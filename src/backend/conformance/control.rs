@@ -1,9 +1,9 @@
 //! What the interpreter asks of a backend beyond single ops: control flow, state that stays on it, and threads.
 
 use super::Subject;
-use crate::backend::Backend;
 use crate::diagram::{Builder, Definition};
 use crate::error::{Result, ensure, error};
+use crate::interpreter::Backend;
 use crate::tensor::Tensor;
 use crate::types::DType;
 use crate::weights::Weights;

@@ -26,7 +26,9 @@ pub(super) fn wild(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Result<Tenso
             let choices = [least, greatest, 0, rng.i128(least..=greatest), rng.i128(least.max(-8)..=greatest.min(8))];
             Scalar::Int(choices[rng.usize(..choices.len())])
         }
-        None if dtype != DType::C64 && rng.u8(..4) == 0 => Scalar::Float(EDGES[rng.usize(..EDGES.len())]),
+        None if dtype != DType::C64 && rng.u8(..4) == 0 => {
+            Scalar::Float(EDGES[rng.usize(..EDGES.len())]).rounded_to(dtype)
+        }
         None => real_or_complex(dtype, || rng.f64() * 8.0 - 4.0),
     };
     Tensor::from_scalars(dtype, shape, &Vec::from_iter((0..shape.iter().product()).map(|_: usize| element())))

@@ -8,9 +8,10 @@ mod data;
 mod programs;
 mod sweep;
 
-use super::{Backend, Ndarray, Verify};
+use super::{Ndarray, Verify};
 use crate::diagram::Diagram;
 use crate::error::Result;
+use crate::interpreter::Backend;
 use crate::tensor::Tensor;
 use crate::types::DType;
 use crate::weights::Weights;

@@ -2,7 +2,7 @@
 //! `Backend::apply` is safe to call with anything.
 
 use super::value::Value;
-use crate::backend::Call;
+use crate::interpreter::Call;
 use crate::ops::primitive::{Primitive, ReduceOp};
 
 /// Whether a kernel can run on these without leaving their memory.

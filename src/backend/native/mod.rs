@@ -22,9 +22,8 @@ use self::memory::Arena;
 use self::pool::Pool;
 use self::simd::Isa;
 use self::value::Value;
-use super::{Backend, Call};
 use crate::error::{Result, error};
-use crate::interpreter::Plan;
+use crate::interpreter::{Backend, Call, Plan};
 use crate::ops::primitive::{Primitive, ReduceOp};
 use crate::tensor::Tensor;
 

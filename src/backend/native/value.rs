@@ -1,5 +1,6 @@
 //! The native backend's tensors: strided views of shared memory.
 
+use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -33,6 +34,12 @@ pub struct Value {
     pub(super) strides: Strides,
     /// An axis along which the memory continues past the shape, and the size that it may grow to.
     pub(super) room: Option<(u8, usize)>,
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Value").field("dtype", &self.dtype).finish_non_exhaustive()
+    }
 }
 
 /// The strides of a tensor whose axes lie in memory in this order, outermost first.

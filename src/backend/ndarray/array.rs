@@ -33,17 +33,15 @@ macro_rules! with_width {
 
 pub(super) use with_width;
 
-impl From<Tensor> for Array {
-    fn from(data: Tensor) -> Array {
-        Array { offset: 0, shape: data.shape().to_vec(), strides: row_major(data.shape()), data }
-    }
-}
-
 fn row_major(shape: &[usize]) -> Vec<isize> {
     (1..=shape.len()).map(|next| shape[next..].iter().product::<usize>() as isize).collect()
 }
 
 impl Array {
+    pub(super) fn new(data: Tensor) -> Array {
+        Array { offset: 0, shape: data.shape().to_vec(), strides: row_major(data.shape()), data }
+    }
+
     pub(super) fn dtype(&self) -> DType {
         self.data.dtype()
     }
@@ -89,7 +87,7 @@ impl Array {
             let mut kept = self.long_axes().map(|(_, stride)| stride);
             shape.iter().map(|&size| if size == 1 { 0 } else { kept.next().unwrap_or(0) }).collect()
         } else {
-            return Ok(self.to_tensor()?.reshaped(shape)?.into());
+            return Ok(Array::new(self.to_tensor()?.reshaped(shape)?));
         };
         Ok(Array { shape: shape.to_vec(), strides, ..self.clone() })
     }

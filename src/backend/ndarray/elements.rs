@@ -4,8 +4,8 @@ use half::{bf16, f16};
 
 use super::array::Array;
 use super::number::{Number, Pair};
-use crate::backend::Call;
 use crate::error::Result;
+use crate::interpreter::Call;
 use crate::tensor::{Complex, Element, Tensor, round_to_odd, too_large, with_element};
 use crate::types::DType;
 

@@ -6,8 +6,8 @@ use super::array::{Array, Lanes, filled, misfit, with_width};
 use super::elements::{Reader, generate, load, scratch};
 use super::number::Number;
 use super::reduce::combine;
-use crate::backend::Call;
 use crate::error::{Result, bail};
+use crate::interpreter::Call;
 use crate::ops::primitive::ReduceOp;
 use crate::tensor::Tensor;
 

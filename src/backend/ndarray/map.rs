@@ -4,8 +4,8 @@ use super::array::Array;
 use super::elements::{Reader, generate};
 use super::number::Number;
 use super::unsupported;
-use crate::backend::Call;
 use crate::error::Result;
+use crate::interpreter::Call;
 use crate::ops::primitive::MapOp;
 use crate::tensor::Tensor;
 

@@ -7,8 +7,8 @@ use ndarray::{ArrayViewD, ArrayViewMutD, Axis, LinalgScalar};
 use super::array::{Array, filled, misfit};
 use super::elements::{generate, load};
 use super::number::Number;
-use crate::backend::Call;
 use crate::error::Result;
+use crate::interpreter::Call;
 use crate::tensor::Tensor;
 
 /// ndarray's own product, which reads views in place.

@@ -14,8 +14,8 @@ mod window;
 use self::array::Array;
 use self::elements::generate;
 use self::number::{Number, Pair};
-use super::{Backend, Call};
 use crate::error::Result;
+use crate::interpreter::{Backend, Call};
 use crate::ops::primitive::{MapOp, Primitive};
 use crate::tensor::{Tensor, byte_count};
 use crate::types::DType;
@@ -36,7 +36,7 @@ impl Backend for Ndarray {
     type Value = Array;
 
     fn upload(&self, tensor: &Tensor) -> Result<Array> {
-        Ok(tensor.clone().into())
+        Ok(Array::new(tensor.clone()))
     }
 
     fn download(&self, value: Array) -> Result<Tensor> {
@@ -45,7 +45,7 @@ impl Backend for Ndarray {
 
     fn apply(&self, primitive: &Primitive, operands: Vec<Array>, call: &Call) -> Result<Array> {
         if byte_count(call.dtype, call.shape)? == 0 {
-            return Ok(Tensor::from_bytes(call.dtype, call.shape, &[])?.into());
+            return Ok(Array::new(Tensor::from_bytes(call.dtype, call.shape, &[])?));
         }
         let tensor = match primitive {
             Primitive::Reshape => return operands[0].reshaped(call.shape),
@@ -66,7 +66,7 @@ impl Backend for Ndarray {
             _ if operands[0].dtype().is_float() => compute::<f64>(primitive, &operands, call)?,
             _ => compute::<i128>(primitive, &operands, call)?,
         };
-        Ok(tensor.into())
+        Ok(Array::new(tensor))
     }
 }
 

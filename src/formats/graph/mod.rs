@@ -45,6 +45,7 @@ pub(crate) struct FaultyBox {
     pub results: Vec<String>,
 }
 
+#[doc(hidden)]
 impl From<Error> for Box<FailedLoad> {
     fn from(error: Error) -> Self {
         Box::new(FailedLoad { error, partial: None })
@@ -113,8 +114,9 @@ mod tests {
     #[test]
     fn the_pinned_files_use_every_op_and_attribute() {
         let mut used = Vec::new();
-        for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version1")).unwrap() {
-            let file: Value = serde_json::from_slice(&fs::read(entry.unwrap().path()).unwrap()).unwrap();
+        let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version1")).unwrap();
+        for path in folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension() == Some("json".as_ref())) {
+            let file: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
             used.extend(file["main"]["ops"].as_array().unwrap().clone());
         }
         for (names, keys) in Op::TABLE {

@@ -8,7 +8,7 @@ use super::fixture::{Tiny, assert_close};
 use crate::scratch::assert_refused;
 
 fn embed(tiny: &Tiny, backend: impl Backend) -> Vec<f32> {
-    let embeddings = Embedder::load(backend, tiny.path()).unwrap().embed(&tiny.answer::<Vec<String>>("texts")).unwrap();
+    let embeddings = Embedder::load(backend, tiny.path()).unwrap().embed(tiny.answer::<Vec<String>>("texts")).unwrap();
     embeddings.rows().flatten().copied().collect()
 }
 
@@ -55,9 +55,9 @@ fn an_embedding_has_the_same_bits_in_any_batch() {
     let texts: Vec<String> = (0..200).map(&mut text).collect();
     let together = embedder.embed(&texts).unwrap();
     for (text, row) in texts.iter().zip(together.rows()) {
-        assert_eq!(embedder.embed(&[text]).unwrap().rows().next(), Some(row), "{text:?}");
+        assert_eq!(embedder.embed([text]).unwrap().rows().next(), Some(row), "{text:?}");
     }
-    assert_eq!(embedder.embed(&[""; 0]).unwrap().tensor().shape(), [0, 32]);
+    assert_eq!(embedder.embed([""; 0]).unwrap().tensor().shape(), [0, 32]);
 }
 
 #[test]
@@ -67,9 +67,9 @@ fn the_checkpoint_sets_the_limit_and_the_default_prompt() {
     tiny.write("config_sentence_transformers.json", json!({"default_prompt_name": "q", "prompts": {"q": "q "}}));
     let embedder = Embedder::load(Native::new(), tiny.path()).unwrap();
     let (book, sparse) = ("a b c ".repeat(500_000), format!("a{}b", " ".repeat(5000)));
-    let embeddings = embedder.embed(&["a b", "a b c", &book, &sparse]).unwrap();
+    let embeddings = embedder.embed(["a b", "a b c", &book, &sparse]).unwrap();
     assert_eq!(embeddings.truncated(), [1, 2]);
-    let plain = embedder.embed_with_prefix("", &["q a b"]).unwrap();
+    let plain = embedder.embed_with_prefix("", ["q a b"]).unwrap();
     assert!(embeddings.rows().all(|row| plain.rows().next() == Some(row)));
 }
 
@@ -97,5 +97,5 @@ fn a_cross_encoder_matches_transformers_on_short_and_truncated_pairs() {
 
     // A pair has three special tokens, and the query one more.
     let room = reranker.max_tokens() - 4;
-    assert_eq!(reranker.score("a", &["b ".repeat(room), "b ".repeat(room + 1)]).unwrap().truncated(), [1]);
+    assert_eq!(reranker.score("a", ["b ".repeat(room), "b ".repeat(room + 1)]).unwrap().truncated(), [1]);
 }

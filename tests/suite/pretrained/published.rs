@@ -12,7 +12,7 @@ const SMOLLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 fn minilm_embeds() {
     let embedder = Embedder::load(Native::new(), "sentence-transformers/all-MiniLM-L6-v2").unwrap();
     assert_eq!((embedder.dimensions(), embedder.max_tokens()), (384, 256));
-    let embeddings = embedder.embed(&["A rope is made of strands."]).unwrap();
+    let embeddings = embedder.embed(["A rope is made of strands."]).unwrap();
     assert_close(&embeddings.rows().next().unwrap()[..4], &[-0.0765726, 0.00213737, -0.0465564, 0.00632372], 1e-3);
 }
 
@@ -20,7 +20,7 @@ fn minilm_embeds() {
 #[ignore = "downloads a model"]
 fn minilm_reranks() {
     let reranker = Reranker::load(Native::new(), "cross-encoder/ms-marco-MiniLM-L6-v2").unwrap();
-    let scores = reranker.score("What is rope made of?", &["A rope is made of strands.", "Hi"]).unwrap();
+    let scores = reranker.score("What is rope made of?", ["A rope is made of strands.", "Hi"]).unwrap();
     assert_close(scores.as_slice(), &[8.70041, -9.24399], 2e-4);
 }
 

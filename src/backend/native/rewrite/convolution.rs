@@ -3,14 +3,13 @@
 use super::Replacement;
 use super::regions::Region;
 use super::stored::Packer;
-use crate::backend::Call;
 use crate::backend::native::Native;
 use crate::backend::native::kernels::conv::Filters;
 use crate::backend::native::kernels::formula::{Formula, Function};
 use crate::backend::native::memory::Arena;
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
-use crate::interpreter::Kernel;
+use crate::interpreter::{Call, Kernel};
 use crate::ops::conv::Conv;
 use crate::ops::primitive::{MapOp, Sliding};
 use crate::types::DType;

@@ -1,13 +1,12 @@
 //! Ops that have one kernel each.
 
 use super::{Replacement, Wiring};
-use crate::backend::Call;
 use crate::backend::native::Native;
 use crate::backend::native::kernels::reduce::LONGEST_RUN;
 use crate::backend::native::value::Value;
 use crate::diagram::check;
 use crate::error::Result;
-use crate::interpreter::Kernel;
+use crate::interpreter::{Call, Kernel};
 use crate::ops::Op;
 use crate::ops::primitive::Primitive;
 use crate::ops::reduce::{Axes, Spread, SpreadFn};

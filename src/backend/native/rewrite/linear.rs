@@ -8,7 +8,6 @@ use smallvec::SmallVec;
 use super::Replacement;
 use super::regions::Region;
 use super::stored::Packer;
-use crate::backend::Call;
 use crate::backend::native::Native;
 use crate::backend::native::kernels::formula::Formula;
 use crate::backend::native::kernels::matmul::float::{Lhs, Rhs};
@@ -20,7 +19,7 @@ use crate::backend::native::memory::Arena;
 use crate::backend::native::simd::LANES;
 use crate::backend::native::value::Value;
 use crate::error::Result;
-use crate::interpreter::{Kernel, WireId};
+use crate::interpreter::{Call, Kernel, WireId};
 use crate::types::{DType, Type};
 
 /// Whether the integer kernel takes codes and scales of these types.

@@ -6,7 +6,6 @@ use half::f16;
 
 use super::Replacement;
 use super::stored::Packer;
-use crate::backend::Call;
 use crate::backend::native::Native;
 use crate::backend::native::kernels::cast::convert;
 use crate::backend::native::kernels::matmul::panels::Panels;
@@ -14,7 +13,7 @@ use crate::backend::native::kernels::matmul::quantized::Codes;
 use crate::backend::native::layout::Grid;
 use crate::backend::native::value::Value;
 use crate::error::Result;
-use crate::interpreter::{Kernel, WireId};
+use crate::interpreter::{Call, Kernel, WireId};
 use crate::ops::Op;
 use crate::ops::gather::Gather;
 use crate::ops::primitive::Primitive;

@@ -2,12 +2,11 @@
 
 use super::regions::Region;
 use super::{Replacement, Wiring};
-use crate::backend::Call;
 use crate::backend::native::Native;
 use crate::backend::native::kernels::formula::Formula;
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
-use crate::interpreter::Kernel;
+use crate::interpreter::{Call, Kernel};
 use crate::ops::primitive::{Primitive, ReduceOp};
 use crate::types::{DType, Dim};
 

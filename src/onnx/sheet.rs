@@ -1,6 +1,6 @@
 //! A diagram under construction that can be read back: which box gave a wire, and what is known of its value.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use open_hypergraphs::lax::NodeId;
@@ -15,9 +15,6 @@ use crate::types::{Scalar, Type};
 pub(super) struct Sheet<'g> {
     pub g: &'g Builder,
     pub params: &'g Params,
-    /// For each wire, the position of its box, among the first `indexed` boxes.
-    producers: RefCell<Vec<Option<usize>>>,
-    indexed: Cell<usize>,
     facts: RefCell<HashMap<usize, Fact>>,
 }
 
@@ -30,7 +27,7 @@ pub(super) struct Producer<'g> {
 
 impl<'g> Sheet<'g> {
     pub fn new(g: &'g Builder, params: &'g Params) -> Self {
-        Sheet { g, params, producers: RefCell::default(), indexed: Cell::new(0), facts: RefCell::default() }
+        Sheet { g, params, facts: RefCell::default() }
     }
 
     pub fn input(&self, name: &str, ty: Type, fact: Fact) -> Wire<'g> {
@@ -40,18 +37,10 @@ impl<'g> Sheet<'g> {
     }
 
     pub fn producer(&self, wire: Wire<'g>) -> Option<Producer<'g>> {
-        let mut producers = self.producers.borrow_mut();
         self.g.with_graph(|graph| {
-            let boxes = &graph.open.hypergraph;
-            producers.resize(boxes.nodes.len(), None);
-            for (position, edge) in boxes.adjacency.iter().enumerate().skip(self.indexed.get()) {
-                edge.targets.iter().for_each(|result| producers[result.0] = Some(position));
-            }
-            self.indexed.set(boxes.adjacency.len());
-            let position = producers[wire.node()?.0]?;
+            let (label, edge) = graph.producer(wire.node()?)?;
             let wires = |nodes: &[NodeId]| nodes.iter().map(|&node| Wire::new(self.g, Some(node))).collect();
-            let (op, edge) = (boxes.edges[position].op.clone(), &boxes.adjacency[position]);
-            Some(Producer { op, operands: wires(&edge.sources), results: wires(&edge.targets) })
+            Some(Producer { op: label.op.clone(), operands: wires(&edge.sources), results: wires(&edge.targets) })
         })
     }
 

@@ -1,7 +1,7 @@
 //! Constants, ranges, and tensors made by comparing positions.
 
-use super::super::proto::Kind;
 use super::prelude::*;
+use crate::onnx::proto::Kind;
 use crate::ops::arange::Bound;
 use crate::tensor::Tensor;
 use crate::weights::Stored;

@@ -141,7 +141,8 @@ fn select<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 fn clip<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let x = n.input(0);
     let bound = |name, index| {
-        let attribute = n.optional_float(name).map(|value| n.g.full(x.dtype(), (), value));
+        // Exporters write f32's extremes for no bound, which in a half are infinite.
+        let attribute = n.optional_float(name).map(|value| n.g.full(DType::F64, (), value).cast(x.dtype()));
         attribute.or(n.optional(index).map(|bound| bound.reshape(())))
     };
     let raised = bound("min", 1).map_or(x, |least| x.maximum(least));

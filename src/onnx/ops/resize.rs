@@ -1,7 +1,7 @@
 //! Resampling, one axis at a time. The positions and weights are boxes too, so the sizes may be symbols.
 
-use super::super::ratio::Ratio;
 use super::prelude::*;
+use crate::onnx::ratio::Ratio;
 use crate::ops::elementwise::BinaryFn;
 
 pub(super) const OPS: Family = &[("Resize", Float(resize)), ("Upsample", Float(resize))];

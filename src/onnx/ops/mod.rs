@@ -30,12 +30,12 @@ use crate::error::{Error, Result, error};
 
 /// What a family's file needs.
 mod prelude {
-    pub(super) use super::super::fit::{self, widened};
-    pub(super) use super::super::node::{Node, lacks, only};
     pub(super) use super::Family;
     pub(super) use super::Rule::*;
     pub(super) use crate::diagram::{Wire, check};
     pub(super) use crate::error::{Result, bail, ensure};
+    pub(super) use crate::onnx::fit::{self, widened};
+    pub(super) use crate::onnx::node::{Node, lacks, only};
     pub(super) use crate::ops::reduce::keepdims;
     pub(super) use crate::ops::slice::step;
     pub(super) use crate::types::{DType, Dim, Scalar};

@@ -1,9 +1,9 @@
 //! Recurrent layers, as a `scan` in each direction.
 
-use super::super::bodies;
-use super::super::proto::Kind;
 use super::activation::{elu, hard_sigmoid, leaky_relu, softplus, softsign, thresholded_relu};
 use super::prelude::*;
+use crate::onnx::bodies;
+use crate::onnx::proto::Kind;
 
 pub(super) const OPS: Family = &[
     ("RNN", Many(|n| layer(n, Cell::Plain))),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::super::facts::{self, Fact};
 use super::conv::conv;
 use super::prelude::*;
+use crate::onnx::facts::{self, Fact};
 use crate::ops::Op;
 use crate::weights::Stored;
 

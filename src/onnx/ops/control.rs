@@ -1,11 +1,11 @@
 //! Nodes that hold graphs.
 
-use super::super::bodies;
-use super::super::proto::Graph;
-use super::super::sheet::Sheet;
-use super::super::walk::{Names, Slot};
 use super::prelude::*;
 use crate::error::error;
+use crate::onnx::bodies;
+use crate::onnx::proto::Graph;
+use crate::onnx::sheet::Sheet;
+use crate::onnx::walk::{Names, Slot};
 
 pub(super) const OPS: Family = &[("If", Many(branch)), ("Scan", Many(scan))];
 

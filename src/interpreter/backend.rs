@@ -1,0 +1,54 @@
+//! What the interpreter asks of a backend.
+
+use super::Plan;
+use crate::error::Result;
+use crate::ops::primitive::Primitive;
+use crate::tensor::Tensor;
+use crate::types::DType;
+
+/// Something that holds tensors and applies primitives to them.
+///
+/// The interpreter has checked every shape and dtype before it calls. A backend may give any primitive, a future one
+/// included, to [`Call::on_host`], and may put off an error until [`download`](Self::download).
+pub trait Backend: Sized + Send + Sync + 'static {
+    /// A tensor as this backend holds it. Cloning should share the data.
+    type Value: Clone + Send + Sync + 'static;
+
+    /// Brings a tensor to the backend.
+    fn upload(&self, tensor: &Tensor) -> Result<Self::Value>;
+
+    /// Brings a value back to the host.
+    fn download(&self, value: Self::Value) -> Result<Tensor>;
+
+    /// Runs one primitive. An operand at its last use is handed over, not cloned, so it may be overwritten.
+    fn apply(&self, primitive: &Primitive, operands: Vec<Self::Value>, call: &Call) -> Result<Self::Value>;
+
+    /// Sees the diagram before it is lowered, to replace regions of it with kernels of its own.
+    fn rewrite(&self, _plan: &mut Plan<'_, Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The type of the result that [`Backend::apply`] has to give.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) shape: &'a [usize],
+}
+
+impl<'a> Call<'a> {
+    /// The result's dtype.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The result's shape.
+    pub fn shape(&self) -> &'a [usize] {
+        self.shape
+    }
+
+    /// The number of elements, for profiles.
+    pub(crate) fn count(&self) -> f64 {
+        self.shape.iter().product::<usize>() as f64
+    }
+}
