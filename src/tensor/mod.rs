@@ -1,5 +1,6 @@
 //! Tensors on the host: what programs take and give, and what files hold.
 
+pub(crate) mod aligned;
 mod element;
 #[cfg(any(test, feature = "ndarray-0_17"))]
 mod ndarray_0_17;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub use element::{Complex, Element};
 pub(crate) use element::{Literal, round_to_odd, with_element};
 
+use self::aligned::Aligned;
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::types::{DType, Scalar, Type};
@@ -41,12 +43,9 @@ impl<T: Element> Storage for Vec<T> {
     }
 }
 
-/// Bytes in whole words, so that they are aligned for any dtype.
-struct Words(Vec<u64>, usize);
-
-impl Storage for Words {
+impl Storage for Aligned {
     fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.0)[..self.1]
+        Aligned::bytes(self)
     }
 }
 
@@ -106,15 +105,13 @@ impl Tensor {
         shape: Vec<usize>,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Tensor> {
-        let length = byte_count(dtype, &shape)?;
-        let mut words =
-            bytemuck::allocation::try_zeroed_vec(length.div_ceil(8)).map_err(|()| too_large(dtype, &shape))?;
-        let bytes = &mut bytemuck::cast_slice_mut::<u64, u8>(&mut words)[..length];
+        let mut memory = Aligned::zeroed(byte_count(dtype, &shape)?).ok_or_else(|| too_large(dtype, &shape))?;
+        let bytes = memory.bytes_mut();
         fill(bytes)?;
         if dtype == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
-        Tensor::from_storage(dtype, shape, Arc::new(Words(words, length)))
+        Tensor::from_storage(dtype, shape, Arc::new(memory))
     }
 
     pub(crate) fn from_storage(dtype: DType, shape: Vec<usize>, storage: Arc<dyn Storage>) -> Result<Tensor> {

@@ -6,19 +6,19 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError};
 
-const CACHE_LINE: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
+use crate::tensor::aligned::{Aligned, CACHE_LINE, HUGE_PAGE};
+
 /// Smaller buffers are as quick to get from the allocator.
 const SMALLEST_RECYCLED: usize = 4096;
 /// What the process keeps of freed buffers. A fresh one costs a page fault for every page.
 const RECYCLED_BYTES: usize = 256 << 20;
 const RECYCLED_BUFFERS: usize = 512;
 
-/// Initialised bytes that start on a cache line, or on a huge page if there are enough.
+/// Initialised bytes, reached through a raw pointer alone.
 struct Block {
     start: NonNull<u8>,
     capacity: usize,
-    allocation: (NonNull<u8>, Layout),
+    _memory: Aligned,
 }
 
 // SAFETY: a block owns its allocation, as a `Vec<u8>` does.
@@ -28,27 +28,8 @@ unsafe impl Sync for Block {}
 
 impl Block {
     fn new(capacity: usize) -> Option<Block> {
-        let alignment = if capacity >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
-        // Aligned by hand, since only a weakly aligned request gets pages that are zero without being touched.
-        let layout = Layout::from_size_align(capacity.checked_add(alignment)?, 8).ok()?;
-        // SAFETY: the layout is not empty, and the offset is less than the `alignment` bytes added for it.
-        let (base, start) = unsafe {
-            let base = NonNull::new(alloc::alloc_zeroed(layout))?;
-            (base, base.add(base.addr().get().wrapping_neg() % alignment))
-        };
-        #[cfg(target_os = "linux")]
-        if alignment == HUGE_PAGE {
-            // SAFETY: the range is this block's own, and the advice changes no contents. A refusal costs only speed.
-            unsafe { libc::madvise(start.as_ptr().cast(), capacity / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
-        }
-        Some(Block { start, capacity, allocation: (base, layout) })
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // SAFETY: allocated in `new` with this layout.
-        unsafe { alloc::dealloc(self.allocation.0.as_ptr(), self.allocation.1) }
+        let mut memory = Aligned::zeroed(capacity)?;
+        Some(Block { start: NonNull::from(memory.bytes_mut()).cast(), capacity, _memory: memory })
     }
 }
 

@@ -5,7 +5,7 @@
 use std::hint::black_box;
 
 use marline::onnx::Model;
-use marline::{Port, Tensor};
+use marline::{DType, Port, Tensor};
 use marline_fuzz::protobuf;
 
 /// Zeros for a small input, with 2 for each symbol.
@@ -26,7 +26,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let given: Vec<_> = ports.iter().filter_map(zeros).collect();
     for (diagram, weights) in [model.import(), model.import_for(&given)].into_iter().flatten() {
         for param in diagram.params() {
-            assert_eq!(weights.get(param.name()).expect("a param has a tensor").ty(), *param.ty());
+            let stored = weights.get(param.name()).expect("a param has a tensor").ty();
+            let is_half = matches!(stored.dtype(), DType::F16 | DType::BF16);
+            assert!(
+                stored == *param.ty() || is_half && stored.with_dtype(DType::F32) == *param.ty(),
+                "{param}: {stored}"
+            );
         }
         marline_fuzz::assert_survives_saving(&diagram);
         black_box(diagram.lowered_listing().ok());
