@@ -27,11 +27,11 @@ impl Aligned {
             let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
             return Some(Aligned { allocation: Allocation::Heap(bytes), start, length });
         }
-        let pages = MmapMut::map_anon(length.checked_add(HUGE_PAGE)?).ok()?;
+        let pages = MmapMut::map_anon(length.checked_add(2 * HUGE_PAGE)?).ok()?;
         let start = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-        // A refusal costs only speed.
+        // A last page is huge if three quarters of it are used. A refusal costs only speed.
         #[cfg(target_os = "linux")]
-        let _ = pages.advise_range(memmap2::Advice::HugePage, start, length / HUGE_PAGE * HUGE_PAGE);
+        let _ = pages.advise_range(memmap2::Advice::HugePage, start, (length + HUGE_PAGE / 4) / HUGE_PAGE * HUGE_PAGE);
         Some(Aligned { allocation: Allocation::Pages(pages), start, length })
     }
 

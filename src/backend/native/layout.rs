@@ -131,14 +131,18 @@ impl<'a> Walk<'a> {
         let (across, down) = (columns.div_ceil(width), rows.div_ceil(height));
         share_out(stack.iter().product::<usize>() * down * across, height * width, &|tiles| {
             let mut grids = Grids::new();
-            for tile in tiles {
+            let mut tile = tiles.start;
+            while tile < tiles.end {
+                // Neighbours along a single row are visited as one.
+                let joined = if height == 1 { (tiles.end - tile).min(across - tile % across) } else { 1 };
                 let (matrix, row, column) =
                     (tile / (down * across), tile / across % down * height, tile % across * width);
                 grids.clear();
                 grids.extend(self.operands.iter().map(|(grid, strides)| {
                     grid.moved(offset_of(matrix, stack, &strides[..stack.len()])).from(row, column)
                 }));
-                visit(&grids, height.min(rows - row), width.min(columns - column));
+                visit(&grids, height.min(rows - row), (joined * width).min(columns - column));
+                tile += joined;
             }
         });
     }

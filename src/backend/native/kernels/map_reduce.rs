@@ -61,6 +61,7 @@ impl Cpu {
                             Grid::of_floats(scratch.start(), width),
                             height,
                             width,
+                            true,
                         );
                         for (offset, run) in
                             std::slice::from_raw_parts(scratch.start(), height * width).chunks_exact(width).enumerate()

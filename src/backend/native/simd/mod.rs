@@ -6,6 +6,7 @@ pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
 pub mod dot;
+mod isa;
 pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
@@ -14,127 +15,10 @@ pub mod transpose;
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use crate::error::{Result, bail};
+pub(super) use self::isa::per_isa;
+pub use self::isa::{Isa, Level};
 
 pub const LANES: usize = 16;
-
-/// An instruction set that this processor has: only [`Isa::available`] makes one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Isa(Level);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Portable,
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
-    #[cfg(target_arch = "x86_64")]
-    Avx512,
-    #[cfg(target_arch = "aarch64")]
-    Neon,
-}
-
-impl Isa {
-    /// Every set that this processor has, widest last.
-    pub fn available() -> Vec<Isa> {
-        let mut levels = vec![(Level::Portable, true)];
-        #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::is_x86_feature_detected as has;
-            let avx2 = has!("avx2") && has!("fma") && has!("f16c");
-            let avx512 = avx2 && has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl");
-            levels.extend([(Level::Avx2, avx2), (Level::Avx512, avx512)]);
-        }
-        #[cfg(target_arch = "aarch64")]
-        levels.push((Level::Neon, true));
-        levels.retain(|(_, present)| *present);
-        levels.into_iter().map(|(level, _)| Isa(level)).collect()
-    }
-
-    /// The widest set that this processor has, up to the one named.
-    pub fn widest(cap: Option<&str>) -> Result<Isa> {
-        let allowed: &[&str] = match cap {
-            None | Some("") => &["avx2", "avx512", "neon"],
-            Some("scalar") => &[],
-            Some("avx2") => &["avx2"],
-            Some("avx512") => &["avx2", "avx512"],
-            Some("neon") => &["neon"],
-            Some(other) => bail!(Backend, "MARLINE_ISA is `{other}`, but must be scalar, avx2, avx512 or neon"),
-        };
-        Ok(Isa::available().into_iter().rfind(|isa| allowed.contains(&isa.name())).unwrap_or(Isa(Level::Portable)))
-    }
-
-    pub fn level(self) -> Level {
-        self.0
-    }
-
-    pub fn name(self) -> &'static str {
-        match self.0 {
-            Level::Portable => "scalar",
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => "avx2",
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => "avx512",
-            #[cfg(target_arch = "aarch64")]
-            Level::Neon => "neon",
-        }
-    }
-}
-
-/// Declares `fn name(isa, arguments)`, which runs the body compiled for that instruction set with `V` as its vector.
-/// Whatever the body calls with `V` has to be `#[inline(always)]`, to be compiled with the same features.
-macro_rules! per_isa {
-    ($(#[$meta:meta])* $vis:vis fn $name:ident<$V:ident>($($argument:ident: $ty:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
-        $crate::backend::native::simd::per_isa!(@with [] $(#[$meta])* $vis $name $V ($($argument: $ty),*) ($($result)?) $body);
-    };
-    ($(#[$meta:meta])* $vis:vis unsafe fn $name:ident<$V:ident>($($argument:ident: $ty:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
-        $crate::backend::native::simd::per_isa!(@with [unsafe] $(#[$meta])* $vis $name $V ($($argument: $ty),*) ($($result)?) $body);
-    };
-    (@with [$($unsafety:tt)?] $(#[$meta:meta])* $vis:vis $name:ident $V:ident ($($argument:ident: $ty:ty),*) ($($result:ty)?) $body:block) => {
-        $(#[$meta])*
-        $vis $($unsafety)? fn $name(isa: $crate::backend::native::simd::Isa, $($argument: $ty),*) $(-> $result)? {
-            use $crate::backend::native::simd::{self, Level};
-
-            #[inline(always)]
-            #[allow(clippy::extra_unused_type_parameters, reason = "some bodies leave vectorising to the compiler")]
-            unsafe fn generic<$V: simd::Lanes>($($argument: $ty),*) $(-> $result)? $body
-
-            #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx2,fma,f16c")]
-            unsafe fn avx2($($argument: $ty),*) $(-> $result)? {
-                // SAFETY: the caller's promises pass through.
-                unsafe { generic::<simd::avx2::Avx2>($($argument),*) }
-            }
-
-            #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")]
-            unsafe fn avx512($($argument: $ty),*) $(-> $result)? {
-                // SAFETY: the caller's promises pass through.
-                unsafe { generic::<simd::avx512::Avx512>($($argument),*) }
-            }
-
-            #[inline(never)]
-            unsafe fn portable($($argument: $ty),*) $(-> $result)? {
-                // SAFETY: the caller's promises pass through.
-                unsafe { generic::<simd::portable::Portable>($($argument),*) }
-            }
-
-            // SAFETY: an `Isa` exists only for features that the processor has; the caller answers for the rest.
-            unsafe {
-                match isa.level() {
-                    Level::Portable => portable($($argument),*),
-                    #[cfg(target_arch = "x86_64")]
-                    Level::Avx2 => avx2($($argument),*),
-                    #[cfg(target_arch = "x86_64")]
-                    Level::Avx512 => avx512($($argument),*),
-                    #[cfg(target_arch = "aarch64")]
-                    Level::Neon => generic::<simd::neon::Neon>($($argument),*),
-                }
-            }
-        }
-    };
-}
-
-pub(super) use per_isa;
 
 /// Sixteen f32. A *mask* is one whose lanes are all ones or all zeros.
 ///
@@ -302,13 +186,17 @@ pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = S
     /// Combines the lanes as a balanced tree, halves first.
     #[inline(always)]
     fn fold(self, combine: impl Fn(f32, f32) -> f32) -> f32 {
-        let mut lanes = self.to_array();
-        for half in [8, 4, 2, 1] {
-            for lane in 0..half {
-                lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+        // As a loop over the halves, this is compiled to scalar code through memory.
+        #[inline(always)]
+        fn halved<const HALF: usize>(lanes: &[f32], combine: impl Fn(f32, f32) -> f32) -> [f32; HALF] {
+            let mut half = [0.0; HALF];
+            for lane in 0..HALF {
+                half[lane] = combine(lanes[lane], lanes[lane + HALF]);
             }
+            half
         }
-        lanes[0]
+        let [a, b] = halved(&halved::<4>(&halved::<8>(&self.to_array(), &combine), &combine), &combine);
+        combine(a, b)
     }
 
     #[inline(always)]

@@ -84,6 +84,17 @@ fn attention_is_tiled_under_every_kind_of_mask() {
 }
 
 #[test]
+fn decoding_joins_blocks_of_keys_for_heads_that_share_them() {
+    for (keys, value_size) in [(0, 9), (96, 64), (200, 85)] {
+        Case::new(DType::F32, |g| {
+            let (k, v) = (input(g, "k", &[2, 2, keys, 20]), input(g, "v", &[2, 2, keys, value_size]));
+            vec![input(g, "q", &[2, 6, 1, 20]).attention(k, v, None, Attention::default().causal(true))]
+        })
+        .check(&["attention("], CLOSE);
+    }
+}
+
+#[test]
 fn convolutions_take_their_own_paths_with_an_epilogue() {
     let padded = || Conv::default().padding([[1, 1], [1, 0]]);
     let cases = [

@@ -16,7 +16,7 @@ use crate::types::DType;
 /// The length of a multiply-add chain. It fixes the order of every product's sums, so changing it changes results.
 pub const DEPTH: usize = 1024;
 /// Up to this many rows, narrow weights are widened in registers; with more, once for all rows.
-const FEW_ROWS: usize = 3;
+pub const FEW_ROWS: usize = 3;
 
 /// The left factor, read where it lies. A row is one or more runs of adjacent elements, as a convolution's patch is.
 #[derive(Clone, Copy)]

@@ -64,7 +64,7 @@ impl<'a> Epilogue<'a> {
         let inputs: Grids =
             std::iter::once(&result).chain(&self.operands).map(|grid| grid.from(rows.start, columns.start)).collect();
         // SAFETY: the caller's promise; the output is the first input.
-        unsafe { self.formula.evaluate(isa, &inputs, inputs[0], rows.len(), columns.len()) }
+        unsafe { self.formula.evaluate(isa, &inputs, inputs[0], rows.len(), columns.len(), false) }
     }
 }
 
@@ -109,7 +109,9 @@ impl Product<'_> {
             Factors::Quantized(..) => (2 * self.depth, ROW_BLOCK),
         };
         let even = |size: usize, parts: usize, step: usize| size.div_ceil(parts).next_multiple_of(step);
-        let widest = (WEIGHT_BLOCK / column_bytes.max(1) / COLUMN_STEP).clamp(1, 8) * COLUMN_STEP;
+        // With a few tiles of rows, narrow blocks share out evenly, and little is read before it has been asked for.
+        let most_steps = if (float::FEW_ROWS + 1..=EPILOGUE_ROWS).contains(&self.rows) { 1 } else { 8 };
+        let widest = (WEIGHT_BLOCK / column_bytes.max(1) / COLUMN_STEP).clamp(1, most_steps) * COLUMN_STEP;
         let mut down = if self.rows <= 2 * tallest { 1 } else { self.rows.div_ceil(tallest) };
         let mut across = self.columns.div_ceil(widest);
         // Threads that share out the larger operand each read only a part of it.

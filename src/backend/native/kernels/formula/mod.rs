@@ -1,13 +1,15 @@
 //! Elementwise f32 regions, run as a small program over blocks that stay in the first-level cache.
 
+mod block;
+
 use smallvec::SmallVec;
 
+use self::block::{Slot, run};
 use super::Cpu;
 use super::cast::convert;
-use super::map::{floor_div, modulo};
 use crate::backend::native::layout::{Grid, Walk};
 use crate::backend::native::memory::Scratch;
-use crate::backend::native::simd::{Isa, LANES, Lanes, math, per_isa};
+use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::MapOp;
@@ -15,6 +17,8 @@ use crate::types::DType;
 
 /// Elements in a block: a dozen blocks fit in 32 KB, and one takes much longer than choosing its instruction.
 const BLOCK: usize = 512;
+/// How far ahead of a block to ask for its operands, so that memory is busy while the costly functions run.
+const AHEAD: usize = 2 * BLOCK;
 
 /// A function of up to three f32. Truth values are 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,16 +119,17 @@ impl Formula {
     }
 
     /// Computes `rows` by `columns` elements. Inputs of any dtype are converted to f32, and the result to the output's.
+    /// `streams` says that the memory after each block will be used next, by this thread.
     ///
     /// # Safety
     /// Every grid has that extent. The output overlaps an input only by being the same grid.
-    pub unsafe fn evaluate(&self, isa: Isa, inputs: &[Grid], output: Grid, rows: usize, columns: usize) {
+    pub unsafe fn evaluate(&self, isa: Isa, inputs: &[Grid], output: Grid, rows: usize, columns: usize, streams: bool) {
         assert_eq!(inputs.len(), self.inputs);
         let is_plain = |grid: &Grid| grid.dtype == DType::F32 && (grid.column == 1 || columns == 1);
         if self.len() == 1 && is_plain(&output) && inputs.iter().all(is_plain) {
             let slots: SmallVec<[Slot; 4]> = inputs.iter().copied().chain([output]).map(Slot::on).collect();
             // SAFETY: the caller's extent; nothing is held between instructions, so it need not be cut into blocks.
-            return unsafe { run(isa, &self.code, &slots, rows, columns) };
+            return unsafe { run(isa, self, &slots, rows, columns, 0) };
         }
         let crosswise = inputs.iter().any(|grid| grid.row == 1 && grid.column.abs() > 1);
         let width = columns.min(if crosswise && rows > 1 { BLOCK / LANES } else { BLOCK });
@@ -166,7 +171,7 @@ impl Formula {
                     if is_plain(&output) {
                         slots[self.inputs] = Slot::on(output.from(row, column));
                     }
-                    run(isa, &self.code, &slots, height, width);
+                    run(isa, self, &slots, height, width, if streams { AHEAD } else { 0 });
                     if !is_plain(&output) {
                         convert(
                             isa,
@@ -228,118 +233,8 @@ impl Cpu {
         let walk = Walk::new(shape, &order, std::iter::once(&result).chain(&operands));
         // SAFETY: the grids lie within their values, tiles do not overlap, and the result is fresh or one operand.
         walk.for_tiles(&self.pool, formula.cycles(), &|grids, rows, columns| unsafe {
-            formula.evaluate(self.isa, &grids[1..], grids[0], rows, columns)
+            formula.evaluate(self.isa, &grids[1..], grids[0], rows, columns, true)
         });
         Ok(result)
-    }
-}
-
-/// Where a block of f32 lies. With a `step` of 0, each row is one vector that stands for all its columns.
-#[derive(Clone, Copy)]
-struct Slot {
-    start: *mut f32,
-    row: isize,
-    step: usize,
-}
-
-impl Slot {
-    fn on(grid: Grid) -> Slot {
-        Slot { start: grid.start.cast(), row: grid.row, step: 1 }
-    }
-}
-
-/// Applies `function` to every vector of a block. Loads that it does not use are compiled away.
-#[inline(always)]
-unsafe fn sweep<V: Lanes>(slots: [Slot; 4], rows: usize, columns: usize, function: impl Fn(V, V, V) -> V) {
-    for row in 0..rows as isize {
-        let start = |slot: usize| slots[slot].start.wrapping_offset(row * slots[slot].row);
-        let (mut a, mut b, mut c, mut result) = (start(0), start(1), start(2), start(3));
-        // SAFETY: the caller's slots hold the block.
-        unsafe {
-            for _ in 0..columns / LANES {
-                function(V::load(a), V::load(b), V::load(c)).store(result);
-                a = a.add(slots[0].step * LANES);
-                b = b.add(slots[1].step * LANES);
-                c = c.add(slots[2].step * LANES);
-                result = result.add(LANES);
-            }
-            if let tail @ 1.. = columns % LANES {
-                function(V::load_few(a, tail), V::load_few(b, tail), V::load_few(c, tail)).store_few(result, tail);
-            }
-        }
-    }
-}
-
-per_isa! {
-    unsafe fn run<V>(code: &[Instruction], slots: &[Slot], rows: usize, columns: usize) {
-        let (zero, one) = (V::zero(), V::splat(1.0));
-        for &Instruction { function, operands: [a, b, c], result } in code {
-            let slots = [slots[a], slots[b], slots[c], slots[result]];
-            macro_rules! each {
-                (|$a:tt, $b:tt, $c:tt| $value:expr) => {
-                    // SAFETY: the caller's slots hold the block.
-                    unsafe { sweep::<V>(slots, rows, columns, #[inline(always)] |$a, $b, $c| $value) }
-                };
-                (|$a:tt, $b:tt| $value:expr) => { each!(|$a, $b, _| $value) };
-                (|$a:tt| $value:expr) => { each!(|$a, _, _| $value) };
-            }
-            match function {
-                Function::Copy => each!(|x| x),
-                Function::MulThenAdd => each!(|a, b, c| a * b + c),
-                Function::AddThenRelu => each!(|a, b| zero.max(a + b)),
-                Function::Relu => each!(|x| zero.max(x)),
-                Function::Rsqrt => each!(|x| one / x.sqrt()),
-                Function::Sigmoid => each!(|x| math::sigmoid(x)),
-                Function::Silu => each!(|x| math::silu(x)),
-                Function::Gelu => each!(|x| math::gelu(x)),
-                Function::GeluTanh => each!(|x| math::gelu_tanh(x)),
-                Function::Map(op) => match op {
-                    MapOp::Neg => each!(|x| x.neg()),
-                    MapOp::Abs => each!(|x| x.abs()),
-                    MapOp::Sign => each!(|x| zero.lt(x.abs()).select(one.or(x.sign_bits()), x.abs())),
-                    MapOp::Floor => each!(|x| x.floor()),
-                    MapOp::Ceil => each!(|x| x.neg().floor().neg()),
-                    MapOp::Round => each!(|x| x.round()),
-                    MapOp::Exp => each!(|x| math::exp(x)),
-                    MapOp::Expm1 => each!(|x| math::expm1(x)),
-                    MapOp::Log => each!(|x| math::log(x)),
-                    MapOp::Log1p => each!(|x| math::log1p(x)),
-                    MapOp::Sqrt => each!(|x| x.sqrt()),
-                    MapOp::Sin => each!(|x| math::sin(x)),
-                    MapOp::Cos => each!(|x| math::cos(x)),
-                    MapOp::Tanh => each!(|x| math::tanh(x)),
-                    MapOp::Erf => each!(|x| math::erf(x)),
-                    MapOp::Not => each!(|x| x.xor(one)),
-                    MapOp::Add => each!(|a, b| a + b),
-                    MapOp::Sub => each!(|a, b| a - b),
-                    MapOp::Mul => each!(|a, b| a * b),
-                    MapOp::Div => each!(|a, b| a / b),
-                    MapOp::Maximum => each!(|a, b| a.maximum(b)),
-                    MapOp::Minimum => each!(|a, b| a.minimum(b)),
-                    MapOp::Eq => each!(|a, b| a.eq(b).and(one)),
-                    MapOp::Ne => each!(|a, b| a.eq(b).select(zero, one)),
-                    MapOp::Lt => each!(|a, b| a.lt(b).and(one)),
-                    MapOp::Le => each!(|a, b| a.le(b).and(one)),
-                    MapOp::And => each!(|a, b| a.and(b)),
-                    MapOp::Or => each!(|a, b| a.or(b)),
-                    MapOp::Xor => each!(|a, b| a.xor(b)),
-                    MapOp::Where => each!(|truth, a, b| truth.eq(zero).select(b, a)),
-                    MapOp::Atan | MapOp::Pow | MapOp::FloorDiv | MapOp::Mod => {
-                        let scalar = scalar_function(op);
-                        each!(|a, b| math::each_lane(a, b, scalar))
-                    }
-                },
-            }
-        }
-    }
-}
-
-/// The maps that have no vector form.
-fn scalar_function(op: MapOp) -> fn(f32, f32) -> f32 {
-    match op {
-        MapOp::Atan => |x, _| libm::atanf(x),
-        MapOp::Pow => |base, power| if power == 2.0 { base * base } else { libm::powf(base, power) },
-        MapOp::FloorDiv => |a, b| floor_div(a.into(), b.into()) as f32,
-        _ => |a, b| modulo(a.into(), b.into()) as f32,
     }
 }
