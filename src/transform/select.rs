@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::mapper::{Frame, Mapper};
 use super::rename::Identity;
 use crate::diagram::{Builder, Diagram, Port};
-use crate::error::{Result, error, suggest};
+use crate::error::{Result, ensure, error, suggest};
 
 impl Diagram {
     /// The diagram of these outputs alone, in this order, without the boxes, params and inputs that they do not need:
@@ -14,7 +14,9 @@ impl Diagram {
         let (source, mut selected) = (self.graph(), self.clone());
         let graph = selected.graph_mut();
         (graph.outputs, graph.open.targets) = Default::default();
+        let mut seen = HashSet::new();
         for name in names.iter().map(AsRef::as_ref) {
+            ensure!(seen.insert(name), Graph, "two outputs are named `{name}`");
             let known = source.outputs.iter().map(|port| &*port.name);
             let absent = || error!(Graph, "there is no output `{name}`{}", suggest(name, known.clone()));
             let position = known.clone().position(|own| own == name).ok_or_else(absent)?;
@@ -26,6 +28,9 @@ impl Diagram {
 
     /// Without the boxes that no output depends on.
     pub(crate) fn pruned(&self) -> Result<Diagram> {
+        if self.graph().live_wires().into_iter().all(|is_live| is_live) {
+            return Ok(self.clone());
+        }
         let mut mapper = Mapper::new(&Identity);
         mapper.prunes = true;
         mapper.diagram(&Builder::new(), self, &Frame::default())

@@ -1,0 +1,89 @@
+//! Writing dims as ordinary Rust: from numbers and text, and with `+`, `-` and `*`.
+
+use std::ops::{Add, Mul, Neg, Sub};
+
+use super::{Dim, Repr};
+
+impl From<i64> for Dim {
+    fn from(value: i64) -> Dim {
+        Dim(Repr::Constant(value))
+    }
+}
+
+impl From<i32> for Dim {
+    fn from(value: i32) -> Dim {
+        i64::from(value).into()
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(value: usize) -> Dim {
+        i64::try_from(value).map_or(Dim::INVALID, Dim::from)
+    }
+}
+
+/// A symbol or an expression. Text that does not parse gives a dim that every op refuses; `str::parse` says why.
+impl From<&str> for Dim {
+    fn from(text: &str) -> Dim {
+        text.parse().unwrap_or(Dim::INVALID)
+    }
+}
+
+impl<T: Into<Dim>> Add<T> for Dim {
+    type Output = Dim;
+
+    fn add(self, other: T) -> Dim {
+        self.plus(other.into())
+    }
+}
+
+impl<T: Into<Dim>> Sub<T> for Dim {
+    type Output = Dim;
+
+    fn sub(self, other: T) -> Dim {
+        self.plus(other.into().neg())
+    }
+}
+
+impl<T: Into<Dim>> Mul<T> for Dim {
+    type Output = Dim;
+
+    fn mul(self, other: T) -> Dim {
+        self.times(other.into())
+    }
+}
+
+/// A number on the left: `2 * n`.
+macro_rules! number_first {
+    ($($operator:ident::$method:ident),*) => {$(
+        impl $operator<Dim> for i64 {
+            type Output = Dim;
+
+            fn $method(self, other: Dim) -> Dim {
+                Dim::from(self).$method(other)
+            }
+        }
+    )*};
+}
+
+number_first!(Add::add, Sub::sub, Mul::mul);
+
+impl Neg for Dim {
+    type Output = Dim;
+
+    fn neg(self) -> Dim {
+        self.times(Dim::from(-1))
+    }
+}
+
+impl std::iter::Sum for Dim {
+    fn sum<I: Iterator<Item = Dim>>(dims: I) -> Dim {
+        dims.fold(Dim::ZERO, Dim::plus)
+    }
+}
+
+impl std::iter::Product for Dim {
+    fn product<I: Iterator<Item = Dim>>(dims: I) -> Dim {
+        dims.fold(Dim::ONE, Dim::times)
+    }
+}
