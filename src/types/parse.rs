@@ -85,24 +85,24 @@ impl<'a> Parser<'a> {
     }
 
     fn sum(&mut self) -> Result<Dim> {
-        let mut total = self.product()?;
+        let mut terms = vec![self.product()?];
         loop {
-            total = match () {
-                () if self.eat("+") => total + self.product()?,
-                () if self.eat("-") => total - self.product()?,
-                () => return Ok(total),
-            };
+            match () {
+                () if self.eat("+") => terms.push(self.product()?),
+                () if self.eat("-") => terms.push(-self.product()?),
+                () => return Ok(terms.into_iter().sum()),
+            }
         }
     }
 
     fn product(&mut self) -> Result<Dim> {
-        let mut total = self.factor()?;
+        let mut factors = vec![self.factor()?];
         loop {
-            total = match () {
-                () if self.eat("*") => total * self.factor()?,
-                () if self.eat("//") => total.floor_div(self.factor()?),
-                () => return Ok(total),
-            };
+            match () {
+                () if self.eat("*") => factors.push(self.factor()?),
+                () if self.eat("//") => factors = vec![factors.into_iter().product::<Dim>().floor_div(self.factor()?)],
+                () => return Ok(factors.into_iter().product()),
+            }
         }
     }
 
@@ -131,10 +131,11 @@ impl<'a> Parser<'a> {
     fn word(&mut self) -> Result<Dim> {
         let length = self.rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(self.rest.len());
         let (word, rest) = self.rest.split_at(length);
-        let dim = word.parse::<i64>().map_or_else(|_| Dim::symbol(word), Dim::from);
-        if dim.is_invalid() {
-            return Err(self.expected("a symbol or a 64-bit integer"));
-        }
+        let dim = match word.parse::<i64>() {
+            Ok(number) => Dim::from(number),
+            Err(_) if word.starts_with(|c: char| c.is_alphabetic() || c == '_') => Dim::symbol(word),
+            Err(_) => return Err(self.expected("a symbol or a 64-bit integer")),
+        };
         self.rest = rest;
         if matches!(word, "min" | "max") && self.eat("(") {
             let (a, b) = (self.sum_until(",")?, self.sum_until(")")?);

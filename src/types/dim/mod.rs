@@ -1,13 +1,13 @@
 //! Sizes as polynomials over non-negative symbols, kept in a normal form.
 
+mod interned;
 mod operators;
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::{Hash, Hasher};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
+use self::interned::{Interned, Polynomial};
 use crate::error::{Result, ensure};
 use crate::limits;
 
@@ -45,54 +45,6 @@ pub(super) enum Atom {
 pub(super) struct Term {
     pub atoms: Vec<Atom>,
     pub coefficient: i64,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct Polynomial {
-    terms: Vec<Term>,
-    size: usize,
-    depth: usize,
-}
-
-#[derive(Clone, Copy, Eq)]
-struct Interned(&'static Polynomial);
-
-impl PartialEq for Interned {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.0, other.0)
-    }
-}
-
-impl Hash for Interned {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        std::ptr::hash(self.0, state);
-    }
-}
-
-// By structure, not by address, so that a dim prints the same in every process.
-impl Ord for Interned {
-    fn cmp(&self, other: &Self) -> Ordering {
-        if self == other { Ordering::Equal } else { self.0.terms.cmp(&other.0.terms) }
-    }
-}
-
-impl PartialOrd for Interned {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Interned {
-    fn new(polynomial: Polynomial) -> Self {
-        static TABLE: LazyLock<Mutex<HashSet<&'static Polynomial>>> = LazyLock::new(Mutex::default);
-        let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = table.get(&polynomial) {
-            return Self(known);
-        }
-        let fresh = &*Box::leak(Box::new(polynomial));
-        table.insert(fresh);
-        Self(fresh)
-    }
 }
 
 // Written out because `Dim` has no `Ord`, which would look like an order of sizes.
@@ -190,9 +142,10 @@ impl Dim {
             self != Dim::INVALID,
             Limit,
             "has a size that overflows 64 bits, divides by zero, misnames a symbol, or passes the limit of {} terms \
-             nested {} deep",
+             nested {} deep (or of {} in the whole process)",
             limits::DIM_SIZE,
-            limits::DIM_DEPTH
+            limits::DIM_DEPTH,
+            limits::INTERNED_FACTORS
         );
         Ok(self)
     }
@@ -348,7 +301,7 @@ impl Dim {
         if size > limits::DIM_SIZE || depth > limits::DIM_DEPTH || terms.iter().any(|t| t.coefficient == i64::MIN) {
             return Dim::INVALID;
         }
-        Dim(Repr::Symbolic(Interned::new(Polynomial { terms, size, depth })))
+        Interned::new(Polynomial { terms, size, depth }).map_or(Dim::INVALID, |interned| Dim(Repr::Symbolic(interned)))
     }
 
     fn plus(self, other: Dim) -> Dim {

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul, Neg, Sub};
 
-use super::{Dim, Repr};
+use super::{Dim, Repr, Term};
 
 impl From<i64> for Dim {
     fn from(value: i64) -> Dim {
@@ -76,14 +76,35 @@ impl Neg for Dim {
     }
 }
 
+// These two gather their terms first, since every partial result would be interned for good.
 impl std::iter::Sum for Dim {
     fn sum<I: Iterator<Item = Dim>>(dims: I) -> Dim {
-        dims.fold(Dim::ZERO, Dim::plus)
+        let (mut terms, mut number) = (Vec::new(), Dim::ZERO);
+        for dim in dims {
+            match dim.symbolic_terms() {
+                [] => number = number + dim,
+                more => terms.extend_from_slice(more),
+            }
+        }
+        if terms.is_empty() || number.is_invalid() {
+            return number;
+        }
+        Dim::from_terms(terms.into_iter().chain(number.terms()))
     }
 }
 
 impl std::iter::Product for Dim {
     fn product<I: Iterator<Item = Dim>>(dims: I) -> Dim {
-        dims.fold(Dim::ONE, Dim::times)
+        let (mut atoms, mut rest) = (Vec::new(), Dim::ONE);
+        for dim in dims {
+            if let [term] = dim.symbolic_terms() {
+                atoms.extend_from_slice(&term.atoms);
+                rest = rest * term.coefficient;
+            } else {
+                rest = rest * dim;
+            }
+        }
+        atoms.sort();
+        if atoms.is_empty() { rest } else { rest * Dim::from_terms([Term { atoms, coefficient: 1 }]) }
     }
 }
