@@ -28,6 +28,14 @@ impl Files {
         self.find(name)?.ok_or_else(|| self.lacks(name))
     }
 
+    /// What the user should know of the files asked for so far, so call it once the model has loaded.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        match self {
+            Files::Folder(_) => Vec::new(),
+            Files::Hub(repository) => repository.warnings(),
+        }
+    }
+
     fn lacks(&self, what: &str) -> Error {
         match self {
             Files::Hub(repository) if repository.is_offline() => {

@@ -1,12 +1,13 @@
 //! One revision of a model on the Hub: each file from the cache if it is there, and else from the network.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::cache::Cache;
 use super::remote::Remote;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, listed};
 
 /// How far the download of one file has come.
 #[derive(Clone, Copy, Debug)]
@@ -29,11 +30,23 @@ pub(crate) struct Repository {
     /// Absent when offline.
     remote: Option<Remote>,
     on_progress: Listener,
+    /// Settings files that were taken as absent because the Hub could not be asked.
+    unknown: Mutex<BTreeSet<String>>,
 }
 
 impl Repository {
     pub(super) fn new(id: &str, revision: &str, cache: Cache, on_progress: Listener) -> Repository {
-        Repository { id: id.into(), revision: revision.into(), cache, remote: Remote::new(id), on_progress }
+        let remote = Remote::new(id);
+        Repository { id: id.into(), revision: revision.into(), cache, remote, on_progress, unknown: Mutex::default() }
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let unknown = self.unknown.lock().unwrap_or_else(PoisonError::into_inner);
+        if unknown.is_empty() {
+            return Vec::new();
+        }
+        let names = listed(unknown.iter());
+        vec![format!("offline, the cache cannot tell whether {self} has {names}; if it does, results may differ")]
     }
 
     pub(super) fn is_offline(&self) -> bool {
@@ -53,7 +66,12 @@ impl Repository {
                 return Ok(None);
             }
         }
-        let Some(remote) = &self.remote else { return Ok(None) };
+        let Some(remote) = &self.remote else {
+            if !name.contains(".safetensors") {
+                self.unknown.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
+            }
+            return Ok(None);
+        };
         let Some(entry) = remote.look_up(known.as_deref().unwrap_or(&self.revision), name)? else {
             match known.filter(|commit| self.cache.snapshot(commit, "").is_dir()) {
                 Some(commit) => self.cache.mark_absent(&commit, name),
