@@ -6,6 +6,7 @@ mod cost;
 mod failure;
 mod graph;
 mod inputs;
+mod interrupt;
 mod job;
 mod language;
 mod model;
@@ -38,6 +39,7 @@ const EXAMPLE: &str = "Example:
 Exit status: 0 done, 1 the graph, data or model is at fault, 2 the call is.";
 
 pub fn main() -> ExitCode {
+    interrupt::clean_up_on_signals();
     let (status, message) = match commands::run(Cli::parse().command) {
         Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
         Err(Failure::Fault(error)) => (1, error.to_string()),

@@ -18,6 +18,16 @@ pub fn spare_weights(output: &Path, weights: &Path) -> Outcome {
     if in_checkpoint || is_same(output, weights) { Err(refusal("the graph's weights")) } else { Ok(()) }
 }
 
+/// Spares the weights of another graph file, if there is one at that path.
+pub fn spare_weights_of(output: &Path, graph: &Path) -> Outcome {
+    if !output.exists() || !graph.is_file() {
+        return Ok(());
+    }
+    let Ok(diagram) = Diagram::load(graph) else { return Ok(()) };
+    let Some(location) = diagram.weights_location() else { return Ok(()) };
+    spare_file(output, &graph.with_file_name(location), &format!("the weights of {}", graph.display()))
+}
+
 /// Spares everything in a model's folder but an earlier export.
 pub fn spare_model(output: &Path, model: &Path) -> Outcome {
     if is_in(output, model) && Diagram::load(output).is_err() { Err(refusal("a file of the model")) } else { Ok(()) }

@@ -7,7 +7,8 @@ use marline::files::AtomicFile;
 use marline::{Diagram, ErrorKind, Weights};
 
 use super::failure::{Failure, Outcome};
-use super::output;
+use super::parse::has_extension;
+use super::{output, overwrite};
 
 pub fn graph(diagram: &Diagram, path: &Path) -> Outcome {
     diagram.save(path)?;
@@ -15,13 +16,12 @@ pub fn graph(diagram: &Diagram, path: &Path) -> Outcome {
     Ok(())
 }
 
-/// For `NAME.json`, the weights go to `NAME.TAG.safetensors`. With no tag that could be `model.safetensors`, the
-/// checkpoint that often lies in the same folder.
+/// Writes the graph and, if it has params, [a file of its own](weights_beside) for the weights.
 pub fn graph_with_weights(diagram: Diagram, weights: &Weights, path: &Path, tag: &str) -> Outcome {
     if diagram.params().is_empty() {
         return graph(&diagram, path);
     }
-    let beside = path.with_extension(format!("{tag}.safetensors"));
+    let beside = weights_beside(path, tag)?;
     let json = diagram.with_weights_location(beside.file_name().unwrap_or_default().to_string_lossy()).to_json()?;
     // Neither old file is replaced until both new ones are written, so that the two still match after a failure.
     let mut file = AtomicFile::create(path)?;
@@ -32,6 +32,17 @@ pub fn graph_with_weights(diagram: Diagram, weights: &Weights, path: &Path, tag:
     output::wrote(&beside);
     output::wrote(path);
     Ok(())
+}
+
+/// `NAME.TAG.safetensors`, for a graph file called `NAME.json` or `NAME`. With no tag that could be
+/// `model.safetensors`, the checkpoint that often lies in the same folder.
+fn weights_beside(graph: &Path, tag: &str) -> Outcome<PathBuf> {
+    let is_json = has_extension(graph, &["json"]);
+    let name = if is_json { graph.with_extension("") } else { graph.to_owned() };
+    let weights = name.with_added_extension(format!("{tag}.safetensors"));
+    let twin = if is_json { name } else { name.with_added_extension("json") };
+    overwrite::spare_weights_of(&weights, &twin)?;
+    Ok(weights)
 }
 
 /// What the graph file at `graph` calls the weights at an absolute path: a relative one, unless the two share only

@@ -1,11 +1,11 @@
 //! The one way that marline writes a file: beside its target, then renamed into place.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-
-use tempfile::TempPath;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Error, Result};
 
@@ -19,7 +19,7 @@ pub struct AtomicFile {
     path: PathBuf,
     file: BufWriter<File>,
     /// The file being written, and the real path that it will take.
-    rename: Option<(TempPath, PathBuf)>,
+    rename: Option<(Temporary, PathBuf)>,
 }
 
 impl AtomicFile {
@@ -29,8 +29,29 @@ impl AtomicFile {
         Self::beside(path).map_err(|cause| Error::io("write", path, cause))
     }
 
+    /// Finds out whether `path` could be written, before the work that would fill it.
+    pub fn check(path: impl AsRef<Path>) -> Result<()> {
+        // To open and close a pipe would end its reader's input.
+        let is_stream = fs::metadata(&path).is_ok_and(|old| !old.is_file() && !old.is_dir());
+        if is_stream { Ok(()) } else { AtomicFile::create(path).map(drop) }
+    }
+
+    /// Removes what every unfinished `AtomicFile` of the process has written, and calls `exit`, for a process that is
+    /// interrupted and will run no destructors. Until `exit` returns, no such file is started or put in place.
+    pub fn abandon_all(exit: impl FnOnce()) {
+        let unfinished = unfinished();
+        for path in unfinished.iter() {
+            let _ = fs::remove_file(path);
+        }
+        exit();
+    }
+
     fn beside(path: &Path) -> io::Result<AtomicFile> {
-        let old = fs::metadata(path).ok();
+        let old = match fs::metadata(path) {
+            Ok(old) => Some(old),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
+            Err(cause) => return Err(cause),
+        };
         if old.as_ref().is_some_and(|old| !old.is_file()) {
             return Ok(AtomicFile { path: path.into(), file: BufWriter::new(File::create(path)?), rename: None });
         }
@@ -38,10 +59,10 @@ impl AtomicFile {
             return Err(io::Error::other("it is read-only"));
         }
         let target = if old.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
-        let folder = target.parent().unwrap_or(&target);
-        // Opened by us, since tempfile's own files are private to their owner whatever the umask.
-        let temporary = tempfile::Builder::new().prefix(".marline-").make_in(folder, |path| File::create_new(path))?;
-        let (file, temporary) = temporary.into_parts();
+        if target.to_string_lossy().ends_with(std::path::is_separator) {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        let (file, temporary) = Temporary::create_in(target.parent().unwrap_or(&target))?;
         if let Some(old) = old {
             file.set_permissions(old.permissions())?;
         }
@@ -56,7 +77,7 @@ impl AtomicFile {
             let Some((temporary, target)) = rename else { return Ok(()) };
             file.sync_all()?;
             drop(file);
-            Ok(temporary.persist(target)?)
+            temporary.rename(&target)
         };
         finish().map_err(|cause| Error::io("write", &path, cause))
     }
@@ -88,6 +109,43 @@ impl Write for AtomicFile {
 impl Seek for AtomicFile {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.file.seek(position)
+    }
+}
+
+/// The paths of the temporary files that exist.
+fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static PATHS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    PATHS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A file that is listed as [`unfinished`] until it is renamed, or dropped and so removed.
+#[derive(Debug)]
+struct Temporary(PathBuf);
+
+impl Temporary {
+    fn create_in(folder: &Path) -> io::Result<(File, Temporary)> {
+        let mut unfinished = unfinished();
+        // Opened by us, since tempfile's own files are private to their owner whatever the umask.
+        let named = tempfile::Builder::new().prefix(".marline-").make_in(folder, |path| File::create_new(path))?;
+        let (file, path) = named.keep()?;
+        unfinished.insert(path.clone());
+        Ok((file, Temporary(path)))
+    }
+
+    fn rename(&self, target: &Path) -> io::Result<()> {
+        let mut unfinished = unfinished();
+        fs::rename(&self.0, target)?;
+        unfinished.remove(&self.0);
+        Ok(())
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let mut unfinished = unfinished();
+        if unfinished.remove(&self.0) {
+            let _ = fs::remove_file(&self.0);
+        }
     }
 }
 

@@ -1,12 +1,12 @@
 //! Weights in one tensor file, or in a folder of shards.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::{parse_json, read_text, tensor_file};
-use crate::error::{Error, Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure, error};
 use crate::weights::{Tensors, Weights};
 
 const SINGLE_FILE: &str = "model.safetensors";
@@ -18,12 +18,13 @@ impl Weights {
     pub fn open(path: impl AsRef<Path>) -> Result<Weights> {
         let path = path.as_ref();
         let is_folder = path.metadata().map_err(|cause| Error::io("read", path, cause))?.is_dir();
-        let tensors = match is_folder {
-            true => open_checkpoint(path)?,
-            false if path.ends_with(SHARD_INDEX) => open_shards(path)?,
-            false => open_file(path)?,
-        };
-        Ok(Weights::from_stored(tensors))
+        if !is_folder && !path.ends_with(SHARD_INDEX) {
+            return open_file(path).map(Weights::from_stored);
+        }
+        let folder = if is_folder { path.to_owned() } else { path.with_file_name(".") };
+        let find = |name: &str| Ok(Some(folder.join(name)).filter(|path| path.exists()));
+        let lacks = |name: &str| error!(Model, "the folder {} has no {name}", folder.display());
+        if is_folder { open_checkpoint(&find, &lacks) } else { open_shards(path, &find, &lacks) }
     }
 
     /// Writes a `.safetensors`, `.npz` or `.json` file, or a `.npy` file if there is one tensor. The path may be the
@@ -37,31 +38,44 @@ fn open_file(path: &Path) -> Result<Tensors> {
     tensor_file::open(path, &|_, _| None)
 }
 
-fn open_checkpoint(folder: &Path) -> Result<Tensors> {
-    match [SINGLE_FILE, SHARD_INDEX].map(|name| folder.join(name)) {
-        [single, _] if single.exists() => open_file(&single),
-        [_, index] if index.exists() => open_shards(&index),
-        _ => bail!(Model, "the folder {} has neither {SINGLE_FILE} nor {SHARD_INDEX}", folder.display()),
-    }
+/// Whether joining this name to a folder gives a path within it.
+pub(crate) fn stays_inside(name: &str) -> bool {
+    !name.is_empty() && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
-fn open_shards(index: &Path) -> Result<Tensors> {
+/// The path of a checkpoint's file, if it has one of that name.
+type Find<'a> = &'a dyn Fn(&str) -> Result<Option<PathBuf>>;
+/// The error for a file that a checkpoint needs and does not have.
+type Lacks<'a> = &'a dyn Fn(&str) -> Error;
+
+/// A checkpoint's weights, whole or in shards, wherever its files are.
+pub(crate) fn open_checkpoint(find: Find, lacks: Lacks) -> Result<Weights> {
+    if let Some(single) = find(SINGLE_FILE)? {
+        return open_file(&single).map(Weights::from_stored);
+    }
+    let note = format!("weights are read from that file, or from the shards that {SHARD_INDEX} names");
+    let index = find(SHARD_INDEX)?.ok_or_else(|| lacks(SINGLE_FILE).note(note))?;
+    open_shards(&index, find, lacks)
+}
+
+fn open_shards(index: &Path, find: Find, lacks: Lacks) -> Result<Weights> {
     #[derive(Deserialize)]
     struct Index {
         weight_map: BTreeMap<String, String>,
     }
     let Index { weight_map } = parse_json(&read_text(index)?).map_err(|error| error.in_file(index))?;
-    let (mut shards, mut tensors) = (BTreeMap::new(), Tensors::new());
+    let mut shards = BTreeMap::new();
+    let mut tensors = Tensors::new();
     for (name, shard) in &weight_map {
         if !shards.contains_key(shard) {
-            let is_inside = Path::new(shard).components().all(|part| matches!(part, Component::Normal(_)));
-            ensure!(is_inside, Model, "{} names the shard `{shard}`, which is outside its folder", index.display());
-            shards.insert(shard, open_file(&index.with_file_name(shard))?);
+            let index = index.display();
+            ensure!(stays_inside(shard), Model, "{index} names the shard `{shard}`, which is outside its folder");
+            shards.insert(shard, open_file(&find(shard)?.ok_or_else(|| lacks(shard))?)?);
         }
         let Some(stored) = shards[shard].get(name) else {
             bail!(Model, "{} puts `{name}` in {shard}, which lacks it", index.display())
         };
         tensors.insert(name.clone(), stored.clone());
     }
-    Ok(tensors)
+    Ok(Weights::from_stored(tensors))
 }

@@ -20,3 +20,4 @@ pub use super::atomic::AtomicFile;
 pub use super::csv::Table;
 pub use super::inputs::{read_input, read_inputs};
 pub use super::npy::NpyWriter;
+pub use super::tensor_file::check_save;

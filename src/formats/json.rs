@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use serde::de::{self, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::AtomicFile;
 use super::literal::{self, Elements};
 use super::text::{Object, excerpt, in_tensor, parse_json};
+use super::{AtomicFile, memory};
 use crate::error::{Error, Result, bail, ensure, error, listed, suggest};
 use crate::limits;
 use crate::tensor::{Complex, Tensor};
@@ -112,7 +112,7 @@ fn complex(reals: &Tensor, are_pairs: bool) -> Result<Tensor> {
     let shape = reals.shape();
     match are_pairs {
         true => Tensor::from_bytes(DType::C64, &shape[..shape.len() - 1], reals.as_bytes()),
-        false => Tensor::new(shape, reals.as_slice()?.iter().map(|&re| Complex { re, im: 0.0 }).collect()),
+        false => Tensor::new(shape, memory::collect(reals.as_slice()?.iter().map(|&re| Complex { re, im: 0.0 }))?),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Numbers as text, both ways, with no value changed in silence.
 
+use super::memory;
 use crate::error::{Result, ensure};
 use crate::tensor::{Literal, Tensor, with_element};
 use crate::types::{DType, Scalar};
@@ -48,8 +49,7 @@ impl Elements {
 
     pub fn push(&mut self, value: Scalar) -> Result<()> {
         check_fit(value, self.dtype)?;
-        with_element!(self.dtype, T => self.bytes.extend_from_slice(bytemuck::bytes_of(&T::from_scalar(value))));
-        Ok(())
+        with_element!(self.dtype, T => memory::extend(&mut self.bytes, bytemuck::bytes_of(&T::from_scalar(value))))
     }
 
     pub fn finish(self, shape: Vec<usize>) -> Result<Tensor> {

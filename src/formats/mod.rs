@@ -8,6 +8,7 @@ mod graph;
 mod inputs;
 mod json;
 mod literal;
+mod memory;
 mod npy;
 mod npz;
 mod safetensors;
@@ -15,5 +16,8 @@ mod tensor_file;
 mod text;
 
 pub(crate) use atomic::{AtomicFile, write};
+#[cfg(feature = "hub")]
+pub(crate) use checkpoint::{open_checkpoint, stays_inside};
 pub(crate) use graph::{FailedLoad, FaultyBox};
+pub(crate) use tensor_file::check_save_over;
 pub(crate) use text::{parse_json, read_text};

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
-use super::AtomicFile;
 use super::text::excerpt;
+use super::{AtomicFile, memory};
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
@@ -23,6 +23,10 @@ fn code(dtype: DType) -> Option<String> {
     Some(format!("{kind}{}", dtype.size()))
 }
 
+pub(super) fn writable_code(dtype: DType) -> Result<String> {
+    code(dtype).ok_or_else(|| error!(DType, "NumPy's files cannot hold {dtype}; use .safetensors or .json"))
+}
+
 fn check_rank(rank: usize) -> Result<()> {
     ensure!(rank <= limits::RANK, Limit, "the array has {rank} axes; the limit is {}", limits::RANK);
     Ok(())
@@ -38,8 +42,7 @@ struct Header {
 impl Header {
     /// Reads the Python literal `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
     fn parse(text: &str) -> Result<Header> {
-        let text = text.replace('"', "'");
-        let malformed = |key: &str| error!(Format, "cannot read `{key}` in the .npy header `{}`", excerpt(&text));
+        let malformed = |key: &str| error!(Format, "cannot read `{key}` in the .npy header `{}`", excerpt(text));
         let after = |key: &str| {
             let value = text.split_once(&format!("'{key}'")).and_then(|(_, rest)| rest.trim_start().strip_prefix(':'));
             value.map(str::trim_start).ok_or_else(|| malformed(key))
@@ -55,8 +58,8 @@ impl Header {
             bail!(Unsupported, "the array has NumPy's dtype `{}`, which marline lacks", excerpt(descr))
         };
         let sizes = between("shape", '(', ')')?.split(',').map(str::trim).filter(|size| !size.is_empty());
+        check_rank(sizes.clone().count())?;
         let shape: Vec<usize> = sizes.map(str::parse).collect::<Result<_, _>>().map_err(|_| malformed("shape"))?;
-        check_rank(shape.len())?;
         let is_column_major = after("fortran_order")?.starts_with("True");
         if !is_column_major && !after("fortran_order")?.starts_with("False") {
             return Err(malformed("fortran_order"));
@@ -96,6 +99,7 @@ fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
     let mut reader = reader.take(length);
     let mut take = |count: u64| {
         let mut bytes = Vec::new();
+        memory::reserve(&mut bytes, count.min(reader.limit()) as usize)?;
         let read = reader.by_ref().take(count).read_to_end(&mut bytes);
         read.map_err(|cause| error!(Io, "cannot read the array: {cause}"))?;
         ensure!(bytes.len() as u64 == count, Format, "the .npy file ends inside its header");
@@ -111,7 +115,16 @@ fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
     let promised = take(width)?.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
     let most = limits::HEADER_BYTES;
     ensure!(promised <= most, Limit, "the header promises {promised} bytes; the limit is {most}");
-    let header = Header::parse(&String::from_utf8_lossy(&take(promised)?))?;
+    let mut text = take(promised)?;
+    // One kind of quote. Only the names of a record's fields may be other than ASCII, and records are refused.
+    for byte in &mut text {
+        match *byte {
+            b'"' => *byte = b'\'',
+            0x80.. => *byte = b'?',
+            _ => {}
+        }
+    }
+    let header = Header::parse(&String::from_utf8_lossy(&text))?;
     let (dtype, left) = (header.dtype, reader.limit());
     ensure!(
         byte_count(dtype, &header.shape).is_ok_and(|bytes| bytes as u64 == left),
@@ -148,8 +161,7 @@ fn to_row_major(stored: &Tensor) -> Result<Tensor> {
 pub(super) fn header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
     const ALIGNMENT: usize = 64;
     const LONGEST_SIZE: usize = 20;
-    let code =
-        code(dtype).ok_or_else(|| error!(DType, "NumPy's files cannot hold {dtype}; use .safetensors or .json"))?;
+    let code = writable_code(dtype)?;
     let order = if dtype.size() == 1 { '|' } else { '<' };
     let comma = if shape.len() == 1 { "," } else { "" };
     let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({}{comma}), }}", listed(shape));
@@ -161,13 +173,6 @@ pub(super) fn header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
 }
 
 pub(super) fn write_only(file: &mut AtomicFile, tensors: &Tensors) -> Result<()> {
-    ensure!(
-        tensors.len() == 1,
-        Format,
-        "a .npy file holds one tensor, not {} ({}); use .npz or .safetensors",
-        tensors.len(),
-        excerpt(&listed(tensors.keys()))
-    );
     let tensor = tensors[0].get()?;
     file.put(&header(tensor.dtype(), tensor.shape())?)?;
     file.put(tensor.as_bytes())

@@ -10,15 +10,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::AtomicFile;
 use super::text::{Object, parse_json};
+use super::{AtomicFile, memory};
 use crate::error::{Error, Result, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::{DType, Type};
 use crate::weights::{Stored, Tensors};
 
-const METADATA: &str = "__metadata__";
+pub(super) const METADATA: &str = "__metadata__";
 
 #[derive(Deserialize, Serialize)]
 struct Entry {
@@ -50,7 +50,7 @@ impl Source {
         ensure!(promised <= left, Format, "the safetensors header promises {promised} bytes, but {left} follow");
         let most = limits::HEADER_BYTES;
         ensure!(promised <= most, Limit, "the header has {promised} bytes; the limit is {most}");
-        let mut header = vec![0; promised as usize];
+        let mut header = memory::collect(std::iter::repeat_n(0, promised as usize))?;
         self.read_at(8, &mut header)?;
         String::from_utf8(header).map_err(|_| error!(Format, "not a safetensors file: its header is not text"))
     }
@@ -111,7 +111,6 @@ fn locate(source: &Arc<Source>, data_start: u64, name: &str, entry: Entry) -> Re
 }
 
 pub(super) fn write(file: &mut AtomicFile, tensors: &Tensors) -> Result<()> {
-    ensure!(!tensors.contains_key(METADATA), Format, "safetensors keeps the name `{METADATA}` for itself");
     let types = tensors.values().map(Stored::ty).collect::<Result<Vec<_>>>()?;
     // Widest first, so that every tensor is aligned for readers that map the file.
     let mut order: Vec<usize> = (0..tensors.len()).collect();

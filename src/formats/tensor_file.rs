@@ -2,11 +2,16 @@
 
 use std::path::Path;
 
+use indexmap::IndexMap;
+
 use super::json::Wanted;
+use super::text::{excerpt, in_tensor};
 use super::{AtomicFile, json, npy, npz, read_text, safetensors};
-use crate::error::{Result, bail, error};
+use crate::diagram::Port;
+use crate::error::{Result, bail, error, listed};
 use crate::tensor::Tensor;
-use crate::weights::{Stored, Tensors};
+use crate::types::DType;
+use crate::weights::{Stored, Tensors, Weights};
 
 /// A kind of tensor file, as its extension names it.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,16 +54,58 @@ pub(super) fn open(path: &Path, wanted: Wanted) -> Result<Tensors> {
 
 /// Writes the tensors, holding one in memory at a time.
 pub(super) fn save(path: &Path, tensors: &Tensors) -> Result<()> {
-    let write = match Format::of(path)? {
-        Format::Safetensors => safetensors::write,
-        Format::Npy => npy::write_only,
-        Format::Npz => npz::write,
-        Format::Json => json::write,
-        Format::Csv => bail!(Format, "cannot write {}: use .safetensors, .npy, .npz or .json", path.display()),
-    };
+    let write = writer(path, &dtypes(tensors, &[])?)?;
     let mut file = AtomicFile::create(path)?;
     write(&mut file, tensors)?;
     file.commit()
+}
+
+/// Finds out, before they are computed, whether tensors of these names and dtypes could be
+/// [saved](Weights::save) at `path`. Nothing is written.
+pub fn check_save(path: impl AsRef<Path>, ports: &[Port]) -> Result<()> {
+    check_save_over(path.as_ref(), &Weights::new(), ports)
+}
+
+/// As [`check_save`], for `weights` with the tensors of `ports` added or replaced.
+pub(crate) fn check_save_over(path: &Path, weights: &Weights, ports: &[Port]) -> Result<()> {
+    writer(path, &dtypes(weights.stored(), ports)?)?;
+    AtomicFile::check(path)
+}
+
+type DTypes<'a> = IndexMap<&'a str, DType>;
+
+fn dtypes<'a>(tensors: &'a Tensors, added: &'a [Port]) -> Result<DTypes<'a>> {
+    let mut dtypes = DTypes::new();
+    for (name, stored) in tensors {
+        let ty = stored.ty().map_err(|cause| cause.note("a tensor that cannot be read cannot be saved either"))?;
+        dtypes.insert(name, ty.dtype());
+    }
+    dtypes.extend(added.iter().map(|port| (port.name(), port.ty().dtype())));
+    Ok(dtypes)
+}
+
+/// The writer of the path's format, if that can hold these tensors.
+fn writer(path: &Path, dtypes: &DTypes) -> Result<fn(&mut AtomicFile, &Tensors) -> Result<()>> {
+    let format = Format::of(path)?;
+    if matches!(format, Format::Npy | Format::Npz) {
+        for (name, &dtype) in dtypes {
+            npy::writable_code(dtype).map_err(|cause| in_tensor(name, &cause).in_file(path))?;
+        }
+    }
+    match format {
+        Format::Safetensors if dtypes.contains_key(safetensors::METADATA) => {
+            bail!(Format, "safetensors keeps the name `{}` for itself", safetensors::METADATA)
+        }
+        Format::Npy if dtypes.len() != 1 => {
+            let names = excerpt(&listed(dtypes.keys()));
+            bail!(Format, "a .npy file holds one tensor, not {} ({names}); use .npz or .safetensors", dtypes.len())
+        }
+        Format::Csv => bail!(Format, "cannot write {}: use .safetensors, .npy, .npz or .json", path.display()),
+        Format::Safetensors => Ok(safetensors::write),
+        Format::Npy => Ok(npy::write_only),
+        Format::Npz => Ok(npz::write),
+        Format::Json => Ok(json::write),
+    }
 }
 
 fn stem(path: &Path) -> String {

@@ -7,10 +7,14 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::de::{Deserialize, Deserializer, Error as _, MapAccess, Visitor};
 
+use super::memory;
 use crate::error::{Error, Result, error};
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
+    let bytes = std::fs::read(path).map_err(|cause| match cause.kind() {
+        std::io::ErrorKind::OutOfMemory => memory::exhausted().in_file(path),
+        _ => Error::io("read", path, cause),
+    })?;
     String::from_utf8(bytes).map_err(|cause| {
         let line = cause.as_bytes()[..cause.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
         error!(Format, "line {line} is not UTF-8 text; save the file as UTF-8").in_file(path)
@@ -62,6 +66,7 @@ impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
             if entries.contains_key(&key) {
                 return Err(A::Error::custom(format!("the key `{key}` appears twice")));
             }
+            entries.try_reserve(1).map_err(|_| A::Error::custom(memory::exhausted()))?;
             entries.insert(key, map.next_value()?);
         }
         Ok(Object(entries))

@@ -5,18 +5,13 @@ use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
-use super::variable;
+use super::environment;
 use crate::error::{Error, Result, error};
+use crate::formats::AtomicFile;
 
 pub(super) struct Cache {
     folder: PathBuf,
-}
-
-/// The folder that holds the token and, by default, the cache.
-pub(super) fn home() -> Option<PathBuf> {
-    let caches =
-        || variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    variable("HF_HOME").map(PathBuf::from).or_else(|| Some(caches()?.join("huggingface")))
+    locks: PathBuf,
 }
 
 pub(super) fn is_commit(text: &str) -> bool {
@@ -25,9 +20,10 @@ pub(super) fn is_commit(text: &str) -> bool {
 
 impl Cache {
     pub(super) fn new(root: Option<PathBuf>, id: &str) -> Result<Cache> {
-        let root = root.or_else(|| variable("HF_HUB_CACHE").map(PathBuf::from)).or_else(|| Some(home()?.join("hub")));
+        let root = root.map(|root| environment::expanded(&root)).or_else(environment::cache_root);
         let root = root.ok_or_else(|| error!(Io, "cannot find a home folder for downloads: set HF_HOME"))?;
-        Ok(Cache { folder: root.join(format!("models--{}", id.replace('/', "--"))) })
+        let name = format!("models--{}", id.replace('/', "--"));
+        Ok(Cache { folder: root.join(&name), locks: root.join(".locks").join(name) })
     }
 
     pub(super) fn commit_of(&self, revision: &str) -> Option<String> {
@@ -52,18 +48,34 @@ impl Cache {
         let _ = place(&self.absence(commit, name), io::empty());
     }
 
-    /// Makes sure that the blob exists. `download` fills a file that has no name, so even a killed process leaves
-    /// no part of a download behind.
+    fn blob(&self, etag: &str) -> PathBuf {
+        self.folder.join("blobs").join(etag)
+    }
+
+    pub(super) fn has_blob(&self, etag: &str, size: Option<u64>) -> bool {
+        fs::metadata(self.blob(etag)).is_ok_and(|blob| blob.is_file() && size.is_none_or(|size| size == blob.len()))
+    }
+
+    /// Waits for whoever else is fetching this blob, and holds others off until the result is dropped. The Hub's own
+    /// client takes the same lock. It only saves work, so a file system that has no locks is no error.
+    pub(super) fn lock(&self, etag: &str) -> Option<File> {
+        let path = self.locks.join(format!("{etag}.lock"));
+        fs::create_dir_all(&self.locks).ok()?;
+        // Another user's lock file may be open to us for reading only.
+        let file = File::options().append(true).create(true).open(&path).or_else(|_| File::open(&path)).ok()?;
+        file.lock().ok()?;
+        Some(file)
+    }
+
+    /// `download` fills a file that has no name, so even a killed process leaves no part of a download behind.
     pub(super) fn store(&self, etag: &str, download: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        let blobs = self.folder.join("blobs");
-        let blob = blobs.join(etag);
-        if blob.is_file() {
-            return Ok(());
-        }
+        let blob = self.blob(etag);
+        let blobs = blob.with_file_name("");
         let failed = |cause| Error::io("write", &blob, cause);
         let mut file = fs::create_dir_all(&blobs).and_then(|()| tempfile::tempfile_in(&blobs)).map_err(failed)?;
         download(&mut file)?;
-        file.rewind().and_then(|()| place(&blob, file)).map_err(failed)
+        file.rewind().map_err(failed)?;
+        place(&blob, file)
     }
 
     /// Gives a blob its name in a snapshot, and notes the revision's commit.
@@ -73,27 +85,23 @@ impl Cache {
         let linked = fs::create_dir_all(path.with_file_name("")).and_then(|()| symlink(&blob, &path));
         // Another process may have made the link, and some file systems have none.
         if linked.is_err() && !path.is_file() {
-            let copied = File::open(self.folder.join("blobs").join(etag)).and_then(|blob| place(&path, blob));
-            copied.map_err(|cause| Error::io("write", &path, cause))?;
+            let blob = self.blob(etag);
+            place(&path, File::open(&blob).map_err(|cause| Error::io("read", &blob, cause))?)?;
         }
         if self.commit_of(revision).is_none() {
-            let reference = self.folder.join("refs").join(revision);
-            place(&reference, commit.as_bytes()).map_err(|cause| Error::io("write", &reference, cause))?;
+            place(&self.folder.join("refs").join(revision), commit.as_bytes())?;
         }
         Ok(path)
     }
 }
 
 /// Writes a whole file or none.
-fn place(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
-    let folder = path.with_file_name("");
-    fs::create_dir_all(&folder)?;
-    // `File::create_new` follows the umask, so a shared cache stays readable.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    io::copy(&mut contents, file.as_file_mut())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+fn place(path: &Path, mut contents: impl io::Read) -> Result<()> {
+    let failed = |cause| Error::io("write", path, cause);
+    fs::create_dir_all(path.with_file_name("")).map_err(failed)?;
+    let mut file = AtomicFile::create(path)?;
+    io::copy(&mut contents, &mut file).map_err(failed)?;
+    file.commit()
 }
 
 #[cfg(unix)]

@@ -1,13 +1,12 @@
 //! A model's files, wherever they are.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::repository::Repository;
 use crate::Weights;
 use crate::error::{Error, Result, ensure, error};
-use crate::formats::{parse_json, read_text};
+use crate::formats::{open_checkpoint, parse_json, read_text, stays_inside};
 
 pub(crate) enum Files {
     Folder(PathBuf),
@@ -38,43 +37,21 @@ impl Files {
 
     fn lacks(&self, what: &str) -> Error {
         match self {
-            Files::Hub(repository) if repository.is_offline() => {
-                error!(Network, "the cache has no {what} for {self}, and HF_HUB_OFFLINE forbids downloading it")
-            }
-            _ => error!(Model, "{self} has no {what}"),
+            Files::Folder(_) => error!(Model, "{self} has no {what}"),
+            Files::Hub(repository) => repository.lacks(what),
         }
     }
 
     pub(crate) fn weights(&self) -> Result<Weights> {
-        #[derive(serde::Deserialize)]
-        struct Index {
-            weight_map: BTreeMap<String, String>,
+        match self {
+            Files::Folder(folder) => Weights::open(folder),
+            Files::Hub(repository) => open_checkpoint(&|name| repository.find(name), &|name| repository.lacks(name)),
         }
-
-        if let Files::Folder(folder) = self {
-            return Weights::open(folder);
-        }
-        if let Some(whole) = self.find("model.safetensors")? {
-            return Weights::open(whole);
-        }
-        let Some(path) = self.find("model.safetensors.index.json")? else {
-            return Err(self.lacks("model.safetensors").note("weights are read from safetensors files only"));
-        };
-        let index: Index = read_json(&path)?;
-        for shard in index.weight_map.values().collect::<BTreeSet<_>>() {
-            self.require(shard)?;
-        }
-        Weights::open(path)
     }
 }
 
 pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     parse_json(&read_text(path)?).map_err(|error| error.in_file(path))
-}
-
-/// Whether joining this name to a folder gives a path within it.
-pub(super) fn stays_inside(name: &str) -> bool {
-    !name.is_empty() && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 impl fmt::Display for Files {

@@ -15,17 +15,16 @@
 //! ```
 
 mod cache;
+mod download;
+mod environment;
 mod files;
+mod http;
 mod remote;
 mod repository;
+mod retry;
 mod source;
 
 #[cfg(feature = "pretrained")]
 pub(crate) use files::{Files, read_json};
 pub use repository::Progress;
 pub use source::Source;
-
-/// An environment variable that is set to something.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}

@@ -1,45 +1,47 @@
-//! The Hub's HTTP interface.
+//! What the Hub's answers mean.
 
-use std::fmt::Display;
-use std::fs::File;
-use std::io::{Read, Write};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use ureq::config::RedirectAuthHeaders;
-use ureq::http::Response;
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, RequestBuilder};
+use ureq::http::Method;
 
-use super::{cache, variable};
-use crate::error::{Error, Result, bail, ensure, error};
+use super::cache::is_commit;
+use super::http::{Client, Response, header, redirect};
+use super::retry::{Backoff, Setback};
+use crate::error::{Result, error};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const MOST_REDIRECTS: usize = 5;
+const MOST_REDIRECTS: usize = 10;
 
+/// One model on the Hub.
 pub(super) struct Remote {
-    agent: Agent,
-    endpoint: String,
+    client: Client,
     id: String,
-    token: Option<String>,
 }
 
 /// What the Hub says of a file.
+pub(super) enum Answer {
+    Found(Entry),
+    /// The Hub's own word that this commit has no such file.
+    Absent {
+        commit: String,
+    },
+    /// Any other 404, which may come from a mirror or a proxy, and may not hold tomorrow.
+    NotFound,
+}
+
 pub(super) struct Entry {
+    pub(super) name: String,
     pub(super) commit: String,
     pub(super) etag: String,
     pub(super) size: Option<u64>,
 }
 
-fn token() -> Option<String> {
-    let path = || variable("HF_TOKEN_PATH").map(PathBuf::from).or_else(|| Some(cache::home()?.join("token")));
-    let token = variable("HF_TOKEN").or_else(|| std::fs::read_to_string(path()?).ok())?;
-    Some(token.trim().to_owned()).filter(|token| !token.is_empty())
-}
-
-fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
+impl Entry {
+    /// A large file's ETag is its SHA-256. A small file, which Git itself holds, has none.
+    pub(super) fn sha256(&self) -> Option<&str> {
+        let is_hash = self.etag.len() == 64 && self.etag.bytes().all(|digit| digit.is_ascii_hexdigit());
+        is_hash.then_some(&self.etag)
+    }
 }
 
 /// One segment of a URL's path.
@@ -48,119 +50,115 @@ fn escaped(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+fn commit(response: &Response) -> Option<String> {
+    header(response, "x-repo-commit").filter(|commit| is_commit(commit)).map(String::from)
+}
+
+/// The ETag, if it can be a file's name.
+fn etag(response: &Response) -> Option<String> {
+    let etag = header(response, "x-linked-etag").or_else(|| header(response, "etag"))?;
+    let etag = etag.trim_start_matches("W/").trim_matches('"');
+    (!etag.is_empty() && escaped(etag) == etag && !etag.starts_with('.')).then(|| etag.into())
+}
+
+fn entry(response: &Response, name: &str) -> Option<Entry> {
+    let own_length = || header(response, "content-length").filter(|_| response.status().is_success());
+    let size = header(response, "x-linked-size").or_else(own_length).and_then(|size| size.parse().ok());
+    Some(Entry { name: name.into(), commit: commit(response)?, etag: etag(response)?, size })
+}
+
+/// From `Retry-After: SECONDS`, or the Hub's `RateLimit: "resolvers";r=0;t=SECONDS` once the limit is met.
+fn requested_wait(response: &Response) -> Duration {
+    let rate_limit = header(response, "ratelimit").filter(|_| response.status() == 429);
+    let until_reset = || rate_limit?.split(';').find_map(|part| part.trim().strip_prefix("t="));
+    let seconds = header(response, "retry-after").or_else(until_reset).and_then(|seconds| seconds.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(0))
+}
+
 impl Remote {
-    /// `None` if the user has asked to stay offline.
-    pub(super) fn new(id: &str) -> Option<Remote> {
-        if variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
-        {
-            return None;
-        }
-        let patience =
-            variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse::<u32>().ok()).unwrap_or(30);
-        // ring compiles in seconds, where ureq's default provider takes minutes.
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-        let agent = Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("marline/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-            .timeout_resolve(Some(CONNECT_TIMEOUT))
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_per_read(Some(Duration::from_secs(patience.into())))
-            .build();
-        let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-        let endpoint = endpoint.trim_end_matches('/').into();
-        Some(Remote { agent: agent.new_agent(), endpoint, id: id.into(), token: token() })
+    pub(super) fn new(id: &str) -> Remote {
+        Remote { client: Client::new(), id: id.into() }
     }
 
-    fn url(&self, revision: &str, name: &str) -> String {
-        let name: Vec<String> = name.split('/').map(escaped).collect();
-        format!("{}/{}/resolve/{}/{}", self.endpoint, self.id, escaped(revision), name.join("/"))
+    /// Whether any request has had an answer.
+    pub(super) fn has_answered(&self) -> bool {
+        self.client.has_been_answered()
     }
 
-    fn signed<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
-        match &self.token {
-            Some(token) => request.header("Authorization", format!("Bearer {token}")),
-            None => request,
-        }
+    /// A file as messages name it.
+    pub(super) fn describe(&self, name: &str) -> String {
+        format!("{name} of {}", self.id)
     }
 
-    fn unreachable(&self, name: &str, cause: impl Display) -> Error {
-        error!(Network, "cannot reach {} for {name} of {}: {cause}", self.endpoint, self.id)
-            .note("with no network, give the model's folder, or set HF_HUB_OFFLINE=1 to use only what is cached")
-    }
-
-    /// `None` if there is no such file.
-    pub(super) fn look_up(&self, revision: &str, name: &str) -> Result<Option<Entry>> {
-        let mut url = self.url(revision, name);
-        for _ in 0..MOST_REDIRECTS {
-            let request = self.signed(self.agent.head(&url)).config().max_redirects(0).build();
-            let response = request.call().map_err(|cause| self.unreachable(name, cause))?;
-            // A renamed model redirects within the Hub. A large file redirects to storage, and is described here.
-            match header(&response, "location") {
-                Some(path) if response.status().is_redirection() && path.starts_with('/') => {
-                    let origin: Vec<&str> = self.endpoint.splitn(4, '/').take(3).collect();
-                    url = origin.join("/") + path;
-                }
-                _ => return self.describe(&response, revision, name),
-            }
-        }
-        Err(self.unreachable(name, "too many redirects"))
-    }
-
-    fn describe(&self, response: &Response<Body>, revision: &str, name: &str) -> Result<Option<Entry>> {
-        if response.status() == 404 && matches!(header(response, "x-error-code"), None | Some("EntryNotFound")) {
-            return Ok(None);
-        }
-        self.check(response, revision, name)?;
-        let commit = header(response, "x-repo-commit").filter(|commit| cache::is_commit(commit));
-        let etag = header(response, "x-linked-etag").or_else(|| header(response, "etag"));
-        let etag = etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
-        let etag = etag.filter(|etag| !etag.is_empty() && escaped(etag) == *etag && !etag.starts_with('.'));
-        let (Some(commit), Some(etag)) = (commit, etag) else {
-            bail!(Network, "{} does not answer as the Hub does: {name} came with no commit or ETag", self.endpoint)
-        };
-        let own_length = || header(response, "content-length").filter(|_| response.status().is_success());
-        let size = header(response, "x-linked-size").or_else(own_length).and_then(|size| size.parse().ok());
-        Ok(Some(Entry { commit: commit.into(), etag: etag.into(), size }))
-    }
-
-    fn check(&self, response: &Response<Body>, revision: &str, name: &str) -> Result<()> {
-        let Remote { endpoint, id, .. } = self;
-        match (response.status().as_u16(), header(response, "x-error-code")) {
-            (200..=399, _) => Ok(()),
-            (_, Some("GatedRepo")) => {
-                bail!(Model, "{id} is gated: accept its terms at {endpoint}/{id}, and set HF_TOKEN to your token")
-            }
-            (_, Some("RevisionNotFound")) => bail!(Model, "{id} has no revision `{revision}`"),
-            (status @ (401 | 403), _) | (status, Some("RepoNotFound")) => {
-                Err(error!(Model, "{id} is not a folder, and {endpoint} has no such model open to you (HTTP {status})")
-                    .note("check the name; for a private or gated model, set HF_TOKEN to a token that has access"))
-            }
-            _ => bail!(Network, "{endpoint} answered {} for {name} of {id}", response.status()),
-        }
-    }
-
-    pub(super) fn download(&self, entry: &Entry, name: &str, file: &mut File, report: &dyn Fn(u64)) -> Result<()> {
-        let request = self.signed(self.agent.get(self.url(&entry.commit, name)));
-        let response = request.call().map_err(|cause| self.unreachable(name, cause))?;
-        self.check(&response, &entry.commit, name)?;
-        let (mut body, mut buffer, mut done) = (response.into_body().into_reader(), vec![0; 1 << 18], 0);
-        let interrupted = |done| format!("the download of {name} of {} was interrupted after {done} bytes", self.id);
+    pub(super) fn look_up(&self, revision: &str, name: &str) -> Result<Answer> {
+        let mut backoff = Backoff::default();
         loop {
-            report(done);
-            let count = body.read(&mut buffer).map_err(|cause| error!(Network, "{}: {cause}", interrupted(done)))?;
-            if count == 0 {
-                break;
+            match self.look_up_once(revision, name) {
+                Ok(answer) => return Ok(answer),
+                Err(setback) => backoff.wait(setback)?,
             }
-            file.write_all(&buffer[..count])
-                .map_err(|cause| error!(Io, "cannot write {name} to the cache: {cause}"))?;
-            done += count as u64;
         }
-        let size = entry.size.unwrap_or(done);
-        ensure!(done == size, Network, "{}, where the file has {size}", interrupted(done));
-        Ok(())
+    }
+
+    fn look_up_once(&self, revision: &str, name: &str) -> Result<Answer, Setback> {
+        let response = self.follow(Method::HEAD, revision, name, 0)?;
+        match (response.status().as_u16(), header(&response, "x-error-code"), commit(&response)) {
+            (404, Some("EntryNotFound"), Some(commit)) => Ok(Answer::Absent { commit }),
+            (404, Some("EntryNotFound") | None, _) => Ok(Answer::NotFound),
+            (200..=399, ..) => entry(&response, name).map(Answer::Found).ok_or_else(|| {
+                let endpoint = &self.client.endpoint;
+                error!(Network, "{endpoint} does not answer as the Hub does: {name} came with no commit or ETag").into()
+            }),
+            _ => Err(self.refusal(&response, revision, name)),
+        }
+    }
+
+    /// The file's bytes: from `start` if the status is 206, and else all of them.
+    pub(super) fn get(&self, entry: &Entry, start: u64) -> Result<Response, Setback> {
+        let response = self.follow(Method::GET, &entry.commit, &entry.name, start)?;
+        match response.status().as_u16() {
+            200 | 206 => Ok(response),
+            416 if start > 0 => self.get(entry, 0),
+            _ => Err(self.refusal(&response, &entry.commit, &entry.name)),
+        }
+    }
+
+    /// Follows redirects: of a renamed model, of a mirror, and of a large file to its storage.
+    fn follow(&self, method: Method, revision: &str, name: &str, start: u64) -> Result<Response, Setback> {
+        let path: Vec<String> = name.split('/').map(escaped).collect();
+        let mut url = format!("{}/{}/resolve/{}/{}", self.client.endpoint, self.id, escaped(revision), path.join("/"));
+        let what = self.describe(name);
+        for _ in 0..=MOST_REDIRECTS {
+            let response = self.client.send(method.clone(), &url, start, &what)?;
+            let Some(target) = redirect(&url, &response) else { return Ok(response) };
+            // The redirect to storage describes the file. Storage knows no commit, and has ETags of its own.
+            let is_described =
+                entry(&response, name).is_some_and(|entry| entry.size.is_some() || !self.client.is_own(&target));
+            if method == Method::HEAD && is_described {
+                return Ok(response);
+            }
+            url = target;
+        }
+        Err(error!(Network, "cannot reach {} for {what}: too many redirects", self.client.endpoint).into())
+    }
+
+    fn refusal(&self, response: &Response, revision: &str, name: &str) -> Setback {
+        let endpoint = &self.client.endpoint;
+        let id = &self.id;
+        let unexpected = error!(Network, "{endpoint} answered {} for {}", response.status(), self.describe(name));
+        Setback::Final(match (response.status().as_u16(), header(response, "x-error-code")) {
+            (408 | 429 | 500..=599, _) => {
+                return Setback::Passing { error: unexpected, wait: requested_wait(response) };
+            }
+            (_, Some("GatedRepo")) => {
+                error!(Model, "{id} is gated: accept its terms at {endpoint}/{id}, and set HF_TOKEN to your token")
+            }
+            (_, Some("RevisionNotFound")) => error!(Model, "{id} has no revision `{revision}`"),
+            (status @ (401 | 403), _) | (status, Some("RepoNotFound")) => {
+                error!(Model, "{id} is not a folder, and {endpoint} has no such model open to you (HTTP {status})")
+                    .note("check the name; for a private or gated model, set HF_TOKEN to a token that has access")
+            }
+            _ => unexpected,
+        })
     }
 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::cache::Cache;
-use super::remote::Remote;
-use crate::error::{Result, bail, listed};
+use super::download::Download;
+use super::environment;
+use super::remote::{Answer, Entry, Remote};
+use crate::error::{Error, Result, ensure, error, listed};
 
 /// How far the download of one file has come.
 #[derive(Clone, Copy, Debug)]
@@ -27,30 +29,55 @@ pub(crate) struct Repository {
     id: String,
     revision: String,
     cache: Cache,
-    /// Absent when offline.
-    remote: Option<Remote>,
+    remote: Remote,
     on_progress: Listener,
+    /// Why the Hub is not asked, once there is a reason.
+    offline: OnceLock<Offline>,
     /// Settings files that were taken as absent because the Hub could not be asked.
     unknown: Mutex<BTreeSet<String>>,
 }
 
+enum Offline {
+    /// By the variable of this name.
+    Forbidden(&'static str),
+    Unreachable(Error),
+}
+
 impl Repository {
     pub(super) fn new(id: &str, revision: &str, cache: Cache, on_progress: Listener) -> Repository {
-        let remote = Remote::new(id);
-        Repository { id: id.into(), revision: revision.into(), cache, remote, on_progress, unknown: Mutex::default() }
+        Repository {
+            id: id.into(),
+            revision: revision.into(),
+            cache,
+            remote: Remote::new(id),
+            on_progress,
+            offline: environment::offline_switch().map(Offline::Forbidden).map_or_else(OnceLock::new, OnceLock::from),
+            unknown: Mutex::default(),
+        }
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
         let unknown = self.unknown.lock().unwrap_or_else(PoisonError::into_inner);
-        if unknown.is_empty() {
-            return Vec::new();
-        }
+        let reason = match self.offline.get().filter(|_| !unknown.is_empty()) {
+            Some(Offline::Forbidden(variable)) => format!("{variable} is set"),
+            Some(Offline::Unreachable(_)) => "the Hub cannot be reached".into(),
+            None => return Vec::new(),
+        };
         let names = listed(unknown.iter());
-        vec![format!("offline, the cache cannot tell whether {self} has {names}; if it does, results may differ")]
+        vec![format!("{reason}, and the cache cannot tell whether {self} has {names}; if it does, results may differ")]
     }
 
-    pub(super) fn is_offline(&self) -> bool {
-        self.remote.is_none()
+    /// The error for a file that is needed, and was not found.
+    pub(super) fn lacks(&self, name: &str) -> Error {
+        let commit = self.cache.commit_of(&self.revision);
+        let is_absent = commit.is_some_and(|commit| self.cache.is_absent(&commit, name));
+        match self.offline.get().filter(|_| !is_absent) {
+            Some(Offline::Forbidden(variable)) => {
+                error!(Network, "the cache has no {name} for {self}, and {variable} forbids downloading it")
+            }
+            Some(Offline::Unreachable(cause)) => error!(Network, "the cache has no {name} for {self}: {cause}"),
+            None => error!(Model, "{self} has no {name}"),
+        }
     }
 
     /// The file's path in the cache, or `None` if the model has no such file.
@@ -66,29 +93,59 @@ impl Repository {
                 return Ok(None);
             }
         }
-        let Some(remote) = &self.remote else {
-            if !name.contains(".safetensors") {
-                self.unknown.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
-            }
+        if self.offline.get().is_some() {
+            self.note_unknown(name);
             return Ok(None);
-        };
-        let Some(entry) = remote.look_up(known.as_deref().unwrap_or(&self.revision), name)? else {
-            match known.filter(|commit| self.cache.snapshot(commit, "").is_dir()) {
-                Some(commit) => self.cache.mark_absent(&commit, name),
-                // With nothing cached, it may be the model that is absent rather than the file.
-                None if remote.look_up(&self.revision, "config.json")?.is_none() => bail!(
-                    Model,
-                    "cannot find {name} of {} at the revision `{}`: check the model's id, or the folder's path",
-                    self.id,
-                    self.revision
-                ),
-                None => {}
+        }
+        let has_snapshot = known.as_ref().is_some_and(|commit| self.cache.snapshot(commit, "").is_dir());
+        match self.remote.look_up(known.as_deref().unwrap_or(&self.revision), name) {
+            Ok(Answer::Found(entry)) => return self.fetch(&entry).map(Some),
+            Ok(Answer::Absent { commit }) => self.cache.mark_absent(&commit, name),
+            Ok(Answer::NotFound) if has_snapshot => {}
+            Ok(Answer::NotFound) => self.check_model_exists(name)?,
+            // A cached model still runs with no network.
+            Err(cause) if has_snapshot && !self.remote.has_answered() => {
+                self.offline.get_or_init(|| Offline::Unreachable(cause));
+                self.note_unknown(name);
             }
-            return Ok(None);
-        };
-        let report = |done| (self.on_progress)(Progress { file: name, done, total: entry.size });
-        self.cache.store(&entry.etag, |file| remote.download(&entry, name, file, &report))?;
-        self.cache.link(&self.revision, &entry.commit, name, &entry.etag).map(Some)
+            Err(cause) => return Err(cause),
+        }
+        Ok(None)
+    }
+
+    fn note_unknown(&self, name: &str) {
+        // Weights are found in one form or another, or their absence is an error.
+        if !name.contains(".safetensors") {
+            self.unknown.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
+        }
+    }
+
+    /// After a bare 404 with nothing cached, it may be the model that is absent rather than the file.
+    fn check_model_exists(&self, name: &str) -> Result<()> {
+        ensure!(
+            !matches!(self.remote.look_up(&self.revision, "config.json")?, Answer::NotFound),
+            Model,
+            "cannot find {name} of {} at the revision `{}`: check the model's id, or the folder's path",
+            self.id,
+            self.revision
+        );
+        Ok(())
+    }
+
+    fn fetch(&self, entry: &Entry) -> Result<PathBuf> {
+        let is_cached = || self.cache.has_blob(&entry.etag, entry.size);
+        let report = |done| (self.on_progress)(Progress { file: &entry.name, done, total: entry.size });
+        if !is_cached() {
+            report(0);
+            let _lock = self.cache.lock(&entry.etag);
+            if is_cached() {
+                // Another process fetched it while we waited.
+                entry.size.into_iter().for_each(report);
+            } else {
+                self.cache.store(&entry.etag, |file| Download::new(&self.remote, entry, file).run(&report))?;
+            }
+        }
+        self.cache.link(&self.revision, &entry.commit, &entry.name, &entry.etag)
     }
 }
 

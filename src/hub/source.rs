@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cache::Cache;
-use super::files::{Files, stays_inside};
+use super::files::Files;
 use super::repository::{Listener, Progress, Repository};
 use crate::Weights;
 use crate::error::{Result, ensure};
+use crate::formats::stays_inside;
 
 /// Where a model's files come from: a folder, or an id on the Hub such as `openai-community/gpt2`.
 ///

@@ -1,7 +1,9 @@
 //! The settings of a run, and its loop over epochs and batches.
 
+use std::collections::HashSet;
 use std::f64::consts::PI;
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use super::data::Examples;
 use super::objective::Objective;
@@ -9,6 +11,7 @@ use super::session::Session;
 use super::{Optimizer, initial};
 use crate::diagram::{Diagram, Port};
 use crate::error::{Result, ensure, suggest};
+use crate::formats::check_save_over;
 use crate::interpreter::Backend;
 use crate::tensor::Tensor;
 use crate::weights::Weights;
@@ -103,6 +106,16 @@ impl Trainer {
     pub fn freeze(mut self, name: &str) -> Trainer {
         self.frozen.push(name.to_owned());
         self
+    }
+
+    /// Finds out before the run whether the weights that [`fit`](Self::fit) makes of `start` could be
+    /// [saved](Weights::save) at `path`. Nothing is written.
+    pub fn check_save(&self, start: &Weights, path: impl AsRef<Path>) -> Result<()> {
+        check_save_over(path.as_ref(), start, &self.trainable(start)?)?;
+        // A tensor that is no param would first be read, and found to be damaged, when it is saved.
+        let params = self.diagram.params();
+        let used: HashSet<&str> = params.iter().map(Port::name).collect();
+        start.names().filter(|name| !used.contains(name)).try_for_each(|name| start.get(name).map(drop))
     }
 
     /// Trains on a tensor for each input, and gives `start` with the trained params added or replaced.

@@ -283,6 +283,7 @@ fn csv_as_people_save_it() {
         "sep=;\n1,5;-2;3\n4;0,25;6000\n",
         "\"1,5\",\"-2\",\"3\"\n\"4\",\"0,25\",\"6000\"\n",
         ",a,b,c,\n, 1.5 , -2,\t3,\n,+4,0.25,6000,\n",
+        "\n\n\"a\nb\",\"c \"\"d\"\"\",e\n1.5,-2,3\n4,0.25,\"6000\"",
         "# made on day 3\n1.5e+00 -2.0e+00  3.0e+00\n4.0e+00 2.5e-01 6.0e+03\n",
     ] {
         assert_eq!(read("my data.CSV", text, "f32[n, m]").expect(text), want, "{text}");
@@ -293,6 +294,7 @@ fn csv_as_people_save_it() {
 fn csv_drops_and_changes_nothing_in_silence() {
     for (text, wanted, words) in [
         ("a,b\r\n\r\n1,2\r\n\r\n3,x\r\n", "f32[n, 2]", &["line 5, column 2 (`b`)", "`x`"][..]),
+        ("\n\"a\nb\",c\n1,2\n,\n3,x", "f32[n, 2]", &["line 6, column 2 (`c`)"]),
         ("1,x\n3,4\n", "f32[n, 2]", &["line 1", "`x`"]),
         ("NA,NA\n3,4\n", "f32[n, 2]", &["line 1", "`NA`"]),
         ("5%,6%\n3,4\n", "f32[n, 2]", &["line 1", "`5%`"]),

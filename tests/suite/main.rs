@@ -28,6 +28,8 @@ mod ops;
 #[cfg(feature = "cli")]
 mod pretrained;
 mod runs;
+#[cfg(feature = "cli")]
+mod saving;
 mod scratch;
 mod training;
 mod version1;

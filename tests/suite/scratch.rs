@@ -33,7 +33,9 @@ impl Folder {
 pub fn marline(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_marline"));
     for (name, _) in std::env::vars() {
-        if name.starts_with("HF_") || name.to_lowercase().ends_with("_proxy") {
+        if ["HF_", "HUGGING", "TRANSFORMERS_"].iter().any(|prefix| name.starts_with(prefix))
+            || name.to_lowercase().ends_with("_proxy")
+        {
             command.env_remove(name);
         }
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use marline::draw::{Direction, Drawing, Format};
+use marline::files::AtomicFile;
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::graph::GraphArgs;
@@ -45,6 +46,7 @@ enum Flow {
 pub fn run(args: Args) -> Outcome {
     Format::of_path(&args.output).map_err(|error| Failure::Usage(error.to_string()))?;
     overwrite::spare_file(&args.output, &args.graph.path, "the graph file")?;
+    AtomicFile::check(&args.output)?;
     let mut drawing = open(&args.graph)?.depth(args.depth).unrolled(args.unroll);
     if let Some(name) = &args.definition {
         drawing = drawing.definition(name)?;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use marline::files::AtomicFile;
 use marline::{Diagram, Port};
 
 use crate::cli::failure::Outcome;
@@ -32,6 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let graph = args.graph.load()?;
     graph.spare_from(&args.output)?;
+    AtomicFile::check(&args.output)?;
     let wrt = match args.wrt.is_empty() {
         true => default_variables(&graph.diagram),
         false => args.wrt.iter().map(|name| name.trim().to_owned()).collect(),

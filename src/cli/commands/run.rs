@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use marline::{Tensor, Weights};
+use marline::{Tensor, Weights, files};
 
 use crate::cli::compute::on_backend;
 use crate::cli::failure::Outcome;
@@ -33,6 +33,7 @@ pub fn run(args: Args) -> Outcome {
     if let Some(path) = &args.output {
         graph.spare_from(path)?;
         args.job.weights.weights.iter().try_for_each(|weights| overwrite::spare_weights(path, weights))?;
+        files::check_save(path, &graph.diagram.outputs())?;
     }
     let (diagram, weights) = (&graph.diagram, args.job.weights.open(&graph)?);
     let tensors = on_backend!(args.job.compute, |backend| {

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use marline::train::{Optimizer, Progress, Trainer};
-use marline::{Diagram, ErrorKind, Tensor, Weights, files};
+use marline::{Diagram, ErrorKind, Tensor, Weights};
 
 use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::{Failure, Outcome};
@@ -92,8 +92,11 @@ fn weights_file(text: &str) -> Result<PathBuf, String> {
 pub fn run(args: Args) -> Outcome {
     let graph = args.graph.load()?;
     let (data, start) = (examples(&args.data, &graph.diagram)?, args.starting_weights(&graph)?);
-    args.check_output()?;
-    let (trainer, bar) = (args.trainer(&graph.diagram), progress::bar("steps", Some(0)));
+    let trainer = args.trainer(&graph.diagram);
+    overwrite::spare_file(&args.output, &args.graph.path, "the graph file")?;
+    overwrite::spare_file(&args.output, &args.data, "the data")?;
+    trainer.check_save(&start, &args.output)?;
+    let bar = progress::bar("steps", Some(0));
     let report = |progress: &Progress| {
         bar.set_length(progress.steps);
         bar.set_position(progress.step);
@@ -109,13 +112,6 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    /// Finds out before the run, not after it, that the weights cannot be written.
-    fn check_output(&self) -> Outcome {
-        overwrite::spare_file(&self.output, &self.graph.path, "the graph file")?;
-        overwrite::spare_file(&self.output, &self.data, "the data")?;
-        Ok(files::AtomicFile::create(&self.output).map(drop)?)
-    }
-
     fn trainer(&self, diagram: &Diagram) -> Trainer {
         let optimizer = match self.optimizer {
             Method::Adamw => self.momentum.map_or(Optimizer::adamw(), |beta| Optimizer::adamw_with_betas(beta, 0.999)),

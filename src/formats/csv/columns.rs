@@ -3,6 +3,7 @@
 use super::Table;
 use crate::diagram::Port;
 use crate::error::{Result, ensure, error, listed};
+use crate::formats::memory;
 use crate::formats::text::excerpt;
 use crate::tensor::Tensor;
 use crate::types::Type;
@@ -11,9 +12,9 @@ use crate::weights::Weights;
 impl Table {
     /// Every column, for the one input of this name.
     pub(in crate::formats) fn read_all(&self, name: &str, wanted: &Type) -> Result<Tensor> {
-        let mut columns: Vec<usize> = (0..self.width).collect();
+        let mut columns = memory::collect(0..self.width()).map_err(|error| self.locate(error))?;
         let input = [Port::new(name, wanted)];
-        if !self.header.is_empty() && self.header.iter().all(|title| owner(title, &input).is_some()) {
+        if !self.header().is_empty() && self.header().iter().all(|title| owner(title, &input).is_some()) {
             self.sort_by_numbers(&mut columns, name);
         }
         self.read(&columns, wanted)
@@ -23,10 +24,10 @@ impl Table {
     /// or, with no header, to all the inputs in order. No column is left over.
     pub(in crate::formats) fn bind(&self, inputs: &[Port]) -> Result<Weights> {
         let (mut shares, mut unnamed) = (vec![Vec::new(); inputs.len()], Vec::new());
-        for column in 0..self.width {
-            match self.header.get(column).and_then(|title| owner(title, inputs)) {
-                Some(input) => shares[input].push(column),
-                None => unnamed.push(column),
+        for column in 0..self.width() {
+            match self.header().get(column).and_then(|title| owner(title, inputs)) {
+                Some(input) => memory::extend(&mut shares[input], &[column])?,
+                None => memory::extend(&mut unnamed, &[column])?,
             }
         }
         for (share, port) in shares.iter_mut().zip(inputs) {
@@ -41,28 +42,28 @@ impl Table {
 
     /// Exports that sort names as text put `x10` before `x2`.
     fn sort_by_numbers(&self, columns: &mut [usize], name: &str) {
-        columns.sort_by_cached_key(|&column| indices(&self.header[column], name));
+        columns.sort_by_cached_key(|&column| indices(&self.header()[column], name));
     }
 
     fn share_out(&self, mut columns: &[usize], inputs: &[Port], shares: &mut [Vec<usize>]) -> Result<()> {
         let waiting: Vec<usize> = (0..inputs.len()).filter(|&input| shares[input].is_empty()).collect();
         if let [only] = waiting[..] {
-            shares[only] = columns.to_vec();
-            return Ok(());
+            return memory::extend(&mut shares[only], columns);
         }
         let names = listed(inputs.iter().map(Port::name));
         ensure!(
-            self.header.is_empty(),
+            self.header().is_empty(),
             Input,
             "cannot tell which input takes the column `{}`; name columns after the inputs ({names})",
-            excerpt(&self.header[columns[0]])
+            excerpt(&self.header()[columns[0]])
         );
-        let misfit = || error!(Input, "cannot share {} columns among the inputs ({names}); add a header", self.width);
+        let misfit = || error!(Input, "cannot share {} columns among the inputs ({names}); add a header", self.width());
         for (share, ty) in shares.iter_mut().zip(inputs.iter().map(Port::ty)) {
             let row = ty.with_shape(ty.shape().get(1..).unwrap_or_default());
             let width = row.count().constant().and_then(|width| usize::try_from(width).ok());
             let (taken, rest) = width.and_then(|width| columns.split_at_checked(width)).ok_or_else(misfit)?;
-            (*share, columns) = (taken.to_vec(), rest);
+            memory::extend(share, taken)?;
+            columns = rest;
         }
         if columns.is_empty() { Ok(()) } else { Err(misfit()) }
     }

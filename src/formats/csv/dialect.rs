@@ -1,40 +1,33 @@
 //! Which separator and which decimal mark a file uses.
 
-use super::layout::Row;
+use super::rows::Rows;
 use crate::error::{Result, bail, ensure, error};
-use crate::formats::literal;
 use crate::formats::text::{excerpt, without_bom};
+use crate::formats::{literal, memory};
 use crate::types::Scalar;
 
 /// In order of trust: a comma may be a decimal mark, and a space may be padding.
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
 
-/// The separator, and the rows that are not empty.
-pub(super) fn split(text: &str) -> Result<(u8, Vec<Row>)> {
+/// Room for every digit of any f64. A longer cell is not copied in search of a number.
+const LONGEST_NUMBER: usize = 2048;
+
+/// The separator, and the rows.
+pub(super) fn split(text: &str) -> Result<(u8, Rows)> {
     // One kind of line end keeps the line numbers right.
-    let text = without_bom(text).replace("\r\n", "\n").replace('\r', "\n");
+    let text = memory::replace(without_bom(text).into(), "\r\n", "\n")?;
+    let text = memory::replace(text, "\r", "\n")?;
     let text = text.trim_end_matches(['\u{1a}', '\n']);
     ensure!(!text.contains('\0'), Format, "the file has NUL bytes, as UTF-16 does; save it as UTF-8");
     let (separator, text) = match text.strip_prefix("sep=").map(str::as_bytes) {
         Some([separator, b'\n', ..]) => (*separator, &text["sep=;".len()..]),
-        _ => (separator(text), text),
+        _ => (separator(text)?, text),
     };
-    let mut options = csv::ReaderBuilder::new();
-    let mut reader = options.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
-    let mut rows = Vec::new();
-    let mut record = csv::StringRecord::new();
-    let mut after_last = reader.position().clone();
-    while reader.read_record(&mut record).map_err(|cause| error!(Format, "cannot read the CSV: {cause}"))? {
-        let blank_lines = text.bytes().skip(after_last.byte() as usize).take_while(|&byte| byte == b'\n').count();
-        let cells = record.iter().map(str::trim).filter(|cell| separator != b' ' || !cell.is_empty());
-        rows.extend(Row::new(after_last.line() as usize + blank_lines, cells));
-        after_last = reader.position().clone();
-    }
-    Ok((separator, rows))
+    Ok((separator, Rows::split(text, separator)?))
 }
 
 /// The separator of the first line that has a number in it: titles and headers may hold any punctuation.
-fn separator(text: &str) -> u8 {
+fn separator(text: &str) -> Result<u8> {
     let is_number = |cell: &str| Decimal::looks_like_number(cell.trim().trim_matches('"'));
     let separates = |line: &str, separator: u8| {
         let unquoted = line.split('"').step_by(2).any(|part| part.contains(char::from(separator)));
@@ -44,14 +37,19 @@ fn separator(text: &str) -> u8 {
             _ => unquoted && cells.any(is_number),
         }
     };
-    let of_line = |line: &str| {
+    for line in text.lines() {
         // A tab beside a comma or a semicolon is padding.
-        let line = line.replace(",\t", ",").replace(";\t", ";");
+        let line = memory::replace(line.into(), ",\t", ",")?;
+        let line = memory::replace(line, ";\t", ";")?;
         let line = if line.trim().contains([',', ';']) && !line.trim().contains('\t') { line.trim() } else { &line };
-        let found = SEPARATORS.into_iter().find(|&separator| separates(line, separator));
-        found.or(is_number(line).then_some(b','))
-    };
-    text.lines().find_map(of_line).unwrap_or(b',')
+        if let Some(found) = SEPARATORS.into_iter().find(|&separator| separates(line, separator)) {
+            return Ok(found);
+        }
+        if is_number(line) {
+            break;
+        }
+    }
+    Ok(b',')
 }
 
 /// What points and commas mean within a file's numbers.
@@ -88,7 +86,7 @@ impl Decimal {
     /// Whether a cell is meant as a number, under any convention.
     pub fn looks_like_number(cell: &str) -> bool {
         let digits = || cell.replace(['.', ','], "").replace('−', "-");
-        literal::parse(cell).is_some() || literal::parse(&digits()).is_some()
+        literal::parse(cell).is_some() || (cell.len() <= LONGEST_NUMBER && literal::parse(&digits()).is_some())
     }
 
     pub fn parse(self, cell: &str) -> Result<Scalar> {
@@ -106,7 +104,8 @@ impl Decimal {
             }
             bail!(Format, "`{}` is ambiguous in a file with a decimal {mark}; {FIX}", shown());
         }
-        let value = literal::parse(cell).or_else(|| literal::parse(&cell.replace(',', ".").replace('−', "-")));
+        let respelt = || (cell.len() <= LONGEST_NUMBER).then(|| cell.replace(',', ".").replace('−', "-"));
+        let value = literal::parse(cell).or_else(|| literal::parse(&respelt()?));
         value.ok_or_else(|| error!(Format, "`{}` is not a number", shown()))
     }
 }

@@ -3,12 +3,15 @@
 mod columns;
 mod dialect;
 mod layout;
+mod rows;
 
 use std::path::Path;
 
 use self::dialect::Decimal;
-use self::layout::Row;
+use self::layout::Layout;
+use self::rows::{Row, Rows};
 use super::literal::Elements;
+use super::memory;
 use super::text::{excerpt, read_text};
 use crate::error::{Error, Location, Result, bail, ensure, error, listed};
 use crate::tensor::Tensor;
@@ -28,9 +31,8 @@ use crate::types::Type;
 #[derive(Debug)]
 pub struct Table {
     path: Option<String>,
-    header: Vec<String>,
-    width: usize,
-    rows: Vec<Row>,
+    rows: Rows,
+    layout: Layout,
     decimal: Decimal,
 }
 
@@ -45,40 +47,51 @@ impl Table {
     /// Reads the text of a file.
     pub fn parse(text: &str) -> Result<Table> {
         let (separator, rows) = dialect::split(text)?;
-        let (header, rows) = layout::arrange(rows)?;
-        let width = rows.iter().map(Row::width).chain([header.len()]).max().unwrap_or(0);
-        let decimal = Decimal::of(separator, rows.iter().flat_map(Row::cells));
-        Ok(Table { path: None, header, width, rows, decimal })
+        let layout = Layout::of(&rows)?;
+        let decimal = Decimal::of(separator, layout.data(&rows).flat_map(Row::cells));
+        Ok(Table { path: None, rows, layout, decimal })
     }
 
     /// The columns' names; none if the file has no header.
     pub fn header(&self) -> &[String] {
-        &self.header
+        &self.layout.header
     }
 
     /// The number of columns.
     pub fn width(&self) -> usize {
-        self.width
+        self.layout.width
     }
 
     /// Some columns, counted from zero, with the dtype and rank of `wanted`. The rows lie along the first axis, and
     /// each fills the other axes. A lone row may also be a vector, and a lone cell a scalar.
     pub fn read(&self, columns: &[usize], wanted: &Type) -> Result<Tensor> {
-        if let Some(absent) = columns.iter().find(|&&column| column >= self.width) {
-            return Err(self.locate(error!(Input, "there is no column {}: the table has {}", absent + 1, self.width)));
+        if let Some(absent) = columns.iter().find(|&&column| column >= self.width()) {
+            return Err(self.locate(error!(
+                Input,
+                "there is no column {}: the table has {}",
+                absent + 1,
+                self.width()
+            )));
         }
         let mut elements = Elements::new(wanted.dtype());
-        for row in &self.rows {
-            for &column in columns {
-                let pushed = self.decimal.parse(row.cell(column)).and_then(|value| elements.push(value));
-                pushed.map_err(|cause| self.in_cell(cause, row, column))?;
+        let blank = std::iter::repeat_n("", columns.iter().max().map_or(0, |last| last + 1));
+        let mut cells = memory::collect(blank).map_err(|error| self.locate(error))?;
+        let mut rows = 0;
+        for row in self.layout.data(&self.rows) {
+            for (place, cell) in cells.iter_mut().zip(row.cells().chain(std::iter::repeat(""))) {
+                *place = cell;
             }
+            for &column in columns {
+                let pushed = self.decimal.parse(cells[column]).and_then(|value| elements.push(value));
+                pushed.map_err(|cause| self.in_cell(cause, &row, column))?;
+            }
+            rows += 1;
         }
-        elements.finish(self.shape(columns.len(), wanted).map_err(|error| self.locate(error))?)
+        let tensor = self.shape(rows, columns.len(), wanted).and_then(|shape| elements.finish(shape));
+        tensor.map_err(|error| self.locate(error))
     }
 
-    fn shape(&self, columns: usize, wanted: &Type) -> Result<Vec<usize>> {
-        let rows = self.rows.len();
+    fn shape(&self, rows: usize, columns: usize, wanted: &Type) -> Result<Vec<usize>> {
         let misfit = || format!("{rows} rows of {columns} columns cannot fill {wanted}{}", self.columns_note());
         let Some((_, inner)) = wanted.shape().split_first() else {
             ensure!(rows * columns == 1, Input, "{}", misfit());
@@ -98,15 +111,15 @@ impl Table {
     }
 
     fn columns_note(&self) -> String {
-        if self.header.is_empty() {
+        if self.header().is_empty() {
             String::new()
         } else {
-            format!("; the header is {}", excerpt(&listed(&self.header)))
+            format!("; the header is {}", excerpt(&listed(self.header())))
         }
     }
 
     fn in_cell(&self, cause: Error, row: &Row, column: usize) -> Error {
-        let name = self.header.get(column).map_or_else(String::new, |name| format!(" (`{}`)", excerpt(name)));
+        let name = self.header().get(column).map_or_else(String::new, |name| format!(" (`{}`)", excerpt(name)));
         let place = format!("line {}, column {}{name}", row.line, row.offset + column + 1);
         match &self.path {
             Some(path) => cause.at(Location::in_file(path.as_str(), place)),

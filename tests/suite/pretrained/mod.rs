@@ -3,7 +3,7 @@
 mod commands;
 mod decoders;
 mod encoders;
-mod fixture;
+pub mod fixture;
 mod hub;
 mod published;
 mod vision;
