@@ -28,6 +28,7 @@ impl Files {
     }
 
     /// What the user should know of the files asked for so far, so call it once the model has loaded.
+    #[cfg_attr(not(feature = "pretrained"), allow(dead_code))]
     pub(crate) fn warnings(&self) -> Vec<String> {
         match self {
             Files::Folder(_) => Vec::new(),
