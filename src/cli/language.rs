@@ -33,7 +33,7 @@ pub struct SamplingArgs {
     /// Higher is more random; 0 always takes the likeliest token
     #[arg(long, value_name = "T", value_parser = |text: &str| within(text, 0.0, 100.0))]
     temperature: Option<f32>,
-    /// Draw from the K likeliest tokens only; 0 means all
+    /// Draw from the K likeliest tokens only; 0 means all [default: the model's, else 50]
     #[arg(long, value_name = "K")]
     top_k: Option<usize>,
     /// Draw from the fewest likeliest tokens whose probabilities reach P

@@ -8,6 +8,7 @@ mod graph;
 mod inputs;
 mod interrupt;
 mod job;
+mod json_line;
 mod language;
 mod model;
 mod output;

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use marline::Quantization;
+use marline::hub::Source;
 use marline::pretrained::Model;
 
-use super::progress;
+use super::{output, progress};
 
 #[derive(clap::Args)]
 pub struct ModelArgs {
@@ -27,14 +28,24 @@ pub enum Quantize {
 }
 
 impl ModelArgs {
-    pub fn model(&self) -> Model {
+    pub fn source(&self) -> Source {
         let mut source = progress::source(&self.model);
         if let Some(revision) = &self.revision {
             source = source.revision(revision);
         }
+        source
+    }
+
+    pub fn model(&self) -> Model {
+        let source = self.source();
         match self.quantize {
             Some(Quantize::Q8) => Model::new(source).quantized(Quantization::Q8),
             None => Model::new(source),
         }
     }
+}
+
+/// Prints a loaded model's warnings.
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(output::warning);
 }

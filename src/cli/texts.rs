@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use marline::ErrorKind;
-use serde_json::Value;
 
 use super::failure::{Failure, Outcome};
+use super::json_line;
 use super::parse::has_extension;
 
 const LONGEST_LINE: u64 = 16 << 20;
@@ -23,8 +23,7 @@ pub enum Format {
 impl Format {
     /// Of a file that starts with this line. A broken object still counts, so that it is reported and not embedded.
     fn of(line: &str) -> Format {
-        let is_object = line.trim_start().starts_with("{\"")
-            || serde_json::from_str::<Value>(line).is_ok_and(|json| json.is_object());
+        let is_object = line.trim_start().starts_with("{\"") || json_line::is_object(line);
         if is_object { Format::Jsonl } else { Format::Lines }
     }
 }
@@ -112,11 +111,9 @@ impl Texts {
         if *self.format.get_or_insert_with(|| Format::of(&line)) == Format::Lines {
             return Ok(line);
         }
-        let problem = match serde_json::from_str::<Value>(&line) {
-            Ok(json) => match json.get(&self.field).unwrap_or(&json).as_str() {
-                Some(text) => return Ok(text.into()),
-                None => format!("has no string under `{}`; name the text's key with --field", self.field),
-            },
+        let problem = match json_line::text(&line, &self.field) {
+            Ok(Some(text)) => return Ok(text),
+            Ok(None) => format!("has no string under `{}`; name the text's key with --field", self.field),
             Err(cause) => format!("is not JSON at column {}; for plain text use --format lines", cause.column()),
         };
         Err(self.fault(ErrorKind::Format, problem))

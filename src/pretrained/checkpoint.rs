@@ -1,31 +1,81 @@
-//! An opened model: its files and settings, and the way from those to a program.
+//! An opened model: its files and settings, the way from those to a program, and what was left unread on the way.
 
-use super::architectures::Architecture;
-use super::config::Config;
-use crate::error::{Error, Result, error};
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use super::architectures::{Architecture, BertHead};
+use super::config::{Config, INERT};
+use super::generation;
+use crate::error::{Error, Result, error, listed};
 use crate::hub::Files;
 use crate::interpreter::check_weights;
-use crate::{Backend, Diagram, Program, Quantization, Weights};
+use crate::{Backend, Diagram, Port, Program, Quantization, Weights};
 
 pub(super) struct Checkpoint {
     pub(super) files: Files,
     pub(super) config: Config,
     pub(super) architecture: Architecture,
     quantization: Option<Quantization>,
+    /// Every file of settings opened so far.
+    opened: RefCell<Vec<Config>>,
+    /// Tensors from other files than the model's own.
+    added: RefCell<Weights>,
+    /// How the names start of the tensors that this use of the model has no need for.
+    spare: RefCell<Vec<&'static str>>,
+    warnings: RefCell<Vec<String>>,
 }
 
 impl Checkpoint {
     /// Reads the settings only, so that a model that cannot run is refused before its weights are downloaded.
     pub(super) fn open(files: Files, quantization: Option<Quantization>) -> Result<Checkpoint> {
         let config = Config::require(&files, "config.json")?;
-        Ok(Checkpoint { architecture: Architecture::read(&config)?, files, config, quantization })
+        config.ignore(INERT);
+        config.ignore(generation::SETTINGS);
+        Ok(Checkpoint {
+            architecture: Architecture::read(&config)?,
+            opened: RefCell::new(vec![config.clone()]),
+            added: RefCell::default(),
+            spare: RefCell::default(),
+            warnings: RefCell::default(),
+            files,
+            config,
+            quantization,
+        })
+    }
+
+    /// A file of settings, which has none if it is absent. Those that nothing reads are warned of.
+    pub(super) fn optional(&self, name: &str) -> Result<Config> {
+        Config::optional(&self.files, name).inspect(|config| self.opened.borrow_mut().push(config.clone()))
+    }
+
+    pub(super) fn require(&self, name: &str) -> Result<Config> {
+        Config::require(&self.files, name).inspect(|config| self.opened.borrow_mut().push(config.clone()))
+    }
+
+    /// Adds the tensors of a subfolder to the model's, each under the folder's name.
+    pub(super) fn add_weights(&self, folder: &str) -> Result<()> {
+        let weights = Weights::open(self.files.require(&format!("{folder}/model.safetensors"))?)?;
+        for name in weights.names() {
+            self.added.borrow_mut().insert(format!("{folder}.{name}"), weights.get(name)?);
+        }
+        Ok(())
+    }
+
+    /// Gives no warning for unread tensors whose names start so.
+    pub(super) fn spare(&self, prefix: &'static str) {
+        self.spare.borrow_mut().push(prefix);
     }
 
     /// The diagram that `describe` makes for the checkpoint's weights, checked against them and quantized if asked.
     pub(super) fn build(&self, describe: impl FnOnce(&Weights) -> Result<Diagram>) -> Result<(Diagram, Weights)> {
-        let weights = self.files.weights()?;
+        let mut weights = self.files.weights()?;
+        let added = self.added.borrow();
+        for name in added.names() {
+            weights.insert(name, added.get(name)?);
+        }
         let diagram = describe(&weights)?;
         check_weights(&diagram, &weights).map_err(|error| error.note(format!("in the checkpoint {}", self.files)))?;
+        self.warn_of_unread_tensors(&diagram, &weights)?;
         match self.quantization {
             Some(quantization) => diagram.quantize(&weights, quantization),
             None => Ok((diagram, weights)),
@@ -41,10 +91,41 @@ impl Checkpoint {
         diagram.prepare(backend, &weights)
     }
 
+    fn warn_of_unread_tensors(&self, diagram: &Diagram, weights: &Weights) -> Result<()> {
+        const SHOWN: usize = 4;
+        let params = diagram.params();
+        let read: HashSet<&str> = params.iter().map(Port::name).collect();
+        let is_spare = |name: &str| {
+            self.architecture.is_spare(name) || self.spare.borrow().iter().any(|prefix| name.starts_with(prefix))
+        };
+        let unread: Vec<&str> = weights.names().filter(|name| !read.contains(name) && !is_spare(name)).collect();
+        if !unread.is_empty() {
+            let names = listed(unread.iter().take(SHOWN).map(|name| format!("`{name}`")));
+            let more = if unread.len() > SHOWN { format!(" and {} more", unread.len() - SHOWN) } else { String::new() };
+            self.warn(format!("{} has tensors that nothing reads: {names}{more}", self.files));
+        }
+        if self.files.find("adapter_config.json")?.is_some() {
+            self.warn(format!("the adapter in adapter_config.json of {} is not applied; merge it first", self.files));
+        }
+        Ok(())
+    }
+
+    pub(super) fn warn(&self, warning: String) {
+        self.warnings.borrow_mut().push(warning);
+    }
+
+    /// Everything that may make the model differ from the published one. Ask once all of it has been read.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.files.warnings();
+        warnings.extend(self.opened.borrow().iter().flat_map(Config::warnings));
+        warnings.extend_from_slice(&self.warnings.borrow());
+        warnings
+    }
+
     pub(super) fn cannot(&self, task: &str) -> Error {
         let (kind, can) = match &self.architecture {
             Architecture::Decoder(_) => ("a language model", "generate and chat"),
-            Architecture::Encoder(bert) if bert.labels == Some(1) => ("a cross-encoder", "rerank"),
+            Architecture::Encoder(bert) if bert.head == BertHead::Sequence(1) => ("a cross-encoder", "rerank"),
             Architecture::Encoder(_) => ("a text encoder without a one-logit head", "embed"),
             Architecture::Vision(_) => ("an image classifier", "classify"),
         };

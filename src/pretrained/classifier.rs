@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::architectures::Architecture;
-use super::config::Config;
 use super::vision::Preprocessor;
 use super::{Image, Model};
 use crate::{Backend, Builder, Program, Result};
@@ -22,6 +21,7 @@ pub struct Classifier<B: Backend> {
     program: Program<B>,
     preprocessor: Preprocessor,
     labels: HashMap<String, String>,
+    warnings: Vec<String>,
 }
 
 /// One label and how likely it is.
@@ -46,7 +46,7 @@ impl<B: Backend> Classifier<B> {
         config.only("num_channels", 3)?;
         let kinds = [("single_label_classification", true), ("multi_label_classification", false)];
         let labels_exclude_each_other = config.choice("problem_type", kinds[0].0, &kinds)?;
-        let preprocessing = Config::require(&checkpoint.files, "preprocessor_config.json")?;
+        let preprocessing = checkpoint.require("preprocessor_config.json")?;
         let preprocessor = Preprocessor::read(&preprocessing, &config.need::<String>("model_type")?)?;
         let program = checkpoint.prepare(backend, |weights| {
             let (g, network) = (Builder::new(), vision.diagram(weights)?);
@@ -54,7 +54,12 @@ impl<B: Backend> Classifier<B> {
             let exclusive = labels_exclude_each_other && logits.dim(1) != 1.into();
             network.then(&g.finish([("scores", if exclusive { logits.softmax(1) } else { logits.sigmoid() })])?)
         })?;
-        Ok(Classifier { program, preprocessor, labels })
+        Ok(Classifier { program, preprocessor, labels, warnings: checkpoint.warnings() })
+    }
+
+    /// What may make its results differ from the published model's, such as settings that are not known.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Every label, likeliest first.

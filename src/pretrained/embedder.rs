@@ -3,10 +3,9 @@
 use std::fmt;
 
 use super::architectures::Architecture;
-use super::config::Config;
-use super::pooling::Pooling;
-use super::tokenizer::Tokenizer;
+use super::sentence::{Modules, Reader, Settings};
 use super::{Model, batch};
+use crate::error::error;
 use crate::{Backend, Builder, Program, Result, Tensor};
 
 /// Turns texts into vectors, with a model's own tokenizer, length limit and pooling.
@@ -20,11 +19,9 @@ use crate::{Backend, Builder, Program, Result, Tensor};
 /// ```
 pub struct Embedder<B: Backend> {
     program: Program<B>,
-    tokenizer: Tokenizer,
-    max_tokens: usize,
+    reader: Reader,
     dimensions: usize,
-    lowers_case: bool,
-    default_prefix: String,
+    warnings: Vec<String>,
 }
 
 /// A vector for each text, in the texts' order.
@@ -39,24 +36,23 @@ impl<B: Backend> Embedder<B> {
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Embedder<B>> {
         let checkpoint = model.into().open()?;
         let Architecture::Encoder(bert) = &checkpoint.architecture else { return Err(checkpoint.cannot("embed")) };
-        let files = &checkpoint.files;
-        let (pooling, settings) = (Pooling::read(files)?, Config::optional(files, "sentence_bert_config.json")?);
-        let prompts = Config::optional(files, "config_sentence_transformers.json")?;
-        let default_prefix = match (prompts.get::<String>("default_prompt_name")?, prompts.section("prompts")?) {
-            (Some(name), Some(prompts)) => prompts.need(&name)?,
-            _ => String::new(),
-        };
-        Ok(Embedder {
-            dimensions: pooling.dimensions(bert.width()),
-            max_tokens: settings.size_or("max_seq_length", bert.positions)?.min(bert.positions),
-            lowers_case: settings.get_or("do_lower_case", false)?,
-            default_prefix,
-            tokenizer: Tokenizer::load(files)?,
-            program: checkpoint.prepare(backend, |weights| {
-                let g = Builder::new();
-                g.finish([("sentence_embedding", pooling.apply(bert.encode(&g, weights)?))])
-            })?,
-        })
+        let settings = Settings::read(&checkpoint)?;
+        let modules = Modules::read(&checkpoint, &settings)?;
+        let reader = Reader::load(&checkpoint, &settings, bert.positions)?;
+        // The heads that BERT is pretrained with.
+        checkpoint.spare("cls.");
+        let program = checkpoint.prepare(backend, |weights| {
+            let g = Builder::new();
+            g.finish([("sentence_embedding", modules.apply(bert, bert.encode(&g, weights)?, weights)?)])
+        })?;
+        let dimensions = program.outputs()[0].ty().shape().last().and_then(|width| width.constant());
+        let dimensions = dimensions.ok_or_else(|| error!(Model, "the model's embeddings have no fixed length"))?;
+        Ok(Embedder { program, reader, dimensions: dimensions as usize, warnings: checkpoint.warnings() })
+    }
+
+    /// What may make its results differ from the published model's, such as settings that are not known.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The length of each embedding.
@@ -66,12 +62,12 @@ impl<B: Backend> Embedder<B> {
 
     /// How many of a text's tokens the model reads, its special ones included.
     pub fn max_tokens(&self) -> usize {
-        self.max_tokens
+        self.reader.max_tokens
     }
 
     /// Embeds any number of texts, each after the model's default prompt if it has one.
     pub fn embed(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Embeddings> {
-        self.embed_with_prefix(&self.default_prefix, texts)
+        self.embed_with_prefix(&self.reader.prompt, texts)
     }
 
     /// Embeds each text after a prefix, such as the `query: ` that E5 models expect.
@@ -80,11 +76,8 @@ impl<B: Backend> Embedder<B> {
         prefix: &str,
         texts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Embeddings> {
-        let tokens = |text: &str| {
-            let text = [prefix, text].concat();
-            self.tokenizer.fit(&if self.lowers_case { text.to_lowercase() } else { text }, None, self.max_tokens)
-        };
-        let texts = texts.into_iter().map(|text| tokens(text.as_ref())).collect::<Result<Vec<_>>>()?;
+        let texts = texts.into_iter().map(|text| self.reader.tokens(prefix, text.as_ref(), None));
+        let texts = texts.collect::<Result<Vec<_>>>()?;
         Ok(Embeddings {
             tensor: Tensor::new([texts.len(), self.dimensions], batch::run(&self.program, &texts, self.dimensions)?)?,
             truncated: batch::truncated(&texts),
@@ -96,7 +89,7 @@ impl<B: Backend> fmt::Debug for Embedder<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Embedder")
             .field("dimensions", &self.dimensions)
-            .field("max_tokens", &self.max_tokens)
+            .field("max_tokens", &self.max_tokens())
             .finish_non_exhaustive()
     }
 }

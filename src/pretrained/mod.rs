@@ -1,6 +1,8 @@
 //! Published checkpoints, by name or from a folder: [`Generator`], [`Embedder`], [`Reranker`] and [`Classifier`].
 //!
 //! Each is a diagram prepared once for a backend, and is `Send + Sync`: load it once and share it between threads.
+//! A setting that would change its results and is not implemented is an error. One that is not known is listed in the
+//! model's `warnings`; nothing is printed.
 //!
 //! ```no_run
 //! use marline::pretrained::{Embedder, Model};
@@ -22,8 +24,8 @@ mod config;
 mod embedder;
 mod generation;
 mod model;
-mod pooling;
 mod reranker;
+mod sentence;
 mod tokenizer;
 mod vision;
 

@@ -1,8 +1,8 @@
 //! Naming a model, and getting its diagram.
 
-use super::architectures::{Architecture, Bert};
+use super::architectures::{Architecture, Bert, BertHead};
 use super::checkpoint::Checkpoint;
-use super::pooling::Pooling;
+use super::sentence::{Modules, Settings};
 use crate::hub::Source;
 use crate::{Builder, Diagram, Quantization, Result, Weights};
 
@@ -34,22 +34,15 @@ impl Model {
     /// The model as a diagram whose ports have Transformers' names, and the weights that its params name. A language
     /// model's takes `input_ids` alone and gives every position's `logits`.
     pub fn diagram(&self) -> Result<(Diagram, Weights)> {
-        let checkpoint = self.open()?;
-        match &checkpoint.architecture {
-            Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(false, weights)),
-            Architecture::Vision(vision) => checkpoint.build(|weights| vision.diagram(weights)),
-            Architecture::Encoder(bert @ Bert { labels: Some(labels), .. }) => {
-                checkpoint.build(|weights| bert.classifier(*labels, weights))
-            }
-            Architecture::Encoder(bert) => {
-                let pooling = Pooling::read(&checkpoint.files)?;
-                checkpoint.build(|weights| {
-                    let g = Builder::new();
-                    let encoded = bert.encode(&g, weights)?;
-                    g.finish([("last_hidden_state", encoded.states), ("sentence_embedding", pooling.apply(encoded))])
-                })
-            }
-        }
+        whole_diagram(&self.open()?)
+    }
+
+    /// What may make [`diagram`](Self::diagram) and [`decoding_step`](Self::decoding_step) differ from the published
+    /// model, such as settings that are not known and tensors that nothing reads.
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        let checkpoint = Checkpoint::open(self.source.open()?, None)?;
+        whole_diagram(&checkpoint)?;
+        Ok(checkpoint.warnings())
     }
 
     /// A language model's decoding step: from `input_ids` and each layer's `past_key_values.N.key` and `.value` to the
@@ -64,5 +57,25 @@ impl Model {
 
     pub(super) fn open(&self) -> Result<Checkpoint> {
         Checkpoint::open(self.source.open()?, self.quantization)
+    }
+}
+
+fn whole_diagram(checkpoint: &Checkpoint) -> Result<(Diagram, Weights)> {
+    match &checkpoint.architecture {
+        Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(false, weights)),
+        Architecture::Vision(vision) => checkpoint.build(|weights| vision.diagram(weights)),
+        Architecture::Encoder(bert @ Bert { head: BertHead::Sequence(labels), .. }) => {
+            checkpoint.build(|weights| bert.classifier(*labels, weights))
+        }
+        Architecture::Encoder(bert) => {
+            let modules = Modules::read(checkpoint, &Settings::read(checkpoint)?)?;
+            checkpoint.build(|weights| {
+                let g = Builder::new();
+                let encoded = bert.encode(&g, weights)?;
+                let embedding = modules.apply(bert, encoded, weights)?;
+                let outputs = [("last_hidden_state", encoded.states), ("sentence_embedding", embedding)];
+                g.finish(outputs.into_iter().chain(bert.token_logits(encoded)))
+            })
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::architectures::{Architecture, Bert};
-use super::tokenizer::Tokenizer;
+use super::architectures::{Architecture, Bert, BertHead};
+use super::sentence::{Reader, Settings};
 use super::{Model, batch};
 use crate::{Backend, Program, Result};
 
@@ -18,8 +18,8 @@ use crate::{Backend, Program, Result};
 /// ```
 pub struct Reranker<B: Backend> {
     program: Program<B>,
-    tokenizer: Tokenizer,
-    max_tokens: usize,
+    reader: Reader,
+    warnings: Vec<String>,
 }
 
 /// How well each text matches a query.
@@ -33,22 +33,27 @@ impl<B: Backend> Reranker<B> {
     /// Loads a BERT classifier with one label, downloading it if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Reranker<B>> {
         let checkpoint = model.into().open()?;
-        let Architecture::Encoder(bert @ Bert { labels: Some(1), .. }) = &checkpoint.architecture else {
+        let Architecture::Encoder(bert @ Bert { head: BertHead::Sequence(1), .. }) = &checkpoint.architecture else {
             return Err(checkpoint.cannot("rerank"));
         };
-        let tokenizer = Tokenizer::load(&checkpoint.files)?;
+        let reader = Reader::load(&checkpoint, &Settings::of_cross_encoder(&checkpoint)?, bert.positions)?;
         let program = checkpoint.prepare(backend, |weights| bert.classifier(1, weights))?;
-        Ok(Reranker { program, tokenizer, max_tokens: bert.positions })
+        Ok(Reranker { program, reader, warnings: checkpoint.warnings() })
+    }
+
+    /// What may make its results differ from the published model's, such as settings that are not known.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// How many tokens the model reads of a query and a text together, its special ones included.
     pub fn max_tokens(&self) -> usize {
-        self.max_tokens
+        self.reader.max_tokens
     }
 
-    /// Scores each text against the query. If a pair is too long for the model, its longer text loses its end first.
+    /// Scores each text against the query. If a pair is too long for the model, its longer text is cut first.
     pub fn score(&self, query: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Scores> {
-        let pairs = texts.into_iter().map(|text| self.tokenizer.fit(query, Some(text.as_ref()), self.max_tokens));
+        let pairs = texts.into_iter().map(|text| self.reader.tokens(&self.reader.prompt, query, Some(text.as_ref())));
         let pairs = pairs.collect::<Result<Vec<_>>>()?;
         Ok(Scores { logits: batch::run(&self.program, &pairs, 1)?, truncated: batch::truncated(&pairs) })
     }
@@ -56,7 +61,7 @@ impl<B: Backend> Reranker<B> {
 
 impl<B: Backend> fmt::Debug for Reranker<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reranker").field("max_tokens", &self.max_tokens).finish_non_exhaustive()
+        f.debug_struct("Reranker").field("max_tokens", &self.max_tokens()).finish_non_exhaustive()
     }
 }
 

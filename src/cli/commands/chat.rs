@@ -8,7 +8,7 @@ use marline::{Backend, ErrorKind};
 use crate::cli::compute::on_backend;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::language::{self, LanguageArgs};
-use crate::cli::output;
+use crate::cli::{model, output};
 
 /// Talk with a language model, a line to a turn
 #[derive(clap::Args)]
@@ -27,6 +27,7 @@ pub fn run(args: Args) -> Outcome {
 
 fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
     let generator = Generator::load(backend, args.model.model())?;
+    model::warn(generator.warnings());
     let mut messages: Vec<_> = args.system.iter().map(Message::system).collect();
     let (mut session, opening) = (generator.session(), messages.len());
     // A model that cannot chat says so before anything is typed.

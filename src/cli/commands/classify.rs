@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::Outcome;
-use crate::cli::model::ModelArgs;
+use crate::cli::model::{self, ModelArgs};
 use crate::cli::{output, progress};
 
 /// Name what PNG and JPEG images show
@@ -50,9 +50,15 @@ pub fn run(args: Args) -> Outcome {
 
 fn classify(args: &Args, backend: impl Backend) -> Outcome {
     let classifier = Classifier::load(backend, args.model.model())?;
+    model::warn(classifier.warnings());
     let (bar, mut predictions) = (progress::bar("images", Some(args.images.len() as u64)), Vec::new());
     for path in &args.images {
-        let best = classifier.classify(&Image::open(path)?)?.into_iter().take(args.top.get());
+        let all = classifier.classify(&Image::open(path)?)?;
+        if all.iter().any(|one| one.score.is_nan()) {
+            let name = path.display();
+            bar.suspend(|| output::warning(format_args!("the scores of {name} are NaN; check the model's weights")));
+        }
+        let best = all.into_iter().take(args.top.get());
         if args.json {
             predictions.push(best.map(|one| Guess { index: one.index, label: one.label, score: one.score }).collect());
         } else {

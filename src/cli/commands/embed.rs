@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::Outcome;
-use crate::cli::model::ModelArgs;
+use crate::cli::model::{self, ModelArgs};
 use crate::cli::texts::{Format, Texts};
 use crate::cli::{output, overwrite, parse, progress};
 
@@ -67,10 +67,12 @@ pub fn run(args: Args) -> Outcome {
 
 fn embed(args: &Args, mut file: Option<Texts>, backend: impl Backend) -> Outcome {
     let embedder = Embedder::load(backend, args.model.model())?;
+    model::warn(embedder.warnings());
     let mut counts = Counts { texts: 0, dimensions: embedder.dimensions(), truncated: 0 };
     let mut sink = Sink::new(args, counts.dimensions)?;
     let bar = progress::bar("texts", file.as_ref().map_or(Some(args.texts.len() as u64), |file| file.lines));
     let mut given = args.texts.chunks(WINDOW);
+    let mut broken = Broken::default();
     loop {
         let texts = match &mut file {
             Some(file) => file.take(WINDOW, WINDOW_BYTES)?,
@@ -84,6 +86,7 @@ fn embed(args: &Args, mut file: Option<Texts>, backend: impl Backend) -> Outcome
             None => embedder.embed(&texts)?,
         };
         bar.suspend(|| sink.append(&embeddings, counts.texts))?;
+        broken.count(&embeddings, counts.texts);
         counts.texts += texts.len();
         counts.truncated += embeddings.truncated().len();
         bar.set_position(counts.texts as u64);
@@ -92,7 +95,36 @@ fn embed(args: &Args, mut file: Option<Texts>, backend: impl Backend) -> Outcome
     drop(bar);
     sink.finish(&counts)?;
     warn(&counts, embedder.max_tokens(), file.map_or(0, |file| file.blanks));
+    broken.warn(counts.texts);
     Ok(())
+}
+
+/// The rows that hold NaN or an infinity.
+#[derive(Default)]
+struct Broken {
+    rows: usize,
+    first: Option<usize>,
+}
+
+impl Broken {
+    /// Adds those among the rows that follow `before` others.
+    fn count(&mut self, embeddings: &Embeddings, before: usize) {
+        for (index, row) in (before..).zip(embeddings.rows()) {
+            if !row.iter().all(|value| value.is_finite()) {
+                self.rows += 1;
+                self.first.get_or_insert(index);
+            }
+        }
+    }
+
+    fn warn(&self, texts: usize) {
+        if let Broken { rows, first: Some(first) } = self {
+            output::warning(format_args!(
+                "{rows} of {texts} embeddings hold NaN or an infinity, first that of text {}; check the model's weights",
+                first + 1
+            ));
+        }
+    }
 }
 
 fn warn(&Counts { texts, truncated, .. }: &Counts, max_tokens: usize, blanks: u64) {

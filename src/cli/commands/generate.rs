@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::cli::compute::on_backend;
 use crate::cli::failure::Outcome;
 use crate::cli::language::{self, LanguageArgs};
-use crate::cli::output;
+use crate::cli::{model, output};
 
 /// Carry on a text with a language model, or have it answer one message
 #[derive(clap::Args)]
@@ -35,6 +35,7 @@ pub fn run(args: Args) -> Outcome {
 fn generate(args: &Args, backend: impl Backend) -> Outcome {
     let LanguageArgs { model, system, sampling, .. } = &args.language;
     let generator = Generator::load(backend, model.model())?;
+    model::warn(generator.warnings());
     let messages: Vec<_> = system.iter().map(Message::system).chain([Message::user(&args.prompt)]).collect();
     let prompt = if args.chat || system.is_some() { Prompt::Chat(&messages) } else { Prompt::Text(&args.prompt) };
     if !args.json {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::Outcome;
-use crate::cli::model::ModelArgs;
+use crate::cli::model::{self, ModelArgs};
 use crate::cli::output;
 
 /// Rank texts by how well a cross-encoder thinks they answer a query
@@ -41,6 +41,7 @@ pub fn run(args: Args) -> Outcome {
 
 fn rerank(args: &Args, backend: impl Backend) -> Outcome {
     let reranker = Reranker::load(backend, args.model.model())?;
+    model::warn(reranker.warnings());
     let scores = reranker.score(&args.query, &args.texts)?;
     let truncated = scores.truncated().len();
     if truncated > 0 {
@@ -48,6 +49,11 @@ fn rerank(args: &Args, backend: impl Backend) -> Outcome {
         output::warning(format_args!(
             "{truncated} of {count} pairs of query and text were truncated to {limit} tokens"
         ));
+    }
+    let broken = scores.as_slice().iter().filter(|score| !score.is_finite()).count();
+    if broken > 0 {
+        let count = args.texts.len();
+        output::warning(format_args!("{broken} of {count} scores are NaN or infinite; check the model's weights"));
     }
     if args.json {
         return output::json(&Reply { scores: scores.as_slice(), truncated });

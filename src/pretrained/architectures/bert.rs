@@ -10,8 +10,19 @@ pub(crate) struct Bert {
     pub(crate) positions: usize,
     segments: usize,
     stack: Stack,
-    /// How many logits it gives, if it was saved as a classifier of texts or pairs.
-    pub(crate) labels: Option<usize>,
+    pub(crate) head: BertHead,
+}
+
+/// What the encoder was saved with.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BertHead {
+    None,
+    /// This many logits for a text or a pair.
+    Sequence(usize),
+    /// This many logits for each token.
+    Token(usize),
+    /// For each token, the logits of an answer starting and ending there.
+    Span,
 }
 
 /// What the encoder makes of a batch.
@@ -26,21 +37,29 @@ pub(crate) struct Encoded<'g> {
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     config.only("position_embedding_type", "absolute")?;
     config.only("is_decoder", false)?;
-    let classifies = config.list::<String>("architectures")?.iter().any(|name| name == "BertForSequenceClassification");
+    config.only("is_causal", false)?;
+    // A cross-encoder's activation; its score here is the logit.
+    config.ignore(&["sbert_ce_default_activation_function", "sentence_transformers"]);
+    // Left by the original TensorFlow release, and never read.
+    config.ignore(&["directionality", "pooler_fc_size", "pooler_num_attention_heads", "pooler_num_fc_layers"]);
+    config.ignore(&["pooler_size_per_head", "pooler_type"]);
+    let classes = config.list::<String>("architectures")?;
+    let head = match classes.iter().find_map(|class| class.strip_prefix("BertFor")) {
+        Some("SequenceClassification") => BertHead::Sequence(label_count(config)?),
+        Some("TokenClassification") => BertHead::Token(label_count(config)?),
+        Some("QuestionAnswering") => BertHead::Span,
+        _ => BertHead::None,
+    };
     Ok(Architecture::Encoder(Bert {
         vocabulary: config.size("vocab_size")?,
         positions: config.size_or("max_position_embeddings", 512)?,
         segments: config.size_or("type_vocab_size", 2)?,
         stack: Stack::read_encoder(config)?,
-        labels: classifies.then(|| label_count(config)).transpose()?,
+        head,
     }))
 }
 
 impl Bert {
-    pub(crate) fn width(&self) -> usize {
-        self.stack.width
-    }
-
     pub(crate) fn encode<'g>(&self, g: &'g Builder, weights: &Weights) -> Result<Encoded<'g>> {
         let Stack { layers, width, .. } = self.stack;
         let [ids, mask, segments] =
@@ -58,12 +77,29 @@ impl Bert {
         Ok(Encoded { states: x, is_token })
     }
 
-    /// A cross-encoder: logits from the first token's state.
+    /// `f32[batch, width]`, from the first token's state.
+    pub(crate) fn pooled<'g>(&self, Encoded { states, .. }: Encoded<'g>, weights: &Weights) -> Wire<'g> {
+        linear(body(states.builder(), weights, "bert").at("pooler.dense"), states.slice(1, 0), self.stack.width).tanh()
+    }
+
+    /// A classifier of texts or, as a cross-encoder, of pairs.
     pub(crate) fn classifier(&self, labels: usize, weights: &Weights) -> Result<Diagram> {
         let g = Builder::new();
-        let first = self.encode(&g, weights)?.states.slice(1, 0);
-        let pooled = linear(body(&g, weights, "bert").at("pooler.dense"), first, self.stack.width).tanh();
+        let pooled = self.pooled(self.encode(&g, weights)?, weights);
         g.finish([("logits", linear(g.scope("classifier"), pooled, labels))])
+    }
+
+    /// The outputs of a head that reads every token, if there is one.
+    pub(crate) fn token_logits<'g>(&self, Encoded { states, .. }: Encoded<'g>) -> Vec<(&'static str, Wire<'g>)> {
+        let g = states.builder();
+        match self.head {
+            BertHead::None | BertHead::Sequence(_) => Vec::new(),
+            BertHead::Token(labels) => vec![("logits", linear(g.scope("classifier"), states, labels))],
+            BertHead::Span => {
+                let both = linear(g.scope("qa_outputs"), states, 2);
+                vec![("start_logits", both.slice(2, 0)), ("end_logits", both.slice(2, 1))]
+            }
+        }
     }
 
     fn layer(&self, weights: &Weights) -> Result<Definition> {

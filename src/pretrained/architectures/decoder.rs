@@ -87,16 +87,47 @@ pub(super) struct Head {
     tied: Option<bool>,
 }
 
+/// A model's table of embeddings, `f32[vocabulary, width]`.
+pub(super) struct Words<'g> {
+    pub(super) table: Wire<'g>,
+    is_head: bool,
+}
+
+const HEAD: &str = "lm_head.weight";
+
 impl Head {
     pub(super) fn read(config: &Config) -> Result<Head> {
         require_head(config, "ForCausalLM")?;
+        config.only("is_causal", true)?;
         Ok(Head { tied: config.get("tie_word_embeddings")? })
     }
 
-    pub(super) fn logits<'g>(&self, x: Wire<'g>, embeddings: Wire<'g>, weights: &Weights) -> Wire<'g> {
-        match self.tied.unwrap_or(!weights.contains("lm_head.weight")) {
-            true => x.matmul(embeddings.t()),
-            false => linear_no_bias(x.builder().scope("lm_head"), x, embeddings.dim(0)),
+    /// The table that has this name in the model's body. A tied model may store it, the head, or both; and a head that
+    /// was trained apart from it counts, whatever the settings say.
+    pub(super) fn words<'g>(
+        &self,
+        p: Scope<'g>,
+        name: &str,
+        shape: [usize; 2],
+        weights: &Weights,
+    ) -> Result<Words<'g>> {
+        let is_table = |stored: &&str| *stored == name || stored.split_once('.').is_some_and(|(_, rest)| rest == name);
+        let is_head = match (self.tied, weights.names().find(is_table)) {
+            (Some(false), _) => false,
+            _ if !weights.contains(HEAD) => true,
+            (_, None) => return Ok(Words { table: p.builder().root().param(HEAD, shape), is_head: true }),
+            (Some(true), Some(table)) => weights.get(table)? == weights.get(HEAD)?,
+            (None, Some(_)) => false,
+        };
+        Ok(Words { table: p.param(name, shape), is_head })
+    }
+}
+
+impl<'g> Words<'g> {
+    pub(super) fn logits(&self, x: Wire<'g>) -> Wire<'g> {
+        match self.is_head {
+            true => x.matmul(self.table.t()),
+            false => linear_no_bias(x.builder().scope("lm_head"), x, self.table.dim(0)),
         }
     }
 }

@@ -16,19 +16,22 @@ struct Gpt2 {
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     config.only("scale_attn_by_inverse_layer_idx", false)?;
-    config.only("add_cross_attention", false)?;
-    let width = config.size("n_embd")?;
+    config.ignore(&["attn_pdrop", "embd_pdrop", "resid_pdrop", "n_ctx", "n_special", "reorder_and_upcast_attn"]);
+    // For a head that picks among texts.
+    config.ignore(&["summary_activation", "summary_first_dropout", "summary_proj_to_labels", "summary_type"]);
+    config.ignore(&["summary_use_proj", "predict_special_tokens"]);
+    let width = config.size(config.either("hidden_size", "n_embd"))?;
     let stack = Stack {
-        layers: config.layers("n_layer")?,
+        layers: config.layers(config.either("num_hidden_layers", "n_layer"))?,
         width,
-        heads: config.divisor("n_head", width)?,
+        heads: config.divisor(config.either("num_attention_heads", "n_head"), width)?,
         hidden: config.size_or("n_inner", 4 * width)?,
         activation: activation(config, "activation_function", "gelu_new")?,
         eps: config.get_or("layer_norm_epsilon", 1e-5)?,
     };
     Ok(Architecture::Decoder(Box::new(Gpt2 {
         vocabulary: config.size("vocab_size")?,
-        positions: config.size_or("n_positions", 1024)?,
+        positions: config.size_or(config.either("max_position_embeddings", "n_positions"), 1024)?,
         stack,
         scales_scores: config.get_or("scale_attn_weights", true)?,
         head: Head::read(config)?,
@@ -44,14 +47,14 @@ impl Decoder for Gpt2 {
     fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
         let Stack { layers, width, eps, .. } = self.stack;
         let p = body(ids.builder(), weights, "transformer");
-        let words = p.param("wte.weight", (self.vocabulary, width));
+        let words = self.head.words(p, "wte.weight", [self.vocabulary, width], weights)?;
         let places = p.param("wpe.weight", (self.positions, width));
-        let mut x = words.gather(ids, 0) + places.narrow(0, cache.past(), ids.dim(1));
+        let mut x = words.table.gather(ids, 0) + places.narrow(0, cache.past(), ids.dim(1));
         let layer = self.layer(cache)?;
         for index in 0..layers {
             x = cache.call(p.at("h").at(index), &layer, &[x]);
         }
-        Ok(self.head.logits(layer_norm(p.at("ln_f"), cache.wanted(x), eps), words, weights))
+        Ok(words.logits(layer_norm(p.at("ln_f"), cache.wanted(x), eps)))
     }
 }
 

@@ -17,9 +17,21 @@ struct Llama {
     variant: Variant,
 }
 
+/// The sizes that a `model_type` has unless its settings name others.
+#[derive(Clone, Copy)]
+struct Usual {
+    context: usize,
+    key_heads: Option<usize>,
+    head_width: Option<usize>,
+}
+
+const LLAMA: Usual = Usual { context: 2048, key_heads: None, head_width: None };
+const MISTRAL: Usual = Usual { context: 131_072, key_heads: Some(8), head_width: None };
+const QWEN2: Usual = Usual { context: 32_768, key_heads: Some(32), head_width: None };
+const QWEN3: Usual = Usual { head_width: Some(128), ..QWEN2 };
+
 #[derive(Default)]
 struct Variant {
-    head_width: Option<usize>,
     qkv_bias: bool,
     output_bias: bool,
     feed_forward_bias: bool,
@@ -32,24 +44,26 @@ struct Variant {
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     let (bias, feed_forward_bias) = (config.get_or("attention_bias", false)?, config.get_or("mlp_bias", false)?);
-    read_with(config, Variant { qkv_bias: bias, output_bias: bias, feed_forward_bias, ..Variant::default() })
+    read_with(config, LLAMA, Variant { qkv_bias: bias, output_bias: bias, feed_forward_bias, ..Variant::default() })
 }
 
 pub(super) fn read_mistral(config: &Config) -> Result<Architecture> {
-    read_with(config, sliding(config, 0)?)
+    read_with(config, MISTRAL, sliding(config, 0)?)
 }
 
 pub(super) fn read_qwen2(config: &Config) -> Result<Architecture> {
-    read_with(config, Variant { qkv_bias: true, ..qwen(config)? })
+    config.ignore(&["use_mrope"]);
+    read_with(config, QWEN2, Variant { qkv_bias: true, ..qwen(config)? })
 }
 
 pub(super) fn read_qwen3(config: &Config) -> Result<Architecture> {
     let bias = config.get_or("attention_bias", false)?;
     let variant = Variant { qkv_bias: bias, output_bias: bias, norms_queries_and_keys: true, ..qwen(config)? };
-    read_with(config, Variant { head_width: Some(128), ..variant })
+    read_with(config, QWEN3, variant)
 }
 
 fn qwen(config: &Config) -> Result<Variant> {
+    config.ignore(&["sliding_window", "max_window_layers", "layer_types"]);
     match config.get_or("use_sliding_window", false)? {
         true => sliding(config, config.get_or("max_window_layers", 28)?),
         false => Ok(Variant::default()),
@@ -71,7 +85,7 @@ fn sliding(config: &Config, first_sliding_layer: usize) -> Result<Variant> {
     })
 }
 
-fn read_with(config: &Config, variant: Variant) -> Result<Architecture> {
+fn read_with(config: &Config, usual: Usual, variant: Variant) -> Result<Architecture> {
     let stack = Stack {
         layers: config.layers("num_hidden_layers")?,
         width: config.size("hidden_size")?,
@@ -81,18 +95,22 @@ fn read_with(config: &Config, variant: Variant) -> Result<Architecture> {
         eps: config.get_or("rms_norm_eps", 1e-6)?,
     };
     let Stack { layers, width, heads, .. } = stack;
-    let grouped = config.raw("num_key_value_heads").is_some();
+    let key_heads = match config.raw("num_key_value_heads") {
+        Some(_) => config.divisor("num_key_value_heads", heads)?,
+        None if config.mentions("num_key_value_heads") => heads,
+        None => usual.key_heads.filter(|&usual| heads.is_multiple_of(usual)).unwrap_or(heads),
+    };
     let layout = Layout {
         layers,
-        key_heads: if grouped { config.divisor("num_key_value_heads", heads)? } else { heads },
-        head_width: config.size_or("head_dim", variant.head_width.unwrap_or(width / heads))?,
-        context: config.size_or("max_position_embeddings", 2048)?,
+        key_heads,
+        head_width: config.size_or("head_dim", usual.head_width.unwrap_or(width / heads))?,
+        context: config.size_or("max_position_embeddings", usual.context)?,
     };
     Ok(Architecture::Decoder(Box::new(Llama {
         layout,
         vocabulary: config.size("vocab_size")?,
         stack,
-        rotary: Rotary::read(config)?,
+        rotary: Rotary::read(config, layout.context)?,
         head: Head::read(config)?,
         variant,
     })))
@@ -113,8 +131,8 @@ impl Decoder for Llama {
         let near = |window: usize| g.arange(DType::I64, 0, end, 1).gt(positions.unsqueeze(1) - window as i64);
         let near = self.variant.window.map(|window| near(window).named("near"));
 
-        let words = p.param("embed_tokens.weight", (self.vocabulary, width));
-        let mut x = words.gather(ids, 0);
+        let words = self.head.words(p, "embed_tokens.weight", [self.vocabulary, width], weights)?;
+        let mut x = words.table.gather(ids, 0);
         let (global, sliding) = (self.layer(cache, false)?, self.layer(cache, true)?);
         for index in 0..layers {
             x = match near.filter(|_| !self.variant.global_layers.contains(&index)) {
@@ -122,7 +140,7 @@ impl Decoder for Llama {
                 None => cache.call(p.at("layers").at(index), &global, &[x, cos, sin]),
             };
         }
-        Ok(self.head.logits(rms_norm(p.at("norm"), cache.wanted(x), eps), words, weights))
+        Ok(words.logits(rms_norm(p.at("norm"), cache.wanted(x), eps)))
     }
 }
 

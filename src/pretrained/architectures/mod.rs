@@ -9,7 +9,7 @@ mod rotary;
 mod stack;
 mod vit;
 
-pub(super) use bert::{Bert, Encoded};
+pub(super) use bert::{Bert, BertHead, Encoded};
 pub(super) use decoder::{Decoder, Layout};
 
 use super::config::Config;
@@ -46,14 +46,29 @@ const ARCHITECTURES: &[(&str, Reader)] = &[
 impl Architecture {
     pub(super) fn read(config: &Config) -> Result<Architecture> {
         let read = config.choice("model_type", "", ARCHITECTURES)?;
-        if config.raw("quantization_config").is_some() {
-            return Err(config.unsupported("quantization_config", "weights in f32, f16 or bf16"));
-        }
+        config.refuse(&["quantization_config"], "weights in f32, f16 or bf16")?;
+        config.only("transformers_weights", "model.safetensors")?;
+        config.only("pruned_heads", serde_json::json!({}))?;
+        config.only("add_cross_attention", false)?;
+        config.only("is_encoder_decoder", false)?;
         read(config)
+    }
+
+    /// Whether checkpoints often hold this tensor though the model has no need of it.
+    pub(super) fn is_spare(&self, name: &str) -> bool {
+        let endings: &[&str] = match self {
+            // A head goes unread only if it equals the embeddings. The rest are masks and angles, computed here.
+            Architecture::Decoder(_) => &["lm_head.weight", ".attn.bias", ".attn.masked_bias", ".inv_freq"],
+            Architecture::Encoder(_) => {
+                &[".position_ids", ".token_type_ids", "pooler.dense.weight", "pooler.dense.bias"]
+            }
+            Architecture::Vision(_) => &[".num_batches_tracked", "pooler.dense.weight", "pooler.dense.bias"],
+        };
+        endings.iter().any(|ending| name.ends_with(ending))
     }
 }
 
-type Activation = for<'g> fn(Wire<'g>) -> Wire<'g>;
+pub(super) type Activation = for<'g> fn(Wire<'g>) -> Wire<'g>;
 
 fn activation(config: &Config, key: &str, default: &str) -> Result<Activation> {
     let table: [(&str, Activation); 7] = [
@@ -70,6 +85,8 @@ fn activation(config: &Config, key: &str, default: &str) -> Result<Activation> {
 
 /// Refuses a checkpoint saved with a head that is not the `wanted` one, whose answers would be plausible and wrong.
 fn require_head(config: &Config, wanted: &str) -> Result<()> {
+    // Only BERT can be either; the others are saved with the flag and do not read it.
+    config.ignore(&["is_decoder"]);
     let classes = config.list::<String>("architectures")?;
     if classes.iter().any(|class| class.contains("For") && !class.ends_with(wanted)) {
         return Err(config.unsupported("architectures", &format!("models whose class ends in {wanted}")));
@@ -89,7 +106,7 @@ fn body<'g>(g: &'g Builder, weights: &Weights, prefix: &str) -> Scope<'g> {
     g.scope(if has_prefix { prefix } else { "" })
 }
 
-fn project<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, has_bias: bool) -> Wire<'g> {
+pub(super) fn project<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, has_bias: bool) -> Wire<'g> {
     if has_bias { linear(p, x, outputs) } else { linear_no_bias(p, x, outputs) }
 }
 

@@ -19,6 +19,8 @@ struct ResNet {
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     require_head(config, "ForImageClassification")?;
+    // For use as another model's backbone.
+    config.ignore(&["out_features", "out_indices", "stage_names"]);
     let (widths, depths) = (config.sizes("hidden_sizes")?, config.depths("depths")?);
     if widths.len() != depths.len() {
         return Err(config.invalid("depths", "it is not as long as `hidden_sizes`"));

@@ -25,13 +25,20 @@ enum Scaling {
 }
 
 impl Rotary {
-    pub(super) fn read(config: &Config) -> Result<Rotary> {
-        let own = config.section("rope_scaling")?.or(config.section("rope_parameters")?);
+    pub(super) fn read(config: &Config, context: usize) -> Result<Rotary> {
+        config.ignore(&["rope_parameters"]);
+        let own = match config.section("rope_scaling")? {
+            None => config.section("rope_parameters")?,
+            scaling => scaling,
+        };
         let rope = own.as_ref().unwrap_or(config);
         config.only("rope_interleaved", false)?;
         config.only("partial_rotary_factor", 1)?;
         rope.only("partial_rotary_factor", 1)?;
-        let key = if rope.raw("rope_type").is_some() { "rope_type" } else { "type" };
+        rope.refuse(&["full_attention", "sliding_attention"], "the same rotary settings for every layer")?;
+        let original = "original_max_position_embeddings";
+        let original_context = config.get_or(original, rope.get_or(original, context as f64)?)?;
+        let key = rope.either("rope_type", "type");
         let scaling = match rope.get::<String>(key)?.as_deref() {
             None | Some("default") => Scaling::None,
             Some("linear") => Scaling::Linear { factor: rope.need("factor")? },
@@ -39,7 +46,7 @@ impl Rotary {
                 factor: rope.need("factor")?,
                 low: rope.need("low_freq_factor")?,
                 high: rope.need("high_freq_factor")?,
-                original_context: rope.need("original_max_position_embeddings")?,
+                original_context,
             },
             Some(_) => return Err(rope.unsupported(key, "default, linear, llama3")),
         };

@@ -7,7 +7,8 @@ use crate::{Attention, Builder, Definition, Diagram, Result, Weights};
 
 struct Vit {
     channels: usize,
-    image: usize,
+    /// Height and width.
+    image: [usize; 2],
     patch: usize,
     stack: Stack,
     qkv_bias: bool,
@@ -16,10 +17,16 @@ struct Vit {
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     require_head(config, "ForImageClassification")?;
+    // For the pooler, and for the head that restores masked patches.
+    config.ignore(&["encoder_stride", "pooler_act", "pooler_output_size"]);
+    let [patch, patch_width] = config.sides_or("patch_size", 16)?;
+    if patch != patch_width {
+        return Err(config.unsupported("patch_size", "square patches"));
+    }
     Ok(Architecture::Vision(Box::new(Vit {
         channels: config.size_or("num_channels", 3)?,
-        image: config.size_or("image_size", 224)?,
-        patch: config.size_or("patch_size", 16)?,
+        image: config.sides_or("image_size", 224)?,
+        patch,
         stack: Stack::read_encoder(config)?,
         qkv_bias: config.get_or("qkv_bias", true)?,
         labels: label_count(config)?,
@@ -30,9 +37,10 @@ impl Vision for Vit {
     fn diagram(&self, weights: &Weights) -> Result<Diagram> {
         let Stack { layers, width, eps, .. } = self.stack;
         let g = Builder::new();
-        let (model, count) = (body(&g, weights, "vit"), (self.image / self.patch).pow(2));
+        let model = body(&g, weights, "vit");
+        let count: usize = self.image.iter().map(|side| side / self.patch).product();
         let p = model.at("embeddings");
-        let pixels = g.input("pixel_values", floats(("batch", self.channels, self.image, self.image)));
+        let pixels = g.input("pixel_values", floats(("batch", self.channels, self.image[0], self.image[1])));
         let patches = conv2d(p.at("patch_embeddings.projection"), pixels, width, self.patch, self.patch, 0);
         let class = p.param("cls_token", (1, 1, width)).broadcast(("batch", 1, width));
         let tokens = class.concat(patches.reshape(("batch", width, count)).t(), 1);

@@ -29,6 +29,11 @@ impl<B: Backend> Generator<B> {
         Ok(Generator { model: Arc::new(LanguageModel::load(backend, &model.into().open()?)?) })
     }
 
+    /// What may make its results differ from the published model's, such as settings that are not known.
+    pub fn warnings(&self) -> &[String] {
+        &self.model.warnings
+    }
+
     /// The most tokens that a prompt and its continuation may have together.
     pub fn context_length(&self) -> usize {
         self.model.layout.context

@@ -1,12 +1,11 @@
 //! What a generator and all its sessions share.
 
 use super::Prompt;
-use super::sampler::Defaults;
-use super::template::{Template, special_token};
+use super::defaults::{Defaults, token_ids};
+use super::template::Template;
 use crate::error::{Result, bail, ensure};
 use crate::pretrained::architectures::{Architecture, Layout};
 use crate::pretrained::checkpoint::Checkpoint;
-use crate::pretrained::config::Config;
 use crate::pretrained::tokenizer::Tokenizer;
 use crate::{Backend, Program};
 
@@ -16,7 +15,8 @@ pub(super) struct LanguageModel<B: Backend> {
     pub(super) layout: Layout,
     pub(super) tokenizer: Tokenizer,
     pub(super) defaults: Defaults,
-    pub(super) end_tokens: Vec<u32>,
+    pub(super) warnings: Vec<String>,
+    end_tokens: Vec<u32>,
     start_token: Option<u32>,
     template: Option<Template>,
 }
@@ -26,26 +26,40 @@ impl<B: Backend> LanguageModel<B> {
         let Architecture::Decoder(decoder) = &checkpoint.architecture else {
             return Err(checkpoint.cannot("generate"));
         };
-        let (files, config) = (&checkpoint.files, &checkpoint.config);
-        let generation = Config::optional(files, "generation_config.json")?;
-        let tokenizer_config = Config::optional(files, "tokenizer_config.json")?;
-        let (template, tokenizer) = (Template::load(files, &tokenizer_config)?, Tokenizer::load(files)?);
-        let mut end_tokens = [generation.list("eos_token_id")?, config.list("eos_token_id")?].concat();
-        end_tokens.extend(special_token(&tokenizer_config, "eos_token").and_then(|token| tokenizer.id_of(token)));
+        let config = &checkpoint.config;
+        let name = "generation_config.json";
+        let generation =
+            if checkpoint.files.find(name)?.is_some() { checkpoint.require(name)? } else { config.clone() };
+        let (tokenizer, tokenizer_config) = Tokenizer::load(checkpoint)?;
+        let template = Template::load(&checkpoint.files, &tokenizer_config)?;
+        let named_in = |key| [&generation, config].into_iter().find(|settings| settings.raw(key).is_some());
+        let ids = |key| named_in(key).map(|settings| token_ids(settings, key)).transpose();
+        let end_tokens = ids("eos_token_id")?.unwrap_or_else(|| tokenizer.id_of("eos_token").into_iter().collect());
+        let start_token = ids("bos_token_id")?.and_then(|ids| ids.first().copied());
+        let defaults = Defaults::read(&generation, config.size("vocab_size")?, &end_tokens)?;
+        let program = checkpoint.prepare(backend, |weights| decoder.diagram(true, weights))?;
         Ok(LanguageModel {
+            program,
             layout: decoder.layout(),
-            defaults: Defaults::read(&generation)?,
-            start_token: generation.get("bos_token_id")?.or(config.get("bos_token_id")?),
-            program: checkpoint.prepare(backend, |weights| decoder.diagram(true, weights))?,
             tokenizer,
+            defaults,
+            warnings: checkpoint.warnings(),
             end_tokens,
+            start_token,
             template,
         })
     }
 
+    /// Templates end a turn with the tokenizer's end token, which a tuned model's other settings often leave out.
+    pub(super) fn end_tokens(&self, is_reply: bool) -> Vec<u32> {
+        let end_of_turn =
+            self.tokenizer.id_of("eos_token").filter(|token| is_reply && !self.end_tokens.contains(token));
+        self.end_tokens.iter().copied().chain(end_of_turn).collect()
+    }
+
     pub(super) fn encode(&self, prompt: Prompt) -> Result<Vec<u32>> {
         let mut tokens = match (prompt, &self.template) {
-            (Prompt::Text(text), _) => self.tokenizer.encode(text, true)?,
+            (Prompt::Text(text), _) => self.tokenizer.encode(text)?,
             (Prompt::Tokens(tokens), _) => tokens.to_vec(),
             (Prompt::Chat(messages), Some(template)) => template.encode(messages, &self.tokenizer)?,
             (Prompt::Chat(_), None) => {

@@ -1,6 +1,6 @@
 //! Writing text: everything that a language model needs outside its diagram.
 
-mod date;
+mod defaults;
 mod detokenizer;
 mod generator;
 mod language_model;
@@ -10,6 +10,7 @@ mod sampling;
 mod session;
 mod template;
 
+pub(super) use defaults::SETTINGS;
 pub use generator::Generator;
 pub use prompt::{Message, Prompt};
 pub use sampling::Sampling;

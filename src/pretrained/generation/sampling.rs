@@ -39,7 +39,7 @@ impl Sampling {
         Sampling { temperature: Some(temperature), ..self }
     }
 
-    /// Draws from the `k` likeliest tokens only. Zero means all.
+    /// Draws from the `k` likeliest tokens only. Zero means all. Unless the model names another, it is 50.
     pub fn top_k(self, k: usize) -> Sampling {
         Sampling { top_k: Some(k), ..self }
     }

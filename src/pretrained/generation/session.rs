@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::detokenizer::Detokenizer;
 use super::language_model::LanguageModel;
-use super::sampler::Sampler;
+use super::sampler::{Sampler, guide};
 use super::{Prompt, Sampling};
 use crate::error::{Result, ensure};
 use crate::pretrained::architectures::Layout;
@@ -52,7 +52,7 @@ pub struct Completion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finish {
-    /// The model wrote one of its end tokens.
+    /// The model wrote one of its end tokens or stop strings.
     EndToken,
     /// It reached [`Sampling::max_tokens`].
     MaxTokens,
@@ -89,12 +89,16 @@ impl<B: Backend> Session<B> {
         on_text: &mut dyn FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Completion> {
         let model = self.model.clone();
-        let LanguageModel { tokenizer, defaults, end_tokens, layout: Layout { context, .. }, .. } = &*model;
+        let LanguageModel { tokenizer, defaults, layout: Layout { context, .. }, .. } = &*model;
         let prompt_tokens = model.encode(prompt)?;
         let length = prompt_tokens.len();
         ensure!(length <= *context, Limit, "the prompt has {length} tokens, but the model's context holds {context}");
-        let mut sampler = Sampler::new(sampling, defaults, &prompt_tokens)?;
         let is_reply = matches!(prompt, Prompt::Chat(_));
+        let end_tokens = model.end_tokens(is_reply);
+        let room = sampling.max_tokens.unwrap_or(usize::MAX).min(context - length);
+        let mut sampler = Sampler::new(sampling, defaults, &prompt_tokens, room, &end_tokens)?;
+        // Guidance compares with a text that has only the prompt's last token.
+        let mut unprompted = Session::new(model.clone());
         let mut detokenizer = Detokenizer::after(tokenizer, if is_reply { &[] } else { &prompt_tokens })?;
 
         // The last token is always read anew, for its logits.
@@ -115,7 +119,13 @@ impl<B: Backend> Session<B> {
             if let Some(&last) = tokens.last() {
                 logits = self.read(&[last])?;
             }
-            let token = sampler.next(logits.as_slice()?)?;
+            let token = match defaults.guidance {
+                None => sampler.next(logits.as_slice()?)?,
+                Some(scale) => {
+                    let base = unprompted.read(&self.tokens[self.tokens.len() - 1..])?;
+                    sampler.next(&guide(logits.as_slice()?, base.as_slice()?, scale))?
+                }
+            };
             if !sampling.ignore_eos && end_tokens.contains(&token) {
                 break Finish::EndToken;
             }
@@ -124,6 +134,9 @@ impl<B: Backend> Session<B> {
             text += &piece;
             if !piece.is_empty() && on_text(&piece).is_break() {
                 break Finish::Cancelled;
+            }
+            if !sampling.ignore_eos && defaults.stops(&text, piece.len()) {
+                break Finish::EndToken;
             }
         };
         let decode_tokens_per_s = rate(self.tokens.len() - length, start.elapsed());

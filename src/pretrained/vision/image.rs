@@ -4,8 +4,9 @@ use std::fmt;
 use std::io::Cursor;
 use std::path::Path;
 
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
+use super::jpeg;
 use crate::error::{Error, Result, ensure, error};
 
 const MOST_PIXELS: u64 = 1 << 28;
@@ -29,7 +30,13 @@ impl Image {
     /// Decodes a PNG or JPEG, turns it as its EXIF data says, makes grey into RGB and drops alpha.
     pub fn decode(bytes: &[u8]) -> Result<Image> {
         let failed = |cause: ImageError| error!(Format, "cannot decode the image as PNG or JPEG: {cause}");
-        let reader = ImageReader::with_format(Cursor::new(bytes), image::guess_format(bytes).map_err(failed)?);
+        let format = image::guess_format(bytes).map_err(failed)?;
+        ensure!(
+            format != ImageFormat::Jpeg || jpeg::is_whole(bytes),
+            Format,
+            "cannot decode the JPEG: it is truncated"
+        );
+        let reader = ImageReader::with_format(Cursor::new(bytes), format);
         let mut decoder = reader.into_decoder().map_err(failed)?;
         let (width, height) = decoder.dimensions();
         let pixels = u64::from(width) * u64::from(height);

@@ -1,6 +1,7 @@
 //! From image files to the pixels that a vision model was trained on.
 
 mod image;
+mod jpeg;
 mod preprocess;
 mod resample;
 

@@ -52,8 +52,7 @@ pub(crate) struct Preprocessor {
 }
 
 fn family(config: &Config, model_type: &str) -> Result<Family> {
-    let key =
-        if config.raw("image_processor_type").is_some() { "image_processor_type" } else { "feature_extractor_type" };
+    let key = config.either("image_processor_type", "feature_extractor_type");
     match config.get::<String>(key)? {
         Some(name) if name.starts_with("ConvNext") => Ok(Family::ConvNext),
         Some(name) if name.starts_with("ViTImageProcessor") || name == "ViTFeatureExtractor" => Ok(Family::Vit),
@@ -67,13 +66,19 @@ fn resize(config: &Config, family: Family) -> Result<Resize> {
         return Ok(Resize::Keep);
     }
     let sizes = if config.raw("size").is_some_and(|size| size.is_object()) { config.section("size")? } else { None };
-    let side = |key, default| {
-        let side = sizes.as_ref().map_or_else(|| config.size_or("size", default), |sizes| sizes.size(key))?;
-        if side > LONGEST_SIDE { Err(config.unsupported("size", &format!("up to {LONGEST_SIDE}"))) } else { Ok(side) }
+    let [height, width] = match (family, sizes) {
+        (Family::Vit, Some(sizes)) => [sizes.size("height")?, sizes.size("width")?],
+        (Family::Vit, None) => config.sides_or("size", 224)?,
+        (Family::ConvNext, Some(sizes)) => [sizes.size("shortest_edge")?; 2],
+        (Family::ConvNext, None) => config.sides_or("size", 384)?,
     };
+    if height.max(width) > LONGEST_SIDE {
+        return Err(config.unsupported("size", &format!("up to {LONGEST_SIDE}")));
+    }
     match family {
-        Family::Vit => Ok(Resize::Squash { height: side("height", 224)?, width: side("width", 224)? }),
-        Family::ConvNext => match (side("shortest_edge", 384)?, config.get_or("crop_pct", 0.875f64)?) {
+        Family::Vit => Ok(Resize::Squash { height, width }),
+        Family::ConvNext if height != width => Err(config.unsupported("size", "one length, for the shorter side")),
+        Family::ConvNext => match (height, config.get_or("crop_pct", 0.875f64)?) {
             (side @ 384.., _) => Ok(Resize::Squash { height: side, width: side }),
             (crop, share @ 0.01..=1.0) => Ok(Resize::Crop { shorter: (crop as f64 / share) as usize, crop }),
             _ => Err(config.unsupported("crop_pct", "0.01 to 1")),
@@ -85,6 +90,12 @@ impl Preprocessor {
     pub(crate) fn read(config: &Config, model_type: &str) -> Result<Preprocessor> {
         let family = family(config, model_type)?;
         config.only("do_center_crop", false)?;
+        config.only("do_pad", false)?;
+        // These count only beside another setting.
+        config.ignore(&["size", "crop_pct", "crop_size", "pad_size", "rescale_factor"]);
+        // Images are always RGB here, and their layout is the model's.
+        config.ignore(&["do_convert_rgb", "data_format", "input_data_format", "return_tensors", "device"]);
+        config.ignore(&["default_to_square", "disable_grouping", "processor_class"]);
         let filter = match (config.get::<u32>("resample")?, family) {
             (Some(1), _) => Filter::Lanczos,
             (Some(2), _) | (None, Family::Vit) => Filter::Bilinear,

@@ -320,6 +320,11 @@ fn published_models<'g>(_: &'g str) {
         Model::new: fn(hub::Source) -> Model;
         Model::quantized: fn(Model, Quantization) -> Model;
         Model::diagram, Model::decoding_step: fn(&Model) -> Result<(Diagram, Weights)>;
+        Model::warnings: fn(&Model) -> Result<Vec<String>>;
+        Classifier::warnings: fn(&Classifier<Native>) -> &[String];
+        Embedder::warnings: fn(&Embedder<Native>) -> &[String];
+        Generator::warnings: fn(&Generator<Native>) -> &[String];
+        Reranker::warnings: fn(&Reranker<Native>) -> &[String];
         Reranker::load: fn(Native, Model) -> Result<Reranker<Native>>;
         Reranker::max_tokens: fn(&Reranker<Native>) -> usize;
         Reranker::score: fn(&Reranker<Native>, &str, Vec<String>) -> Result<Scores>;

@@ -66,6 +66,7 @@ fn embed_reads_files_as_people_save_them() {
         "\u{feff}a b\r\nc\r\n\r\n",
         "{\"id\": 1, \"text\": \"a b\"}\n\n{\"text\": \"\\u0063\"}\n",
         "\u{feff}\n{ \"text\": \"a b\" }\r\n\"c\"",
+        "{ \"x\": [NaN, -Infinity, 1e999, \"\\udc00\"], \"text\": \"a b\" }\n{\"text\": \"c\\ud83d\"}",
     ] {
         assert_eq!(ask(&tiny, &["embed", ".", "--file", "-"], input)["embeddings"], want, "{input:?}");
     }
@@ -74,6 +75,7 @@ fn embed_reads_files_as_people_save_them() {
     assert_eq!(ask(&tiny, &["embed", ".", "--file", "-"], "")["embeddings"], json!([]));
     for (input, words) in [
         (&b"a\ncaf\xe9\n"[..], ["line 2", "UTF-8"]),
+        (b"{\"text\": NaN}", ["line 1", "no string"]),
         (b"a\rb\r", ["line 1", "carriage return"]),
         (b"{\"text\": \"a\"}\n{\"body\": \"b\"}", ["line 2", "--field"]),
         (b"{\"text\": \"a\"}\n{\"text\"", ["line 2", "not JSON"]),

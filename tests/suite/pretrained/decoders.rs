@@ -64,6 +64,9 @@ fn older_spellings_of_settings_give_the_same() {
     let scaling = json!({"type": "linear", "factor": 4});
     tiny.set(json!({"rope_parameters": null, "rope_theta": 100, "rope_scaling": scaling, "head_dim": null}));
     assert_matches_transformers(&tiny, Native::new());
+    let tiny = Tiny::new("llama3");
+    tiny.set(json!({"rope_scaling": {}}));
+    assert_matches_transformers(&tiny, Native::new());
     let tiny = Tiny::new("qwen2");
     tiny.set(json!({"layer_types": null, "tie_word_embeddings": null}));
     assert_matches_transformers(&tiny, Native::new());
@@ -174,7 +177,7 @@ fn what_is_not_implemented_is_refused_by_name() {
         assert_refused(loaded(), words);
     }
     tiny.set(json!({}));
-    for (key, value) in [("num_beams", json!(4)), ("min_new_tokens", json!(5)), ("suppress_tokens", json!([7]))] {
+    for (key, value) in [("num_beams", json!(4)), ("penalty_alpha", json!(0.6)), ("dola_layers", json!("low"))] {
         tiny.write("generation_config.json", json!({key: value}));
         assert_refused(loaded(), &[key, "not supported"]);
     }

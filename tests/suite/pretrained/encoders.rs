@@ -1,8 +1,8 @@
 //! Embedders and cross-encoders.
 
-use marline::pretrained::{Embedder, Reranker};
-use marline::{Backend, DType, Native, Ndarray};
-use serde_json::json;
+use marline::pretrained::{Embedder, Model, Reranker};
+use marline::{Backend, DType, Native, Ndarray, Tensor};
+use serde_json::{Value, json};
 
 use super::fixture::{Tiny, assert_close};
 use crate::scratch::assert_refused;
@@ -77,13 +77,39 @@ fn the_checkpoint_sets_the_limit_and_the_default_prompt() {
 fn other_modules_and_poolings_are_refused_by_name() {
     let tiny = Tiny::new("bert");
     let loaded = || Embedder::load(Ndarray::new(), tiny.path());
-    tiny.write("1_Pooling/config.json", json!({"pooling_mode_lasttoken": true}));
-    assert_refused(loaded(), &["lasttoken", "mean"]);
-    describe_modules(&tiny, "Dense");
-    assert_refused(loaded(), &["Dense", "Normalize"]);
+    tiny.write("1_Pooling/config.json", json!({"pooling_mode": "median"}));
+    assert_refused(loaded(), &["median", "mean"]);
+    tiny.write("1_Pooling/config.json", "{}");
+    describe_modules(&tiny, "LSTM");
+    assert_refused(loaded(), &["LSTM", "Normalize"]);
     tiny.set(json!({"position_embedding_type": "relative_key"}));
     assert_refused(loaded(), &["relative_key", "absolute"]);
     assert_refused(Reranker::load(Ndarray::new(), Tiny::new("bert").path()), &["cannot rerank"]);
+}
+
+#[test]
+fn heads_that_read_every_token_are_in_the_diagram() {
+    for (class, head, outputs) in [
+        ("BertForTokenClassification", "classifier", &["logits"][..]),
+        ("BertForQuestionAnswering", "qa_outputs", &["start_logits", "end_logits"]),
+    ] {
+        let tiny = Tiny::new("bert");
+        tiny.set(json!({"architectures": [class]}));
+        let mut shapes: Value = tiny.answer("tensors");
+        shapes[format!("{head}.weight")] = json!([2, 32]);
+        shapes[format!("{head}.bias")] = json!([2]);
+        tiny.write_tensors("model.safetensors", &shapes);
+        let (diagram, weights) = Model::new(tiny.path()).diagram().unwrap();
+        assert!(diagram.outputs()[2..].iter().map(|port| port.name()).eq(outputs.iter().copied()));
+
+        let inputs = [4i64, 1, 0].map(|value| Tensor::new([1, 1], vec![value]).unwrap());
+        let results = diagram.prepare(Ndarray::new(), &weights).unwrap().run(&inputs).unwrap();
+        let floats = |tensor: &Tensor| tensor.as_slice::<f32>().unwrap().to_vec();
+        let [matrix, bias] = ["weight", "bias"].map(|name| floats(&weights.get(&format!("{head}.{name}")).unwrap()));
+        let product = |row: &[f32]| row.iter().zip(floats(&results[0])).map(|(a, b)| a * b).sum::<f32>();
+        let want: Vec<f32> = matrix.chunks(32).zip(bias).map(|(row, bias)| product(row) + bias).collect();
+        assert_close(&results[2..].iter().flat_map(floats).collect::<Vec<_>>(), &want, 1e-5);
+    }
 }
 
 #[test]

@@ -64,6 +64,15 @@ impl Tiny {
         tensors.collect::<Weights>().save(self.path().join("model.safetensors")).unwrap();
     }
 
+    /// Writes a file of tensors, given their shapes by name.
+    pub fn write_tensors(&self, file: &str, shapes: &Value) {
+        let tensor = |name, shape: &Value| weight(name, serde_json::from_value(shape.clone()).unwrap(), DType::F32);
+        let tensors = shapes.as_object().unwrap().iter().map(|(name, shape)| (name, tensor(name, shape)));
+        let path = self.folder.path(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        tensors.collect::<Weights>().save(path).unwrap();
+    }
+
     /// Splits the weights between two files.
     pub fn shard(&self) {
         let whole = self.path().join("model.safetensors");

@@ -6,4 +6,6 @@ mod encoders;
 pub mod fixture;
 mod hub;
 mod published;
+mod settings;
 mod vision;
+mod warnings;

@@ -12,6 +12,7 @@ const SMOLLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 fn minilm_embeds() {
     let embedder = Embedder::load(Native::new(), "sentence-transformers/all-MiniLM-L6-v2").unwrap();
     assert_eq!((embedder.dimensions(), embedder.max_tokens()), (384, 256));
+    assert_eq!(embedder.warnings(), [""; 0]);
     let embeddings = embedder.embed(["A rope is made of strands."]).unwrap();
     assert_close(&embeddings.rows().next().unwrap()[..4], &[-0.0765726, 0.00213737, -0.0465564, 0.00632372], 1e-3);
 }
@@ -20,6 +21,7 @@ fn minilm_embeds() {
 #[ignore = "downloads a model"]
 fn minilm_reranks() {
     let reranker = Reranker::load(Native::new(), "cross-encoder/ms-marco-MiniLM-L6-v2").unwrap();
+    assert_eq!(reranker.warnings(), [""; 0]);
     let scores = reranker.score("What is rope made of?", ["A rope is made of strands.", "Hi"]).unwrap();
     assert_close(scores.as_slice(), &[8.70041, -9.24399], 2e-4);
 }
@@ -28,6 +30,7 @@ fn minilm_reranks() {
 #[ignore = "downloads a model"]
 fn gpt2_carries_on() {
     let generator = Generator::load(Native::new(), "distilbert/distilgpt2").unwrap();
+    assert_eq!(generator.warnings(), [""; 0]);
     let completion = generator.generate("The history of mathematics begins with", &Sampling::new().max_tokens(7));
     assert_eq!(completion.unwrap().text, " the introduction of the first formal proof");
 }
@@ -36,6 +39,7 @@ fn gpt2_carries_on() {
 #[ignore = "downloads a model"]
 fn smollm_answers_and_stops() {
     let generator = Generator::load(Native::new(), SMOLLM).unwrap();
+    assert_eq!(generator.warnings(), [""; 0]);
     let reply = generator.generate(&[Message::user("What is the capital of France?")], &Sampling::new()).unwrap();
     assert_eq!((reply.text.as_str(), reply.finish), ("The capital of France is Paris.", Finish::EndToken));
 }

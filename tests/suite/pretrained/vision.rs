@@ -61,6 +61,32 @@ fn a_photo_is_turned_as_its_exif_says() {
 }
 
 #[test]
+fn a_jpeg_cut_anywhere_is_refused_though_its_thumbnail_is_whole() {
+    let mut jpeg = Vec::new();
+    let mut encoder = JpegEncoder::new(&mut jpeg);
+    encoder.set_exif_metadata(b"\xff\xd8\xff\xd9".to_vec()).unwrap();
+    picture().write_with_encoder(encoder).unwrap();
+    for length in 3..jpeg.len() {
+        assert_refused(Image::decode(&jpeg[..length]), &["truncated"]);
+    }
+    assert_eq!(Image::decode(&[&jpeg[..], b"a trailer"].concat()).unwrap(), Image::decode(&jpeg).unwrap());
+}
+
+#[test]
+fn a_size_may_be_a_height_and_a_width() {
+    let tiny = Tiny::new("vit");
+    tiny.set(json!({"image_size": [16, 16], "patch_size": [4, 4]}));
+    tiny.write("preprocessor_config.json", json!({"size": [16, 16]}));
+    assert_matches_transformers(&tiny, Native::new());
+    tiny.set(json!({"image_size": [8, 32]}));
+    let classified = |size: [usize; 2]| {
+        tiny.write("preprocessor_config.json", json!({"size": size}));
+        Classifier::load(Ndarray::new(), tiny.path()).unwrap().classify(&plain(&picture()))
+    };
+    assert!(classified([8, 32]).is_ok() && classified([32, 8]).is_err());
+}
+
+#[test]
 fn odd_images_are_classified_and_broken_ones_refused() {
     let classifier = Classifier::load(Native::new(), Tiny::new("resnet").path()).unwrap();
     let flat =

@@ -1,35 +1,99 @@
 //! A checkpoint's JSON settings. A setting that is `null` counts as absent.
+//!
+//! A list of harmful settings could never be complete, so a file remembers which of its settings were asked for, and
+//! the rest are warned of.
+
+mod inert;
+mod python;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result, ensure, error, listed};
-use crate::hub::{Files, read_json};
+use crate::formats::{parse_json, read_text};
+use crate::hub::Files;
+
+pub(super) use inert::INERT;
 
 /// Far above any published model, and low enough that products of two sizes cannot overflow.
 const LARGEST_SIZE: usize = 1 << 30;
 const MOST_LAYERS: usize = 4096;
 
-#[derive(Clone)]
+/// Clones share the record of what was read.
+#[derive(Clone, Default)]
 pub(super) struct Config {
     /// Such as `config.json of OWNER/NAME`.
     origin: String,
-    settings: Map<String, Value>,
+    settings: Rc<Map<String, Value>>,
+    known: Rc<RefCell<HashSet<String>>>,
+    sections: Rc<RefCell<Vec<Config>>>,
 }
 
 impl Config {
+    pub(super) fn new(origin: String, settings: Map<String, Value>) -> Config {
+        Config { origin, settings: Rc::new(settings), ..Config::default() }
+    }
+
     pub(super) fn require(files: &Files, name: &str) -> Result<Config> {
-        Ok(Config { origin: format!("{name} of {files}"), settings: read_json(&files.require(name)?)? })
+        Config::read(files, name, Some(files.require(name)?))
     }
 
     /// With no settings if the file is absent.
     pub(super) fn optional(files: &Files, name: &str) -> Result<Config> {
-        let settings = files.find(name)?.map(|path| read_json(&path)).transpose()?;
-        Ok(Config { origin: format!("{name} of {files}"), settings: settings.unwrap_or_default() })
+        Config::read(files, name, files.find(name)?)
+    }
+
+    fn read(files: &Files, name: &str, path: Option<PathBuf>) -> Result<Config> {
+        let settings = match path {
+            Some(path) => {
+                parse_json(&python::as_plain_json(&read_text(&path)?)).map_err(|error| error.in_file(&path))?
+            }
+            None => Map::new(),
+        };
+        Ok(Config::new(format!("{name} of {files}"), settings))
+    }
+
+    /// Takes these settings as known, whether or not they are read.
+    pub(super) fn ignore(&self, keys: &[&str]) {
+        self.known.borrow_mut().extend(keys.iter().map(|&key| key.to_owned()));
+    }
+
+    /// Names the settings that were neither read nor ignored. Those that start with `_` are a library's own notes.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let known = self.known.borrow();
+        let is_unknown = |key: &&str| !key.starts_with('_') && !known.contains(*key) && self.peek(key).is_some();
+        let unknown = listed(self.keys().filter(is_unknown).map(|key| format!("`{}`", key.escape_debug())));
+        let own = (!unknown.is_empty()).then(|| format!("unknown settings in {} are ignored: {unknown}", self.origin));
+        own.into_iter().chain(self.sections.borrow().iter().flat_map(Config::warnings)).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.settings.is_empty()
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.settings.keys().map(String::as_str)
+    }
+
+    /// A setting's value, without taking the setting as known.
+    pub(super) fn peek(&self, key: &str) -> Option<&Value> {
+        self.settings.get(key).filter(|value| !value.is_null())
     }
 
     pub(super) fn raw(&self, key: &str) -> Option<&Value> {
-        self.settings.get(key).filter(|value| !value.is_null())
+        self.ignore(&[key]);
+        self.peek(key)
+    }
+
+    /// Of two names for one setting, the first if it is present.
+    pub(super) fn either<'a>(&self, first: &'a str, second: &'a str) -> &'a str {
+        self.ignore(&[second]);
+        if self.raw(first).is_some() { first } else { second }
     }
 
     /// Whether the key is written at all, be it as `null`.
@@ -57,8 +121,27 @@ impl Config {
         }
     }
 
+    /// The settings under a key, unless there are none.
     pub(super) fn section(&self, key: &str) -> Result<Option<Config>> {
-        Ok(self.get(key)?.map(|settings| Config { origin: format!("`{key}` in {}", self.origin), settings }))
+        let settings = self.get::<Map<_, _>>(key)?.filter(|settings| !settings.is_empty());
+        let section = settings.map(|settings| Config::new(format!("`{key}` in {}", self.origin), settings));
+        self.sections.borrow_mut().extend(section.clone());
+        Ok(section)
+    }
+
+    /// A positive bound, which may be written as a number too large for any integer to mean that there is none.
+    pub(super) fn limit(&self, key: &str) -> Result<Option<usize>> {
+        self.get::<f64>(key)?
+            .map(|limit| self.bounded(key, (limit as usize).min(LARGEST_SIZE), LARGEST_SIZE))
+            .transpose()
+    }
+
+    /// A height and a width, written as a list or, if they are equal, as one number.
+    pub(super) fn sides_or(&self, key: &str, default: usize) -> Result<[usize; 2]> {
+        match self.raw(key) {
+            Some(Value::Array(_)) => self.sizes(key)?.try_into().map_err(|_| self.invalid(key, "expected two sides")),
+            _ => Ok([self.size_or(key, default)?; 2]),
+        }
     }
 
     /// A positive whole number.
@@ -122,6 +205,11 @@ impl Config {
         // As JSON values, 1 and 1.0 differ.
         let is_same_number = value.is_number() && value.as_f64() == supported.as_f64();
         if *value == supported || is_same_number { Ok(()) } else { Err(self.unsupported(key, &supported.to_string())) }
+    }
+
+    /// Refuses these settings, whatever their values.
+    pub(super) fn refuse(&self, keys: &[&str], supported: &str) -> Result<()> {
+        keys.iter().find(|key| self.raw(key).is_some()).map_or(Ok(()), |key| Err(self.unsupported(key, supported)))
     }
 
     pub(super) fn unsupported(&self, key: &str, supported: &str) -> Error {

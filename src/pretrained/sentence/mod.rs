@@ -1,0 +1,71 @@
+//! What Sentence Transformers saves around an encoder: how texts are read, and the modules that follow it.
+
+mod modules;
+mod pooling;
+mod reader;
+
+pub(super) use modules::Modules;
+pub(super) use reader::Reader;
+
+use super::checkpoint::Checkpoint;
+use super::config::Config;
+use crate::Result;
+
+/// The two files of settings.
+pub(super) struct Settings {
+    /// Of the encoder and its tokenizer.
+    encoder: Config,
+    /// Of the model as a whole.
+    model: Config,
+}
+
+impl Settings {
+    pub(super) fn read(checkpoint: &Checkpoint) -> Result<Settings> {
+        let encoder = checkpoint.optional("sentence_bert_config.json")?;
+        for key in ["config_args", "config_kwargs", "processing_kwargs"] {
+            encoder.only(key, serde_json::json!({}))?;
+        }
+        encoder.refuse(&["tokenizer_name_or_path"], "the model's own tokenizer")?;
+        for key in ["model_args", "model_kwargs"] {
+            if let Some(arguments) = encoder.section(key)? {
+                arguments.ignore(&["attn_implementation", "dtype", "torch_dtype", "trust_remote_code"]);
+            }
+        }
+        // The lengths by task apply only when a caller names one.
+        encoder.ignore(&["unpad_inputs", "query_length", "document_length"]);
+        encoder.ignore(reader::SETTINGS);
+
+        let model = checkpoint.optional("config_sentence_transformers.json")?;
+        // A reranker's score is documented as the logit, whatever the activation.
+        model.ignore(&["activation_fn", "keep_in_fp32_modules", "model_type", "similarity_fn_name"]);
+        model.ignore(&["prompts", "default_prompt_name"]);
+        Ok(Settings { encoder, model })
+    }
+
+    /// Those of a cross-encoder, which has them only if it was saved as modules.
+    pub(super) fn of_cross_encoder(checkpoint: &Checkpoint) -> Result<Settings> {
+        let Some(entries) = modules::entries(checkpoint)? else {
+            return Ok(Settings { encoder: Config::default(), model: Config::default() });
+        };
+        let settings = Settings::read(checkpoint)?;
+        if settings.model.get::<String>("model_type")?.as_deref() == Some("CrossEncoder") {
+            if let Some(other) = entries.iter().find(|entry| !entry.is_encoder()) {
+                return Err(other.unsupported(checkpoint, "Transformer in the model's own folder"));
+            }
+            settings.encoder.only("transformer_task", "sequence-classification")?;
+            settings.encoder.only("module_output_name", "scores")?;
+            settings.output(&[("logits", ())])?;
+        }
+        Ok(settings)
+    }
+
+    /// What the table gives for the encoder's output that the model takes. The first is the default.
+    fn output<T: Copy>(&self, table: &[(&str, T)]) -> Result<T> {
+        let (default, value) = table[0];
+        let Some(modalities) = self.encoder.section("modality_config")? else { return Ok(value) };
+        modalities.refuse(&["message"], "plain text")?;
+        let Some(text) = modalities.section("text")? else { return Ok(value) };
+        text.only("method", "forward")?;
+        text.choice("method_output_name", default, table)
+    }
+}

@@ -1,0 +1,124 @@
+//! A model's own tokenizer, less the padding and truncation that its file may ask for.
+
+mod added;
+mod disguise;
+mod family;
+mod load;
+
+use std::collections::BTreeMap;
+
+use tokenizers::normalizers::{Lowercase, Sequence};
+use tokenizers::{Encoding, Model, OffsetType, PostProcessor, PreTokenizer, TruncationDirection, TruncationParams};
+
+use crate::error::{Error, Result, ensure, error};
+
+pub(super) use disguise::Disguise;
+
+pub(super) struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    /// The special tokens that have names, such as `eos_token`.
+    pub(super) named: BTreeMap<String, String>,
+    /// Whether a text that is too long loses its start.
+    cuts_left: bool,
+    pub(super) pads_left: bool,
+    /// Whether the model is told which text of a pair a token is from.
+    has_segments: bool,
+}
+
+/// A text, or a pair of them, as an encoder takes it.
+pub(super) struct Tokens {
+    pub(super) ids: Vec<u32>,
+    pub(super) segments: Vec<u32>,
+    pub(super) truncated: bool,
+}
+
+fn failed(cause: tokenizers::Error) -> Error {
+    error!(Model, "the model's tokenizer failed: {cause}")
+}
+
+impl Tokenizer {
+    #[cfg(test)]
+    pub(super) fn plain(inner: tokenizers::Tokenizer) -> Tokenizer {
+        Tokenizer { inner, named: BTreeMap::new(), cuts_left: false, pads_left: false, has_segments: true }
+    }
+
+    /// Makes every text lower case. As a normalizer, this leaves the special tokens in it alone.
+    pub(super) fn lower_case(&mut self) -> Result<()> {
+        let all = [Lowercase.into()].into_iter().chain(self.inner.get_normalizer().cloned());
+        self.inner.with_normalizer(Some(Sequence::new(all.collect()))).map(drop).map_err(failed)
+    }
+
+    /// With the tokens that the model expects around a text.
+    pub(super) fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.inner.encode_fast(text, true).map_err(failed)?.get_ids().to_vec())
+    }
+
+    /// A way to hide the special tokens that these texts spell.
+    pub(super) fn disguise(&self, texts: &[&str]) -> Disguise {
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder().values();
+        Disguise::new(added.filter(|token| token.special).map(|token| token.content.as_str()), texts)
+    }
+
+    /// The tokens of a text in which some special ones are hidden, with nothing added around it.
+    pub(super) fn encode_disguised(&self, text: &str, disguise: &Disguise) -> Result<Vec<u32>> {
+        let mut pieces = self.inner.get_added_vocabulary().extract_and_normalize(self.inner.get_normalizer(), text);
+        let reveal = |piece: &mut tokenizers::NormalizedString| {
+            piece.map(|letter| disguise.reveal(letter));
+            Ok(())
+        };
+        pieces.normalize(reveal).map_err(failed)?;
+        if let Some(splitter) = self.inner.get_pre_tokenizer() {
+            splitter.pre_tokenize(&mut pieces).map_err(failed)?;
+        }
+        pieces.tokenize(|piece| self.inner.get_model().tokenize(piece.get())).map_err(failed)?;
+        Ok(pieces.into_encoding(None, 0, OffsetType::None).map_err(failed)?.get_ids().to_vec())
+    }
+
+    /// Leaves special tokens out.
+    pub(super) fn decode(&self, ids: &[u32]) -> Result<String> {
+        self.inner.decode(ids, true).map_err(failed)
+    }
+
+    /// Of the special token that has this name.
+    pub(super) fn id_of(&self, name: &str) -> Option<u32> {
+        self.inner.token_to_id(self.named.get(name)?)
+    }
+
+    /// At most `limit` tokens, special ones included. The longer text of a pair is cut first.
+    pub(super) fn fit(&self, first: &str, second: Option<&str>, limit: usize) -> Result<Tokens> {
+        let special = self.inner.get_post_processor().map_or(0, |frame| frame.added_tokens(second.is_some()));
+        ensure!(limit > special, Model, "the model takes {limit} tokens, which leaves no room for text");
+        let room = limit - special;
+        let first = self.kept_part(first, if second.is_some() { usize::MAX } else { room })?;
+        let second = second.map(|text| self.kept_part(text, room.max(first.len()))).transpose()?;
+        let truncated = first.len() + second.as_ref().map_or(0, Encoding::len) > room;
+        let direction = if self.cuts_left { TruncationDirection::Left } else { TruncationDirection::Right };
+        let rule = TruncationParams { max_length: room, direction, ..TruncationParams::default() };
+        let (mut first, mut second) = tokenizers::truncate_encodings(first, second, &rule).map_err(failed)?;
+        for part in std::iter::once(&mut first).chain(&mut second) {
+            part.take_overflowing();
+        }
+        let whole = self.inner.post_process(first, second, true).map_err(failed)?;
+        let segments = if self.has_segments { whole.get_type_ids().to_vec() } else { vec![0; whole.len()] };
+        Ok(Tokens { ids: whole.get_ids().to_vec(), segments, truncated })
+    }
+
+    /// The text's tokens, or more than `enough` from the end that is kept: a book costs no more than a few pages.
+    fn kept_part(&self, text: &str, enough: usize) -> Result<Encoding> {
+        // A cut changes only the tokens of the word that it falls in, and no word has this many.
+        const MARGIN: usize = 128;
+        let enough = enough.saturating_add(MARGIN);
+        let mut bytes = enough.saturating_mul(8);
+        loop {
+            let part = match self.cuts_left {
+                true => &text[text.floor_char_boundary(text.len().saturating_sub(bytes))..],
+                false => &text[..text.ceil_char_boundary(bytes)],
+            };
+            let encoding = self.inner.encode_fast(part, false).map_err(failed)?;
+            if part.len() == text.len() || encoding.len() > enough {
+                return Ok(encoding);
+            }
+            bytes = part.len() * 4;
+        }
+    }
+}
