@@ -20,5 +20,5 @@ pub(crate) const PARTS: usize = 65_536;
 pub(crate) const HEADER_BYTES: u64 = 100_000_000;
 /// Boxes in one drawing, plus the ranks of boxes that each wire passes on its way.
 pub(crate) const DRAWING: usize = 1_000_000;
-/// Terms and factors of all the different dims that one process makes, which take about 100 bytes each.
-pub(crate) const INTERNED_FACTORS: usize = 2_000_000;
+/// Terms and factors of all the different dims that one load or build makes, which take about 100 bytes each.
+pub(crate) const DIM_ALLOWANCE: usize = 2_000_000;

@@ -1,6 +1,8 @@
 //! Proves that a dim is never negative. Sound, but not complete.
 
-use super::dim::{Atom, Dim, Term};
+use std::cmp::Reverse;
+
+use super::dim::{Atom, Dim, Piecewise, Term};
 
 /// Each `min` or `max` splits a proof in two, so the search is cut off.
 const PROOF_STEPS: usize = 200;
@@ -18,7 +20,7 @@ impl Dim {
 
 /// Replaces one compound atom at a time by what bounds it, until only symbols are left.
 fn never_negative(dim: Dim, steps: &mut usize) -> bool {
-    if dim.is_invalid() || *steps == 0 {
+    if dim.flaw().is_some() || *steps == 0 || has_counterexample(dim) {
         return false;
     }
     *steps -= 1;
@@ -26,26 +28,43 @@ fn never_negative(dim: Dim, steps: &mut usize) -> bool {
     if terms.iter().all(|term| term.coefficient > 0 && term.atoms.iter().all(|atom| atom_never_negative(atom, steps))) {
         return true;
     }
-    terms.iter().any(|term| {
-        let Some(at) = term.atoms.iter().position(|atom| !matches!(atom, Atom::Symbol(_))) else { return false };
-        let mut cofactor = term.clone();
-        let atom = cofactor.atoms.remove(at);
-        cofactor.atoms.iter().all(|atom| atom_never_negative(atom, steps))
-            && holds_without(&atom, cofactor, dim - Dim::from_terms([term.clone()]), steps)
-    })
+    if let Some(piecewise) = Piecewise::of(dim) {
+        let holds = piecewise.is_never_negative() && never_negative(piecewise.core(), steps);
+        if holds || piecewise.core().as_symbol().is_some() {
+            return holds;
+        }
+    }
+    let mut compounds: Vec<&Atom> = terms.iter().flat_map(|term| &term.atoms).collect();
+    compounds.retain(|atom| !matches!(atom, Atom::Symbol(_)));
+    // The outermost first, since what bounds it may cancel the atoms within it.
+    compounds.sort_by_key(|&atom| (Reverse(atom.depth()), atom));
+    compounds.dedup();
+    compounds.into_iter().any(|atom| *steps > 0 && holds_without(atom, &terms, steps))
 }
 
-/// Proves `atom * cofactor + rest >= 0`, where the cofactor has its coefficient's sign.
-fn holds_without(atom: &Atom, cofactor: Term, rest: Dim, steps: &mut usize) -> bool {
-    let grows = cofactor.coefficient > 0;
-    let cofactor = Dim::from_terms([cofactor]);
+/// Most claims that are put to the prover are false, and trying a few sizes is far cheaper than a search that fails.
+fn has_counterexample(dim: Dim) -> bool {
+    let trial = |sizes: [i64; 2]| dim.evaluate(&|symbol| Some(sizes[usize::from(symbol.bytes().last()? % 2)]));
+    [[0, 0], [1, 1], [0, 1009], [1009, 0], [1009, 1009]].into_iter().filter_map(trial).any(|value| value < 0)
+}
+
+/// Proves that a sum is never negative, as `atom * cofactor + rest`.
+fn holds_without(atom: &Atom, terms: &[Term], steps: &mut usize) -> bool {
+    let unit = Term { atoms: vec![atom.clone()], coefficient: 1 };
+    let cofactor = Dim::from_terms(terms.iter().filter_map(|term| term.divided_by(&unit)));
+    let rest = Dim::from_terms(terms.iter().filter(|term| !term.atoms.contains(atom)).cloned());
+    let grows = match cofactor.constant() {
+        Some(number) => Some(number > 0),
+        None if never_negative(cofactor, steps) => Some(true),
+        None => never_negative(-cofactor, steps).then_some(false),
+    };
     match *atom {
         Atom::Min(a, b) | Atom::Max(a, b) => {
             let mut holds_for = |value: Dim| never_negative(value * cofactor + rest, steps);
-            let either_is_enough = matches!(atom, Atom::Max(..)) == grows;
+            let either_is_enough = grows == Some(matches!(atom, Atom::Max(..)));
             if either_is_enough { holds_for(a) || holds_for(b) } else { holds_for(a) && holds_for(b) }
         }
-        Atom::FloorDiv(a, by) => by.constant().is_some_and(|k| {
+        Atom::FloorDiv(a, by) => by.constant().zip(grows).is_some_and(|(k, grows)| {
             // k * (a // k) lies in a - (k - 1) ..= a, and an integer above -1 is not negative.
             let bound = if grows { a - (k - 1) } else { a };
             never_negative(bound * cofactor + rest * k + (k - 1), steps)

@@ -10,6 +10,7 @@ mod shape;
 
 pub use condition::Condition;
 pub(crate) use condition::Relation;
+pub(crate) use dim::Allowance;
 pub use dim::Dim;
 pub use dtype::DType;
 pub use scalar::Scalar;

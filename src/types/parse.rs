@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use super::dim::{Atom, Dim};
+use super::dim::{Atom, Dim, Flaw};
 use crate::error::{Error, Result, ensure, error};
 use crate::limits;
 
@@ -12,10 +12,10 @@ impl Display for Dim {
         if let Some(value) = self.constant() {
             return value.fmt(f);
         }
-        if self.is_invalid() {
+        if self.flaw().is_some() {
             return f.write_str("<invalid>");
         }
-        let mut terms = self.terms();
+        let mut terms = self.shortest_terms();
         terms.sort_by_key(|term| term.coefficient < 0);
         for (index, term) in terms.iter().enumerate() {
             let (negative, magnitude) = (term.coefficient < 0, term.coefficient.unsigned_abs());
@@ -53,6 +53,13 @@ impl FromStr for Dim {
     }
 }
 
+/// As `str::parse`, but arithmetic that has no value gives a dim with that flaw.
+pub(super) fn unchecked(text: &str) -> Result<Dim> {
+    let mut parser = Parser::new(text);
+    let dim = parser.sum()?;
+    parser.end().map(|()| dim)
+}
+
 /// Dims with commas between them; a last comma is allowed.
 pub(super) fn dims(text: &str) -> Result<Vec<Dim>> {
     let (mut parser, mut dims) = (Parser::new(text), Vec::new());
@@ -80,8 +87,12 @@ impl<'a> Parser<'a> {
 
     fn dim(&mut self) -> Result<Dim> {
         self.factors = 0;
-        let checked = self.sum()?.validate();
-        checked.map_err(|cause| error!(Limit, "the dim `{}` {}", excerpt(self.whole), cause.headline()))
+        let dim = self.sum()?;
+        dim.flaw().map_or(Ok(dim), |flaw| Err(self.refusal(flaw)))
+    }
+
+    fn refusal(&self, flaw: Flaw) -> Error {
+        error!(Limit, "the dim `{}` {flaw}", excerpt(self.whole))
     }
 
     fn sum(&mut self) -> Result<Dim> {
@@ -107,16 +118,15 @@ impl<'a> Parser<'a> {
     }
 
     fn factor(&mut self) -> Result<Dim> {
-        (self.depth, self.factors) = (self.depth + 1, self.factors + 1);
+        self.depth += 1;
+        self.factors += 1;
         // Printing adds parentheses and coefficients, and whatever prints has to parse.
-        ensure!(
-            self.depth <= 3 * limits::DIM_DEPTH + 8 && self.factors <= 4 * limits::DIM_SIZE,
-            Limit,
-            "the dim `{}` passes the limit of {} terms nested {} deep",
-            excerpt(self.whole),
-            limits::DIM_SIZE,
-            limits::DIM_DEPTH
-        );
+        if self.depth > 3 * limits::DIM_DEPTH + 8 {
+            return Err(self.refusal(Flaw::TooDeep));
+        }
+        if self.factors > 4 * limits::DIM_SIZE {
+            return Err(self.refusal(Flaw::TooManyTerms));
+        }
         let dim = if self.eat("-") {
             -self.factor()?
         } else if self.eat("(") {

@@ -116,11 +116,58 @@ fn equal_sizes_look_equal() {
         ("min(n, m)", "min(m, n)"),
         ("max(n + 1, n//2)", "n + 1"),
         ("min(min(n, m), n)", "min(n, m)"),
+        ("n - min(n, 1)", "max(n - 1, 0)"),
+        ("max(max(n - 1, 0) - 1, 0)", "max(n, 2) - 2"),
+        ("b*n - b*min(n, 1)", "b*max(n - 1, 0)"),
+        ("min(max(n, 2), 5)", "max(min(n, 5), 2)"),
+        ("max((min(n, 5) - min(n, 1))//2, 0)", "(min(n, 5) - min(n, 1))//2"),
+        ("min(n, 5)//2", "min(n//2, 2)"),
+        ("(max(n - 1, 0) + 1)//2", "n//2"),
     ];
     same.into_iter().for_each(|(a, b)| assert_eq!(a.parse::<Dim>().unwrap(), b.parse().unwrap()));
     for (a, b) in [("2*(n//2)", "n"), ("max(n - 1, 0)", "n - 1"), ("n", "m")] {
         assert_ne!(a.parse::<Dim>().unwrap(), b.parse().unwrap());
     }
+}
+
+#[test]
+fn a_clamp_prints_as_it_would_be_written() {
+    for text in ["min(n, 512)", "max(n, 2)", "max(n - 3, 0)", "max(5 - n, 0)", "max(n - m, 0)", "min(h, 7)*min(w, 7)"] {
+        assert_eq!(Dim::from(text).to_string(), text);
+    }
+}
+
+/// Chains of slices are compared with Python's, by their lengths for every size that tells them apart.
+#[test]
+fn slices_of_equal_lengths_have_one_type() {
+    let (mut rng, mut seen) = (Rng::with_seed(5), std::collections::HashMap::new());
+    for _ in 0..400 {
+        let bounds: Vec<_> =
+            (0..rng.usize(1..4)).map(|_| rng.i64(-3..4)..[rng.i64(-3..5), i64::MAX][rng.usize(..2)]).collect();
+        let sliced = build(&["f32[n]"], |_, x| vec![bounds.iter().fold(x[0], |x, range| x.slice(0, range.clone()))]);
+        let length = |n: i64| {
+            let place = |bound: i64, n: i64| if bound < 0 { bound + n } else { bound }.clamp(0, n);
+            bounds.iter().fold(n, |n, range| (place(range.end, n) - place(range.start, n)).max(0))
+        };
+        let ty = sliced.outputs()[0].ty().clone();
+        assert_eq!(*seen.entry(Vec::from_iter((0..40).map(length))).or_insert(ty.clone()), ty, "{bounds:?}");
+    }
+    let types: std::collections::HashSet<_> = seen.values().collect();
+    assert_eq!(types.len(), seen.len());
+}
+
+#[test]
+fn differences_of_neighbours_stay_small_whatever_the_length() {
+    for length in ["n", "3*n", "n*m + 2", "(n + 1)//2", "min(n, m)", "max(n - 4, 0) + m"] {
+        build(&["f32[n, m]", &format!("f32[{length}]")], |_, x| {
+            let y = (0..40).fold(x[1], |x, _| x.slice(0, 1..) - x.slice(0, ..-1));
+            assert_eq!(y.dim(0), (x[1].dim(0) - 40).max(0), "{length}");
+            vec![y]
+        });
+    }
+    let squares = Tensor::vector(vec![0f32, 1.0, 4.0, 9.0]);
+    let twice = build(&["f32[n]"], |_, x| vec![(0..2).fold(x[0], |x, _| x.slice(0, 1..) - x.slice(0, ..-1))]);
+    assert_eq!(run(&twice, &[squares]), [Tensor::vector(vec![2f32, 2.0])]);
 }
 
 #[test]

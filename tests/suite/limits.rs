@@ -1,9 +1,9 @@
 //! Past a limit comes a refusal; below it, no recursion over a graph's length.
 
-use marline::{Diagram, ErrorKind, Ndarray, Tensor, Weights};
+use marline::{Builder, DType, Diagram, Dim, ErrorKind, Ndarray, Tensor, Weights};
 use serde_json::{Map, Value, json};
 
-use crate::scratch::{assert_refused, body, graph_file};
+use crate::scratch::{assert_mentions, assert_refused, body, graph_file};
 
 fn load(main: Value, definitions: Value) -> marline::Result<Diagram> {
     Diagram::from_json(&graph_file(main, definitions).to_string())
@@ -58,6 +58,38 @@ fn dims() {
     assert_past_a_limit(with_input(&format!("f32[{}n{}]", "(".repeat(100_000), ")".repeat(100_000))), "32");
     let product: Vec<String> = (0..40).map(|i| format!("(a{i} + b{i})")).collect();
     assert_past_a_limit(with_input(&format!("f32[{}]", product.join("*"))), "1024");
+}
+
+#[test]
+fn a_bad_dim_names_its_own_cause() {
+    let n = Dim::symbol("n");
+    let wide: Dim = (0..2000).map(|i| Dim::symbol(&format!("s{i}"))).sum();
+    let deep = (0..40).fold(n, |dim, _| dim.floor_div("m"));
+    let causes = [
+        (n * i64::MAX * 2, "overflows"),
+        (n.floor_div(0), "divides by zero"),
+        (Dim::symbol("3d"), "misnames"),
+        (Dim::from("n +"), "text"),
+        (wide, "1024"),
+        (deep, "deeper"),
+    ];
+    for (dim, cause) in causes {
+        let g = Builder::new();
+        let message = g.finish([("y", g.full(DType::F32, [(dim + 1).max(2)], 0))]).unwrap_err().to_string();
+        assert_eq!(Vec::from_iter(causes.iter().map(|each| each.1).filter(|word| message.contains(word))), [cause]);
+    }
+}
+
+#[test]
+fn a_graph_with_too_many_dims_stops_no_other() {
+    // Each size multiplies out to about 900 factors.
+    let product = format!("{}*(a + b + c + d)", ["n"; 100].join("*"));
+    let size = |i| json!({"op": "dim", "value": format!("{product}*(h + {i})"), "out": [format!("y{i}")]});
+    let greedy = || load(json!({"inputs": [], "ops": Vec::from_iter((1..3000).map(size)), "outputs": []}), json!({}));
+    let first = greedy().unwrap_err().to_string();
+    assert_mentions(&first, &["2000000", "one load or build"]);
+    with_input("f32[later*(sizes + 1)]").unwrap();
+    assert_eq!(greedy().unwrap_err().to_string(), first);
 }
 
 #[test]

@@ -11,16 +11,21 @@ use serde_json::value::RawValue;
 
 use super::order::{self, Producer, Producers};
 use super::syntax::{Body, File, OpLine, Output, Source};
-use super::{FailedLoad, FaultyBox, MAIN, Partial};
+use super::{FailedLoad, FaultyBox, MAIN, Partial, restate};
 use crate::diagram::{Definition, Diagram, Graph, Origin, PortLabel};
-use crate::error::{Error, Location, Result, bail, ensure, error, suggest};
+use crate::error::{Error, ErrorKind, Location, Result, bail, ensure, error, suggest};
 use crate::limits;
 use crate::ops::source::Param;
 use crate::ops::{Fields, Op};
+use crate::types::Allowance;
 
 type Loaded<T> = Result<T, Box<FailedLoad>>;
 
 pub(super) fn load(text: &str, path: &Path) -> Loaded<Diagram> {
+    Allowance::default().pay_for(|| load_file(text, path))
+}
+
+fn load_file(text: &str, path: &Path) -> Loaded<Diagram> {
     let File { weights, meta, main, definitions } = File::read(text).map_err(|error| error.in_file(path))?;
     let loader = Loader {
         path: path.display().to_string().into(),
@@ -123,7 +128,7 @@ impl Draft<'_> {
         self.add_ops(&body.ops)?;
         let mut taken = HashSet::new();
         for (index, text) in body.outputs.iter().enumerate() {
-            self.add_output(text, &mut taken).map_err(|error| error.at(self.place("output", index)))?;
+            self.add_output(text, index, &mut taken).map_err(|error| error.at(self.place("output", index)))?;
         }
         Ok(())
     }
@@ -178,7 +183,14 @@ impl Draft<'_> {
     ) -> Result<()> {
         let operands: Vec<NodeId> = operands.iter().map(|name| self.wires[name]).collect();
         let (origin, names) = (Origin { op: op.name(), location }, Vec::from_iter(results.iter().map(String::as_str)));
-        let wires = self.graph.add(op, &operands, origin, Some(&names))?;
+        let wires = match self.graph.add(op.clone(), &operands, origin.clone(), Some(&names)) {
+            Err(misfit) if misfit.kind() == ErrorKind::Shape => {
+                restate::operands(&mut self.graph, &op, &operands, &origin)
+                    .and_then(|restated| self.graph.add(op, &restated, origin, Some(&names)).ok())
+                    .ok_or(misfit)?
+            }
+            added => added?,
+        };
         self.wires.extend(results.iter().cloned().zip(wires));
         if let Some(label) = self.graph.last_label() {
             label.meta = meta;
@@ -195,11 +207,13 @@ impl Draft<'_> {
         error
     }
 
-    fn add_output(&mut self, text: &RawValue, taken: &mut HashSet<String>) -> Result<()> {
+    fn add_output(&mut self, text: &RawValue, index: usize, taken: &mut HashSet<String>) -> Result<()> {
         let Output { name, wire, ty, meta } = Output::read(text)?;
         ensure!(taken.insert(name.clone()), Graph, "two outputs are named `{name}`");
         let wire = wire.as_ref().unwrap_or(&name);
         let wire = self.producers.of(wire).map(|_| self.wires[wire])?;
+        let origin = Origin { op: "assume", location: self.place("output", index) };
+        let wire = ty.as_ref().and_then(|stated| restate::wire(&mut self.graph, wire, stated, &origin)).unwrap_or(wire);
         let found = self.graph.ty(wire);
         if let Some(stated) = ty.filter(|stated| stated != found) {
             let mismatch = format!("the output `{name}` is stated to be {stated}, but is {found}");

@@ -2,6 +2,7 @@
 
 mod load;
 mod order;
+mod restate;
 mod save;
 mod syntax;
 

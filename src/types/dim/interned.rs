@@ -6,7 +6,6 @@ use std::hash::{Hash, Hasher};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::Term;
-use crate::limits;
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Polynomial {
@@ -44,49 +43,23 @@ impl PartialOrd for Interned {
 }
 
 impl Interned {
-    /// `None` once the process has made as many as it may.
-    pub fn new(polynomial: Polynomial) -> Option<Self> {
-        TABLE.lock().unwrap_or_else(PoisonError::into_inner).intern(polynomial)
-    }
-}
-
-static TABLE: LazyLock<Mutex<Table>> =
-    LazyLock::new(|| Mutex::new(Table { known: HashSet::new(), room: limits::INTERNED_FACTORS }));
-
-struct Table {
-    known: HashSet<&'static Polynomial>,
-    /// In factors. Nothing is freed, so without a bound a small file of dims that multiply out could fill the memory.
-    room: usize,
-}
-
-impl Table {
-    fn intern(&mut self, polynomial: Polynomial) -> Option<Interned> {
-        if let Some(known) = self.known.get(&polynomial) {
-            return Some(Interned(known));
+    pub fn new(polynomial: Polynomial) -> Self {
+        let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = table.get(&polynomial) {
+            return Interned(known);
         }
-        self.room = self.room.checked_sub(polynomial.terms.iter().map(|term| term.atoms.len().max(1)).sum())?;
         let fresh = &*Box::leak(Box::new(polynomial));
-        self.known.insert(fresh);
-        Some(Interned(fresh))
+        table.insert(fresh);
+        Interned(fresh)
     }
 }
+
+static TABLE: LazyLock<Mutex<HashSet<&'static Polynomial>>> = LazyLock::new(Mutex::default);
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::types::dim::{Dim, Repr};
-
-    fn polynomial(text: &str) -> Polynomial {
-        Polynomial { terms: text.parse::<Dim>().unwrap().terms(), size: 0, depth: 0 }
-    }
-
-    #[test]
-    fn a_full_table_takes_nothing_new_and_still_finds_what_it_has() {
-        let mut table = Table { known: HashSet::new(), room: 4 };
-        let first = table.intern(polynomial("a*b + 1"));
-        assert!(first.is_some() && table.intern(polynomial("a + b")).is_none());
-        assert!(table.intern(polynomial("1 + b*a")) == first);
-    }
 
     #[test]
     fn long_sums_and_products_leave_no_partial_results_behind() {
@@ -96,7 +69,7 @@ mod tests {
             assert_eq!(dim.substitute(&|_| None), dim);
         }
         let table = TABLE.lock().unwrap();
-        let made = table.known.iter().filter(|&&known| {
+        let made = table.iter().filter(|&&known| {
             let dim = Dim(Repr::Symbolic(Interned(known)));
             dim.symbols().iter().any(|symbol| symbol.starts_with("unshared"))
         });

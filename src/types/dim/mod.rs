@@ -1,5 +1,8 @@
 //! Sizes as polynomials over non-negative symbols, kept in a normal form.
 
+mod allowance;
+mod clamp;
+mod flaw;
 mod interned;
 mod operators;
 
@@ -7,14 +10,18 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub(crate) use self::allowance::Allowance;
+pub(super) use self::clamp::Piecewise;
+pub(super) use self::flaw::Flaw;
 use self::interned::{Interned, Polynomial};
-use crate::error::{Result, ensure};
+use crate::error::{Result, error};
 use crate::limits;
 
 /// The size of an axis: an integer, or an expression over non-negative symbols.
 ///
-/// Two dims are `==` when their normal forms are, so `2*n` equals `n + n`. Expressions are interned for the life of
-/// the process, which makes a dim `Copy`. Arithmetic that overflows gives a dim that every op refuses.
+/// Two dims are `==` when their normal forms are, so `2*n` equals `n + n`, and `n - min(n, 1)` equals `max(n - 1, 0)`.
+/// Expressions are interned for the life of the process, which makes a dim `Copy`. Arithmetic that overflows gives a
+/// dim that every op refuses.
 ///
 /// ```
 /// use marline::Dim;
@@ -28,8 +35,7 @@ pub struct Dim(Repr);
 enum Repr {
     Symbolic(Interned),
     Constant(i64),
-    /// The result of an overflow, of a division by zero, or of passing a limit.
-    Invalid,
+    Invalid(Flaw),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -63,11 +69,17 @@ impl PartialOrd for Atom {
 impl Atom {
     fn sort_key(&self) -> (u8, &str, Repr, Repr) {
         match self {
-            Atom::Symbol(name) => (0, name, Repr::Invalid, Repr::Invalid),
+            Atom::Symbol(name) => (0, name, Dim::ZERO.0, Dim::ZERO.0),
             Atom::FloorDiv(a, b) => (1, "", a.0, b.0),
             Atom::Min(a, b) => (2, "", a.0, b.0),
             Atom::Max(a, b) => (3, "", a.0, b.0),
         }
+    }
+
+    /// How deeply `//`, `min` and `max` nest in the operands.
+    pub fn depth(&self) -> usize {
+        let depth_of = |dim: Dim| if let Repr::Symbolic(Interned(inner)) = dim.0 { inner.depth } else { 0 };
+        self.operands().map(depth_of).max().unwrap_or(0)
     }
 
     fn operands(&self) -> impl Iterator<Item = Dim> + use<> {
@@ -81,8 +93,15 @@ impl Atom {
 }
 
 impl Term {
+    /// `None` on overflow.
+    fn times(&self, other: &Term) -> Option<Term> {
+        let mut atoms = [&self.atoms[..], &other.atoms[..]].concat();
+        atoms.sort();
+        Some(Term { atoms, coefficient: self.coefficient.checked_mul(other.coefficient)? })
+    }
+
     /// `self / divisor`, if that is a term again.
-    fn divided_by(&self, divisor: &Term) -> Option<Term> {
+    pub fn divided_by(&self, divisor: &Term) -> Option<Term> {
         let mut atoms = self.atoms.clone();
         for atom in &divisor.atoms {
             atoms.remove(atoms.iter().position(|own| own == atom)?);
@@ -95,7 +114,7 @@ impl Term {
 impl Dim {
     pub(crate) const ZERO: Dim = Dim(Repr::Constant(0));
     pub(crate) const ONE: Dim = Dim(Repr::Constant(1));
-    const INVALID: Dim = Dim(Repr::Invalid);
+    const OVERFLOW: Dim = Dim(Repr::Invalid(Flaw::Overflow));
 
     /// A non-negative size known only at run time. The name is a letter or `_`, then letters, digits and `_`.
     pub fn symbol(name: &str) -> Dim {
@@ -103,7 +122,7 @@ impl Dim {
         if starts_well && name.chars().all(|c| c.is_alphanumeric() || c == '_') {
             Dim::atom(Atom::Symbol(name.into()))
         } else {
-            Dim::INVALID
+            Dim::invalid(Flaw::BadName)
         }
     }
 
@@ -137,25 +156,18 @@ impl Dim {
         self.symbolic_terms().iter().flat_map(|term| &term.atoms).all(|atom| matches!(atom, Atom::Symbol(_)))
     }
 
+    /// An error's message follows the name of what has this dim.
     pub(crate) fn validate(self) -> Result<Dim> {
-        ensure!(
-            self != Dim::INVALID,
-            Limit,
-            "has a size that overflows 64 bits, divides by zero, misnames a symbol, or passes the limit of {} terms \
-             nested {} deep (or of {} in the whole process)",
-            limits::DIM_SIZE,
-            limits::DIM_DEPTH,
-            limits::INTERNED_FACTORS
-        );
-        Ok(self)
+        self.flaw().map_or(Ok(self), |flaw| Err(error!(Limit, "has a size that {flaw}")))
     }
 
     /// Division that rounds down, as Python's `//`.
     pub fn floor_div(self, divisor: impl Into<Dim>) -> Dim {
         let divisor = divisor.into();
         match (self.0, divisor.0) {
-            (Repr::Invalid, _) | (_, Repr::Invalid | Repr::Constant(0)) => Dim::INVALID,
-            (Repr::Constant(a), Repr::Constant(b)) => floor_div(a, b).map_or(Dim::INVALID, Dim::from),
+            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => Dim::invalid(flaw),
+            (_, Repr::Constant(0)) => Dim::invalid(Flaw::DivisionByZero),
+            (Repr::Constant(a), Repr::Constant(b)) => floor_div(a, b).map_or(Dim::OVERFLOW, Dim::from),
             (_, Repr::Constant(b)) if b < 0 => (-self).floor_div(-divisor),
             (_, Repr::Constant(b)) => self.floor_div_by_positive(b),
             _ => self.exact_div(divisor).unwrap_or_else(|| Dim::atom(Atom::FloorDiv(self, divisor))),
@@ -178,11 +190,17 @@ impl Dim {
         if rest.constant().is_some() {
             return whole;
         }
+        if rest.flaw().is_some() {
+            return rest;
+        }
         let terms = rest.terms();
         let common =
             terms.iter().filter(|term| !term.atoms.is_empty()).fold(divisor, |g, term| gcd(g, term.coefficient));
         if common > 1 {
             return whole + rest.floor_div_by_positive(common).floor_div(divisor / common);
+        }
+        if let Some(quotient) = rest.floor_div_within_clamp(divisor) {
+            return whole + quotient;
         }
         for term in &terms {
             if let ([Atom::FloorDiv(inner, by)], 1) = (&term.atoms[..], term.coefficient)
@@ -212,13 +230,19 @@ impl Dim {
     /// The smaller of two dims.
     pub fn min(self, other: impl Into<Dim>) -> Dim {
         let other = other.into();
-        self.ordered(other).map_or_else(|| Dim::atom(self.commuting(other, Atom::Min)), |(low, _)| low)
+        if let Some((low, _)) = self.ordered(other) {
+            return low;
+        }
+        self.excess_over(other).map_or_else(|| Dim::atom(self.commuting(other, Atom::Min)), |excess| self - excess)
     }
 
     /// The larger of two dims.
     pub fn max(self, other: impl Into<Dim>) -> Dim {
         let other = other.into();
-        self.ordered(other).map_or_else(|| Dim::atom(self.commuting(other, Atom::Max)), |(_, high)| high)
+        if let Some((_, high)) = self.ordered(other) {
+            return high;
+        }
+        self.excess_over(other).map_or_else(|| Dim::atom(self.commuting(other, Atom::Max)), |excess| other + excess)
     }
 
     fn commuting(self, other: Dim, atom: fn(Dim, Dim) -> Atom) -> Atom {
@@ -227,8 +251,8 @@ impl Dim {
 
     /// The two dims, smaller first, if their order is the same for all sizes.
     fn ordered(self, other: Dim) -> Option<(Dim, Dim)> {
-        if self == Dim::INVALID || other == Dim::INVALID {
-            Some((Dim::INVALID, Dim::INVALID))
+        if let Some(flaw) = self.flaw().or(other.flaw()) {
+            Some((Dim::invalid(flaw), Dim::invalid(flaw)))
         } else if other.is_at_least(self) {
             Some((self, other))
         } else {
@@ -282,7 +306,7 @@ impl Dim {
         let mut merged = BTreeMap::new();
         for Term { atoms, coefficient } in terms {
             let total: &mut i64 = merged.entry((atoms.is_empty(), atoms)).or_default();
-            let Some(sum) = total.checked_add(coefficient) else { return Dim::INVALID };
+            let Some(sum) = total.checked_add(coefficient) else { return Dim::OVERFLOW };
             *total = sum;
         }
         merged.retain(|_, coefficient| *coefficient != 0);
@@ -297,17 +321,24 @@ impl Dim {
                 (size, depth) = (size + inner.size, depth.max(inner.depth + 1));
             }
         }
-        // The most negative coefficient has no magnitude to print.
-        if size > limits::DIM_SIZE || depth > limits::DIM_DEPTH || terms.iter().any(|t| t.coefficient == i64::MIN) {
-            return Dim::INVALID;
+        if depth > limits::DIM_DEPTH {
+            return Dim::invalid(Flaw::TooDeep);
         }
-        Interned::new(Polynomial { terms, size, depth }).map_or(Dim::INVALID, |interned| Dim(Repr::Symbolic(interned)))
+        if size > limits::DIM_SIZE {
+            return Dim::invalid(Flaw::TooManyTerms);
+        }
+        // The most negative coefficient has no magnitude to print.
+        if terms.iter().any(|term| term.coefficient == i64::MIN) {
+            return Dim::OVERFLOW;
+        }
+        let interned = allowance::intern(Polynomial { terms, size, depth });
+        interned.map_or(Dim::invalid(Flaw::TooManyDims), |interned| Dim(Repr::Symbolic(interned)))
     }
 
     fn plus(self, other: Dim) -> Dim {
         match (self.0, other.0) {
-            (Repr::Invalid, _) | (_, Repr::Invalid) => Dim::INVALID,
-            (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Dim::INVALID, Dim::from),
+            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => Dim::invalid(flaw),
+            (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Dim::OVERFLOW, Dim::from),
             (_, Repr::Constant(0)) => self,
             (Repr::Constant(0), _) => other,
             _ => Dim::from_terms(self.terms().into_iter().chain(other.terms())),
@@ -316,27 +347,26 @@ impl Dim {
 
     fn times(self, other: Dim) -> Dim {
         match (self.0, other.0) {
-            (Repr::Invalid, _) | (_, Repr::Invalid) => return Dim::INVALID,
-            (Repr::Constant(a), Repr::Constant(b)) => return a.checked_mul(b).map_or(Dim::INVALID, Dim::from),
+            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => return Dim::invalid(flaw),
+            (Repr::Constant(a), Repr::Constant(b)) => return a.checked_mul(b).map_or(Dim::OVERFLOW, Dim::from),
             (_, Repr::Constant(1)) => return self,
             (Repr::Constant(1), _) => return other,
             _ => {}
         }
         let (left, right) = (self.terms(), other.terms());
         if left.len() * right.len() > 4 * limits::DIM_SIZE {
-            return Dim::INVALID;
+            return Dim::invalid(Flaw::TooManyTerms);
         }
-        let product = |a: &Term, b: &Term| {
-            let mut atoms = [&a.atoms[..], &b.atoms[..]].concat();
-            atoms.sort();
-            Some(Term { atoms, coefficient: a.coefficient.checked_mul(b.coefficient)? })
-        };
-        let products = left.iter().flat_map(|a| right.iter().map(move |b| product(a, b)));
-        products.collect::<Option<Vec<_>>>().map_or(Dim::INVALID, Dim::from_terms)
+        let products = left.iter().flat_map(|a| right.iter().map(move |b| a.times(b)));
+        products.collect::<Option<Vec<_>>>().map_or(Dim::OVERFLOW, Dim::from_terms)
     }
 
-    pub(super) fn is_invalid(self) -> bool {
-        self == Dim::INVALID
+    fn invalid(flaw: Flaw) -> Dim {
+        Dim(Repr::Invalid(flaw))
+    }
+
+    pub(super) fn flaw(self) -> Option<Flaw> {
+        if let Repr::Invalid(flaw) = self.0 { Some(flaw) } else { None }
     }
 }
 

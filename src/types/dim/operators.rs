@@ -2,7 +2,8 @@
 
 use std::ops::{Add, Mul, Neg, Sub};
 
-use super::{Dim, Repr, Term};
+use super::{Dim, Flaw, Repr, Term};
+use crate::types::parse;
 
 impl From<i64> for Dim {
     fn from(value: i64) -> Dim {
@@ -18,14 +19,14 @@ impl From<i32> for Dim {
 
 impl From<usize> for Dim {
     fn from(value: usize) -> Dim {
-        i64::try_from(value).map_or(Dim::INVALID, Dim::from)
+        i64::try_from(value).map_or(Dim::OVERFLOW, Dim::from)
     }
 }
 
 /// A symbol or an expression. Text that does not parse gives a dim that every op refuses; `str::parse` says why.
 impl From<&str> for Dim {
     fn from(text: &str) -> Dim {
-        text.parse().unwrap_or(Dim::INVALID)
+        parse::unchecked(text).unwrap_or(Dim::invalid(Flaw::BadText))
     }
 }
 
@@ -86,7 +87,7 @@ impl std::iter::Sum for Dim {
                 more => terms.extend_from_slice(more),
             }
         }
-        if terms.is_empty() || number.is_invalid() {
+        if terms.is_empty() || number.flaw().is_some() {
             return number;
         }
         Dim::from_terms(terms.into_iter().chain(number.terms()))
