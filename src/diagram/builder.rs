@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Diagram, Graph, Origin, PortLabel, Wire};
 use crate::error::{Error, Location, Result, bail, ensure, error};
 use crate::ops::{Fields, Op};
-use crate::types::Type;
+use crate::types::{Allowance, Type};
 
 /// Collects boxes as methods are called on its [`Wire`]s, checking each one.
 ///
@@ -28,6 +28,7 @@ use crate::types::Type;
 /// ```
 pub struct Builder {
     pub(super) state: RefCell<State>,
+    dims: RefCell<Allowance>,
 }
 
 pub(super) struct State {
@@ -53,7 +54,7 @@ impl Builder {
     /// An empty diagram.
     pub fn new() -> Builder {
         let state = State { graph: Graph::new(), mistake: None, scopes: Vec::new(), origin: None, shared: None };
-        Builder { state: RefCell::new(state) }
+        Builder { state: RefCell::new(state), dims: RefCell::default() }
     }
 
     /// A builder for boxes that explain others, whose conditions are recorded already.
@@ -193,7 +194,8 @@ impl Builder {
     #[track_caller]
     pub(crate) fn push_all<'g>(&'g self, op: Op, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let origin = self.origin_of(op.name());
-        let added = self.nodes(operands).and_then(|operands| self.state.borrow_mut().add(op, &operands, origin));
+        let add = || self.nodes(operands).and_then(|operands| self.state.borrow_mut().add(op, &operands, origin));
+        let added = self.dims.borrow_mut().pay_for(add);
         self.attempt(added).unwrap_or_default().into_iter().map(|node| Wire::new(self, Some(node))).collect()
     }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::diagram::{Definition, Diagram, Operation};
 use crate::error::{Error, Result};
-use crate::types::{Dim, Type};
+use crate::types::{Allowance, Dim, Type};
 
 /// The arithmetic of one run of a diagram, and the size of its weights, in terms of its symbols.
 ///
@@ -54,7 +54,8 @@ impl Diagram {
     /// The [`Cost`] of the boxes as they are written, before any is fused, folded or dropped. It fails only if a
     /// formula passes the limits of a [`Dim`].
     pub fn cost(&self) -> Result<Cost> {
-        let (by_op, params) = (tally(self, &mut HashMap::new()), self.params());
+        let by_op = Allowance::default().pay_for(|| tally(self, &mut HashMap::new()));
+        let params = self.params();
         let checked = |total: Dim| {
             total.validate().map_err(|cause| Error::new(cause.kind(), format!("the cost {}", cause.headline())))
         };

@@ -7,7 +7,7 @@ use crate::diagram::{Builder, Definition, Diagram, Graph, Label, Origin, Wire, s
 use crate::error::{Result, bail, ensure, error, listed};
 use crate::ops::control::{Call, If, Scan};
 use crate::ops::{Level, Op};
-use crate::types::{Dim, Type};
+use crate::types::{Allowance, Dim, Type};
 
 impl Diagram {
     /// The checked image of this diagram under a functor, or an error that names the rule at fault.
@@ -62,7 +62,8 @@ impl<'f> Mapper<'f> {
             metas.extend(types.iter().map(|_| port.meta.clone()));
         }
         g.status()?;
-        for (port, wires) in source.outputs.iter().zip(self.splice(g, source, inputs, frame)?) {
+        let images = Allowance::default().pay_for(|| self.splice(g, source, inputs, frame))?;
+        for (port, wires) in source.outputs.iter().zip(images) {
             outputs.extend(
                 wires
                     .iter()
