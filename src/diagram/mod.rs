@@ -3,6 +3,7 @@
 mod builder;
 mod category;
 pub(crate) mod check;
+mod defaults;
 mod definition;
 mod graph;
 mod listing;

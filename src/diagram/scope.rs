@@ -38,7 +38,7 @@ impl<'g> Scope<'g> {
     /// A param of any dtype.
     #[track_caller]
     pub fn typed_param(self, name: &str, ty: Type) -> Wire<'g> {
-        self.builder.push(Param { name: scoped_name(&self.name(), name), ty }, &[])
+        self.builder.push(Param { name: scoped_name(&self.name(), name), ty, default: None }, &[])
     }
 }
 

@@ -50,9 +50,10 @@ impl<B: Backend> Clone for Resident<B> {
 }
 
 impl Diagram {
-    /// Makes a program of this diagram. Every param must be in the weights with its type; `f16` and `bf16` may feed
-    /// an `f32` param.
+    /// Makes a program of this diagram. Every param must be in the weights with its type, unless it has a default;
+    /// `f16` and `bf16` may feed an `f32` param.
     pub fn prepare<B: Backend>(&self, backend: B, weights: &Weights) -> Result<Program<B>> {
+        let weights = &self.with_defaults(weights);
         let symbolic_params = check_weights(self, weights)?;
         let mut schedule = Plan::schedule(&backend, weights, self, "")?;
         schedule.contract.params = symbolic_params;

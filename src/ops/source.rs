@@ -12,6 +12,8 @@ use crate::tensor::Tensor;
 pub(crate) struct Param {
     pub name: String,
     pub ty: Type,
+    /// Its value where the weights lack it.
+    pub default: Option<Tensor>,
 }
 
 impl Spelling for Param {
@@ -31,7 +33,7 @@ impl Spelling for Param {
     }
 
     fn substitute(&self, by: Substitution) -> Self {
-        Param { name: self.name.clone(), ty: self.ty.substitute(by) }
+        Param { ty: self.ty.substitute(by), ..self.clone() }
     }
 }
 
@@ -43,6 +45,16 @@ impl Rule for Param {
     fn infer(&self, _: &mut Check, _: &[Type]) -> Result<Vec<Type>> {
         Ok(vec![self.ty.clone()])
     }
+}
+
+pub(crate) fn from_elements(ty: &Type, elements: &[Scalar]) -> Result<Tensor> {
+    let Some(shape) = ty.sizes() else { bail!(Shape, "needs sizes that are plain non-negative numbers, not {ty}") };
+    Tensor::from_scalars(ty.dtype(), shape, elements)
+}
+
+/// A flat list, as graph files spell it.
+pub(crate) fn write_elements(tensor: &Tensor) -> Value {
+    tensor.scalars().map(|value| shortest(value, tensor.dtype()).write()).collect()
 }
 
 /// A literal tensor.
@@ -59,13 +71,11 @@ impl Spelling for Const {
 
     fn read(_: &str, fields: &Fields) -> Result<Self> {
         let (ty, data): (Type, Vec<Scalar>) = (fields.get("type", None)?, fields.get("data", None)?);
-        let Some(shape) = ty.sizes() else { bail!(Shape, "needs sizes that are plain non-negative numbers, not {ty}") };
-        Tensor::from_scalars(ty.dtype(), shape, &data).map(Const)
+        from_elements(&ty, &data).map(Const)
     }
 
     fn attributes(&self) -> Vec<(&'static str, Value, bool)> {
-        let data = self.0.scalars().map(|value| shortest(value, self.0.dtype()).write()).collect();
-        vec![("type", self.0.ty().write(), false), ("data", data, false)]
+        vec![("type", self.0.ty().write(), false), ("data", write_elements(&self.0), false)]
     }
 
     fn substitute(&self, _: Substitution) -> Self {

@@ -120,8 +120,8 @@ impl Trainer {
 
     /// Trains on a tensor for each input, and gives `start` with the trained params added or replaced.
     ///
-    /// Params that `start` lacks begin at seeded values, but one that holds tensors and none of the params is taken
-    /// for a mistake. A loss or a weight that stops being finite is an error too.
+    /// Params that `start` lacks begin at seeded values, or at their defaults if it has others. A `start` that holds
+    /// tensors and none of the params is taken for a mistake. A loss or a weight that stops being finite is an error too.
     pub fn fit<B: Backend + Clone>(&self, backend: B, data: &[Tensor], start: &Weights) -> Result<Weights> {
         self.fit_with(backend, data, start, |_| ControlFlow::Continue(()))
     }
@@ -137,6 +137,8 @@ impl Trainer {
     ) -> Result<Weights> {
         self.check_settings()?;
         let examples = Examples::new(&self.diagram.inputs(), data)?;
+        let resumes = self.diagram.params().iter().any(|param| start.contains(param.name()));
+        let start = &if resumes { self.diagram.with_defaults(start) } else { start.clone() };
         let params = self.trainable(start)?;
         let mut rng = fastrand::Rng::with_seed(self.seed);
         let (mut training, held_out) = examples.split(self.validation, &mut rng)?;

@@ -38,6 +38,7 @@ impl Diagram {
     /// The new weights hold just what the new diagram reads, and compute each tensor when it is asked for.
     pub fn quantize(&self, weights: &Weights, quantization: Quantization) -> Result<(Diagram, Weights)> {
         let Quantization::Q8 = quantization;
+        let weights = &self.with_defaults(weights);
         let functor = Quantize::default();
         // The first pass finds the matrices that a gather may share.
         let mapped = self.map(&functor).and_then(|_| self.map(&functor))?;

@@ -138,7 +138,7 @@ impl Draft<'_> {
     }
 
     fn add_input(&mut self, text: &RawValue) -> Result<()> {
-        let Source { name, ty, meta } = Source::read(text)?;
+        let Source { name, ty, meta, .. } = Source::input(text)?;
         self.producers.add(&name, Producer::Input)?;
         let wire = self.graph.add_input(PortLabel { name: name.as_str().into(), meta }, ty)?;
         self.wires.insert(name, wire);
@@ -146,9 +146,9 @@ impl Draft<'_> {
     }
 
     fn add_param(&mut self, text: &RawValue, index: usize) -> Result<()> {
-        let Source { name, ty, meta } = Source::read(text)?;
+        let Source { name, ty, default, meta } = Source::param(text)?;
         self.producers.add(&name, Producer::Param)?;
-        let op = Op::from(Param { name: name.clone(), ty });
+        let op = Op::from(Param { name: name.clone(), ty, default });
         self.add_box(op, &[], &[name], meta, self.place("param", index))
     }
 

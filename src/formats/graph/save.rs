@@ -11,6 +11,8 @@ use super::{FORMAT, VERSION};
 use crate::diagram::{Definition, Diagram, Graph, Label, PortLabel};
 use crate::error::{Result, ensure, listed};
 use crate::ops::Op;
+use crate::ops::source::write_elements;
+use crate::tensor::Tensor;
 
 pub(super) fn file(diagram: &Diagram) -> Result<String> {
     let (mut definitions, extras) = (Definitions::default(), &diagram.graph().file);
@@ -135,13 +137,16 @@ impl Definitions {
     fn body(&mut self, graph: &Graph, depth: usize) -> Result<String> {
         let wires = wire_names(graph)?;
         let ty = |wire: NodeId| ("type", graph.ty(wire).to_string().into());
-        let source = |wire: NodeId, meta| object([("name", wires[wire.0].as_str().into()), ty(wire)], meta);
-        let inputs = graph.open.sources.iter().zip(&graph.inputs).map(|(&wire, port)| source(wire, &port.meta));
+        let source = |wire: NodeId, default: Option<&Tensor>, meta| {
+            let default = default.map(|tensor| ("default", write_elements(tensor)));
+            object([("name", wires[wire.0].as_str().into()), ty(wire)].into_iter().chain(default), meta)
+        };
+        let inputs = graph.open.sources.iter().zip(&graph.inputs).map(|(&wire, port)| source(wire, None, &port.meta));
         let (mut params, mut ops) = (Vec::new(), Vec::new());
         for (label, edge) in graph.boxes() {
             let named = |nodes: &[NodeId]| nodes.iter().map(|wire| wires[wire.0].as_str()).collect();
-            match label.op {
-                Op::Param(_) => params.push(source(edge.targets[0], &label.meta)),
+            match &label.op {
+                Op::Param(param) => params.push(source(edge.targets[0], param.default.as_ref(), &label.meta)),
                 _ => ops.push(self.op(label, named(&edge.sources), named(&edge.targets))?),
             }
         }

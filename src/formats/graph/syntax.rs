@@ -10,6 +10,9 @@ use serde_json::{Map, Value};
 use super::{FORMAT, VERSION};
 use crate::error::{Result, bail, ensure, error, listed, suggest};
 use crate::formats::text::{Object, excerpt, parse_json};
+use crate::ops::Attribute;
+use crate::ops::source::from_elements;
+use crate::tensor::Tensor;
 use crate::types::Type;
 
 /// An object whose keys are taken one by one. Values stay text until needed, which keeps a large file small in memory.
@@ -115,18 +118,35 @@ impl<'a> Body<'a> {
     }
 }
 
+fn default_of(name: &str, ty: &Type, list: &Value) -> Result<Tensor> {
+    let elements = Vec::read(list, &|_| bail!(Format, "a default holds no definitions"));
+    let elements = elements.map_err(|cause| error!(Format, "the default of `{name}` must be {}", cause.headline()))?;
+    from_elements(ty, &elements).map_err(|cause| error!(Format, "bad default for `{name}`: {}", cause.headline()))
+}
+
 /// An input or a param.
 pub(super) struct Source {
     pub name: String,
     pub ty: Type,
+    pub default: Option<Tensor>,
     pub meta: Option<Arc<Value>>,
 }
 
 impl Source {
-    pub fn read(text: &RawValue) -> Result<Source> {
-        let mut keys = Keys::of("a port", text)?.only(&["name", "type", "meta"])?;
+    pub fn input(text: &RawValue) -> Result<Source> {
+        Source::read(text, &["name", "type", "meta"])
+    }
+
+    pub fn param(text: &RawValue) -> Result<Source> {
+        Source::read(text, &["name", "type", "default", "meta"])
+    }
+
+    fn read(text: &RawValue, known: &[&str]) -> Result<Source> {
+        let mut keys = Keys::of("a port", text)?.only(known)?;
         let (name, ty) = (port_name(&mut keys)?, keys.required::<String>("type", "a string")?);
-        Ok(Source { ty: port_type(&name, &ty)?, name, meta: keys.meta()? })
+        let ty = port_type(&name, &ty)?;
+        let default = keys.optional("default", "a list of numbers")?.map(|list| default_of(&name, &ty, &list));
+        Ok(Source { default: default.transpose()?, ty, name, meta: keys.meta()? })
     }
 }
 
