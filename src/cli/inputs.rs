@@ -118,7 +118,7 @@ pub fn read_file(path: &Path, ports: &[Port]) -> Outcome<Vec<(String, Tensor)>> 
     inputs.into_iter().map(|name| Ok((name.to_owned(), tensors.get(name)?))).collect()
 }
 
-fn refuse_repeats<T>(flag: &str, assignments: &[(String, T)]) -> Outcome {
+pub fn refuse_repeats<T>(flag: &str, assignments: &[(String, T)]) -> Outcome {
     let mut seen = HashSet::new();
     match assignments.iter().find(|(name, _)| !seen.insert(name)) {
         Some((name, _)) => Err(Failure::Usage(format!("{flag} is given twice for `{name}`"))),

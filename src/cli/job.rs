@@ -37,7 +37,8 @@ impl JobArgs {
             let graph = self.graph.load()?;
             return self.inputs.bind(&graph.diagram.inputs()).map(|inputs| (graph, inputs));
         };
-        let ports = model.inputs()?;
+        // Tensors bring their own ranks, but a CSV file has to be read as some: a table.
+        let ports = model.inputs_with_default_rank(2)?;
         let mut inputs: Vec<_> = ports.iter().map(Port::name).zip(self.inputs.bind(&ports)?.tensors).collect();
         let graph = self.graph.imported(model.import_for(&inputs)?);
         let kept = graph.diagram.inputs();

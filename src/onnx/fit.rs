@@ -11,10 +11,17 @@ pub(super) fn plainer(a: Dim, b: Dim) -> Dim {
     if weight(b) < weight(a) { b } else { a }
 }
 
+/// Whether a size is 1, or is 1 unless its tensor is empty, as the length of `x[-1:]` is.
+pub(super) fn is_unit(size: Dim) -> bool {
+    size == Dim::ONE || !size.is_polynomial() && Dim::ONE.is_at_least(size)
+}
+
 /// The size that two broadcast to.
 pub(super) fn joint(a: Dim, b: Dim) -> Dim {
     match (a, b) {
         (Dim::ONE, other) | (other, Dim::ONE) => other,
+        _ if is_unit(a) => b,
+        _ if is_unit(b) => a,
         _ => plainer(a, b),
     }
 }
@@ -58,8 +65,8 @@ pub(super) fn sized(x: Wire, axis: i64, size: Dim) -> Wire {
 pub(super) fn stretchable<'g>(x: Wire<'g>, shape: &[Dim]) -> Wire<'g> {
     let mut own = x.shape();
     for (size, &wanted) in own.iter_mut().rev().zip(shape.iter().rev()) {
-        if *size != Dim::ONE {
-            *size = wanted;
+        if *size != wanted {
+            *size = if is_unit(*size) { Dim::ONE } else { wanted };
         }
     }
     shaped(x, &own)

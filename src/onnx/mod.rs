@@ -14,6 +14,7 @@ mod facts;
 mod fit;
 mod functions;
 mod fuse;
+mod learned;
 mod node;
 mod ops;
 mod params;
@@ -24,7 +25,7 @@ mod sheet;
 mod tensors;
 mod walk;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -32,8 +33,10 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use crate::diagram::{Diagram, Port};
-use crate::error::{Error, Result, bail, ensure, error, suggest};
+use crate::error::{Error, Result, bail, ensure, error, listed, suggest};
+use crate::limits;
 use crate::tensor::Tensor;
+use crate::types::{Allowance, Dim, Scalar, Type};
 use crate::weights::Weights;
 use walk::Import;
 
@@ -42,10 +45,14 @@ pub struct Model {
     path: PathBuf,
     file: proto::Model,
     graph: proto::Graph,
+    /// The symbols that have been given a size.
+    sizes: HashMap<String, Dim>,
+    /// The inputs that have been given a value.
+    values: HashMap<String, Tensor>,
 }
 
 impl Model {
-    /// Reads a `.onnx` file. External data stays where it is, which must be within the file's folder.
+    /// Reads a `.onnx` file. External data stays where it is, which must be within the file's folder or its cache.
     pub fn open(path: impl AsRef<Path>) -> Result<Model> {
         let path = path.as_ref();
         let bytes = std::fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
@@ -55,14 +62,54 @@ impl Model {
         }
         let mut file = proto::Model::decode(Bytes::from(bytes)).map_err(|cause| malformed(&cause))?;
         let graph = file.graph.take().ok_or_else(|| malformed(&"it holds no graph"))?;
-        Ok(Model { path: path.to_owned(), file, graph })
+        Ok(Model { path: path.to_owned(), file, graph, sizes: HashMap::new(), values: HashMap::new() })
+    }
+
+    /// The model with numbers for some of its inputs' symbols, which lets a model that branches on a size through.
+    ///
+    /// An input that is one integer, such as a sample rate, may be named too. It is then no longer a port.
+    pub fn with_sizes(mut self, sizes: &[(&str, usize)]) -> Result<Model> {
+        let ports = self.ports(&|_| None).into_iter().filter_map(|(name, ty)| Some((name.to_owned(), ty.ok()?)));
+        let ports: HashMap<String, Type> = ports.collect();
+        let symbols: BTreeSet<&str> = ports.values().flat_map(Type::shape).filter_map(|dim| dim.as_symbol()).collect();
+        for &(name, size) in sizes {
+            if symbols.contains(name) {
+                self.sizes.insert(name.to_owned(), size.into());
+                continue;
+            }
+            let Some(ty) = ports.get(name).filter(|ty| ports::is_one_integer(ty)) else {
+                let hint = suggest(name, symbols.iter().copied());
+                bail!(Input, "the model has no symbol `{name}`, only [{}]{hint}", listed(&symbols))
+            };
+            let value = Tensor::from_scalars(ty.dtype(), vec![1; ty.rank()], &[Scalar::Int(size as i128)]);
+            self.values
+                .insert(name.to_owned(), value.map_err(|_| error!(Input, "`{name}` is {ty}, too small for {size}"))?);
+        }
+        Ok(self)
     }
 
     /// The inputs, with the types that the file declares. If one has a type that marline lacks, this fails as
     /// [`import`](Self::import) does.
     pub fn inputs(&self) -> Result<Vec<Port>> {
-        let ports = ports::inputs(&self.graph).into_iter().map(|(name, ty)| Ok(Port::new(name, &ty?)));
+        self.typed_inputs(&|_| None)
+    }
+
+    /// As [`inputs`](Self::inputs), but one whose number of axes the file does not state has `rank` of them.
+    /// [`import_for`](Self::import_for) takes a tensor of any rank for it.
+    pub fn inputs_with_default_rank(&self, rank: usize) -> Result<Vec<Port>> {
+        ensure!(rank <= limits::RANK, Limit, "a tensor cannot have {rank} axes; the limit is {}", limits::RANK);
+        self.typed_inputs(&|_| Some(rank))
+    }
+
+    fn typed_inputs(&self, ranks: ports::Ranks) -> Result<Vec<Port>> {
+        let ports = self.ports(ranks).into_iter().map(|(name, ty)| Ok(Port::new(name, &ty?)));
         ports.collect::<Result<_>>().map_err(|cause| self.import().err().unwrap_or(cause))
+    }
+
+    fn ports(&self, ranks: ports::Ranks) -> Vec<(&str, Result<Type>)> {
+        let sized = |ty: Type| ty.substitute(&|symbol| self.sizes.get(symbol).copied());
+        let open = ports::inputs(&self.graph, ranks).into_iter().filter(|(name, _)| !self.values.contains_key(*name));
+        open.map(|(name, ty)| (name, ty.map(sized))).collect()
     }
 
     /// The model as a diagram that serves every size of its inputs, and the weights of that diagram's params.
@@ -80,20 +127,23 @@ impl Model {
         self.check_given(inputs)?;
         // Each attempt that fails names the inputs whose values it wanted, and the next has those built in.
         let mut fixed = HashSet::new();
+        let mut trusts_dividends = false;
         loop {
-            let import = Import::new(self)?;
-            let outcome = import.main(inputs, &fixed);
+            let import = Import::new(self, trusts_dividends)?;
+            let outcome = Allowance::default().pay_for(|| import.main(inputs, &fixed));
             let wanted = import.wanted.take();
             let before = fixed.len();
             fixed.extend(inputs.iter().map(|(name, _)| *name).filter(|name| wanted.contains(*name)));
-            if outcome.is_ok() || fixed.len() == before {
+            if outcome.is_ok() || fixed.len() == before && !import.doubted_dividend.get() {
                 return outcome;
             }
+            trusts_dividends |= fixed.len() == before;
         }
     }
 
     fn check_given(&self, given: &[(&str, Tensor)]) -> Result<()> {
-        let ports = ports::inputs(&self.graph);
+        let ports =
+            self.ports(&|name| given.iter().find(|(own, _)| *own == name).map(|(_, given)| given.shape().len()));
         for (name, tensor) in given {
             let Some((_, declared)) = ports.iter().find(|(own, _)| own == name) else {
                 bail!(Input, "the model has no input `{name}`{}", suggest(name, ports.iter().map(|(own, _)| *own)))

@@ -71,7 +71,8 @@ fn locate(tensor: &proto::Tensor, model: &Path, length: u64) -> Result<(PathBuf,
     let path = resolve(&model.with_file_name(location))?;
     // In a download cache the model and its data are both links, to files that share another folder.
     let beside_model = resolve(model)?.parent() == path.parent();
-    if !beside_model && !path.starts_with(resolve(&model.with_file_name("."))?) {
+    let folder = resolve(&model.with_file_name("."))?;
+    if !beside_model && !path.starts_with(&folder) && !is_blob_of_cache(&path, &folder) {
         return Err(outside());
     }
     let (offset, stated) = (number("offset", 0)?, number("length", length)?);
@@ -80,6 +81,14 @@ fn locate(tensor: &proto::Tensor, model: &Path, length: u64) -> Result<(PathBuf,
     let fits = file.is_file() && offset.checked_add(length).is_some_and(|end| end <= file.len());
     ensure!(fits, Format, "has data past the end of `{location}`");
     Ok((path, offset))
+}
+
+/// Whether `folder` is within `CACHE/REPOSITORY/snapshots`, and `data` among the repository's blobs or the cache's.
+fn is_blob_of_cache(data: &Path, folder: &Path) -> bool {
+    let snapshots = folder.ancestors().filter(|ancestor| ancestor.ends_with("snapshots"));
+    snapshots
+        .flat_map(|snapshots| snapshots.ancestors().skip(1).take(2))
+        .any(|owner| data.starts_with(owner.join("blobs")))
 }
 
 fn read_at(path: &Path, offset: u64, bytes: &mut [u8]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! One attempt at an import: each node in turn, going on past those that fail.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::functions::Functions;
 use super::node::Node;
 use super::params::Params;
 use super::sheet::Sheet;
-use super::{Model, fuse, ops, ports, proto, tensors};
+use super::{Model, fuse, learned, ops, ports, proto, tensors};
 use crate::diagram::{Builder, Diagram, Origin, Wire};
 use crate::error::{Error, Location, Result, bail, ensure, error};
 use crate::tensor::Tensor;
@@ -26,9 +26,14 @@ pub(super) struct Import<'m> {
     file_name: Arc<str>,
     functions: Functions<'m>,
     pub params: Params,
+    learned: HashSet<*const proto::Tensor>,
     blockers: RefCell<Blockers>,
     /// The inputs whose values would have let a node through.
     pub wanted: RefCell<HashSet<String>>,
+    /// Whether a size that is divided is taken not to be negative, as a condition.
+    pub trusts_dividends: bool,
+    /// Whether that would have made a difference.
+    pub doubted_dividend: Cell<bool>,
     surveyed: RefCell<HashSet<*const proto::Function>>,
 }
 
@@ -61,16 +66,19 @@ fn opset(opsets: &[proto::Opset], default: i64) -> Result<i64> {
 }
 
 impl<'m> Import<'m> {
-    pub fn new(model: &'m Model) -> Result<Self> {
+    pub fn new(model: &'m Model, trusts_dividends: bool) -> Result<Self> {
         let functions = Functions::of(&model.file);
         functions.check_extent(&model.graph.nodes).map_err(|cause| cause.in_file(&model.path))?;
         Ok(Import {
             model,
             file_name: model.path.display().to_string().into(),
+            learned: learned::initializers(&model.graph, &functions),
             functions,
             params: Params::default(),
             blockers: RefCell::default(),
             wanted: RefCell::default(),
+            trusts_dividends,
+            doubted_dividend: Cell::new(false),
             surveyed: RefCell::default(),
         })
     }
@@ -81,7 +89,7 @@ impl<'m> Import<'m> {
         let (sheet, mut names) = (Sheet::new(&g, &self.params), Names::new());
         let version = opset(&self.model.file.opsets, *OPSETS.end());
         let opset = version.map_err(|cause| error!(Unsupported, "{} {}", self.file_name, cause.headline()))?;
-        for (name, declared) in ports::inputs(graph) {
+        for (name, declared) in self.model.ports(&|_| None) {
             let input = |ty| sheet.input(name, ty, Fact::Needs(Rc::new([name.into()])));
             let wire = match given.iter().find(|(own, _)| *own == name) {
                 Some((_, tensor)) if fixed.contains(name) => Ok(g.constant(tensor.clone())),
@@ -90,18 +98,37 @@ impl<'m> Import<'m> {
             };
             names.insert(name, self.slot(&g, "input", name, wire));
         }
+        for (name, value) in self.model.values.iter().collect::<BTreeMap<_, _>>() {
+            names.insert(name, Slot::Wire(g.constant(value.clone())));
+        }
         let frame = Frame { import: self, opset, arguments: HashMap::new() };
         let Some(outputs) = frame.graph(&sheet, graph, names) else {
-            return Err(self.blockers.borrow().report(&self.file_name));
+            return Err(self.refusal());
         };
         let diagram = sheet.finish(graph.outputs.iter().map(|port| port.name.as_str()).zip(outputs))?;
         let weights = self.params.weights_of(&diagram)?;
         Ok((diagram, weights))
     }
 
+    fn refusal(&self) -> Error {
+        let report = self.blockers.borrow().report(&self.file_name);
+        let mut inputs = self.model.ports(&|_| None);
+        inputs
+            .retain(|(name, ty)| self.wanted.borrow().contains(*name) && ty.as_ref().is_ok_and(ports::is_one_integer));
+        match inputs.first() {
+            Some((name, _)) => report.note(format!("a fixed value for `{name}` may help: `import --dim {name}=N`")),
+            None => report,
+        }
+    }
+
     /// A literal or a param for a tensor of the file.
     pub fn tensor<'g>(&self, g: &'g Builder, name: &str, tensor: &proto::Tensor) -> Result<Wire<'g>> {
-        self.params.wire(g, name, format!("{tensor:p}"), tensors::open(tensor, &self.model.path)?)
+        let stored = tensors::open(tensor, &self.model.path)?;
+        let identity = format!("{tensor:p}");
+        match self.learned.contains(&std::ptr::from_ref(tensor)) {
+            true => self.params.learned(g, name, identity, stored),
+            false => self.params.wire(g, name, identity, stored),
+        }
     }
 
     /// Reports the builder's mistake, or else the outcome's, and lets the builder go on.

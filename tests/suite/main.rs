@@ -21,6 +21,8 @@ mod limits;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "onnx")]
+mod onnx_answers;
+#[cfg(feature = "onnx")]
 mod onnx_ops;
 #[cfg(feature = "onnx")]
 mod onnx_writer;

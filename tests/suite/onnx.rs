@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use marline::onnx::{self, Model};
-use marline::{Diagram, ErrorKind, Tensor};
+use marline::{Diagram, ErrorKind, Ndarray, Tensor, Weights};
 
 use crate::onnx_writer::{Graph, Message, assert_close, run, tensor, tensor_header};
 use crate::scratch::{Folder, assert_refused};
@@ -65,6 +65,34 @@ fn two_names_for_one_size_are_a_condition() {
     let two = tensor("f32[2]", "[1, 2]");
     assert_eq!(run(&imported, &[two.clone(), two.clone()]).unwrap(), [tensor("f32[2]", "[2, 4]")]);
     assert_eq!(run(&imported, &[two, noise(&[3])]).unwrap_err().kind(), ErrorKind::Condition);
+}
+
+#[test]
+fn a_size_divides_toward_zero_and_a_long_chain_of_divisions_is_a_condition() {
+    let halved = |times: usize| {
+        let steps: String = (0..times).map(|i| format!("a{i} = Sub n{i} 3; n{} = Div a{i} 2;", i + 1)).collect();
+        let nodes = format!("n0 = Size x; {steps} end = Add n{times} 2; y = Range 0 end 1");
+        Graph::new("x: f32[n]").nodes(&nodes).outputs("y").model(18).import().unwrap()
+    };
+    let length = |imported, n: usize| run(imported, &[noise(&[n])]).map(|results| results[0].len());
+    let (once, often) = (halved(1), halved(7));
+    assert_eq!([0, 2, 9].map(|n| length(&once, n).unwrap()), [1, 2, 5]);
+    assert_eq!(length(&often, 1000).unwrap(), 6);
+    assert_eq!(length(&often, 2).unwrap_err().kind(), ErrorKind::Condition);
+}
+
+#[test]
+fn one_sliced_column_broadcasts() {
+    let x = tensor("f32[1, 3]", "[1, 2, 4]");
+    for (nodes, wanted) in [
+        ("c = Slice x [-1] [9223372036854775807] [1]; y = Div x c", "[0.25, 0.5, 1]"),
+        ("c = Slice x [0] [1] [1]; y = Sub c x", "[0, -1, -3]"),
+        ("c = Slice x [1] [2] [1]; s = Shape x; y = Expand c s", "[2, 2, 2]"),
+        ("c = Slice x [0] [1] [1]; s = Shape c; y = Expand x s", "[1, 2, 4]"),
+    ] {
+        let imported = Graph::new("x: f32[b, n]").nodes(nodes).outputs("y").model(18).import().unwrap();
+        assert_eq!(run(&imported, std::slice::from_ref(&x)).unwrap(), [tensor("f32[1, 3]", wanted)], "{nodes}");
+    }
 }
 
 #[test]
@@ -234,6 +262,74 @@ fn large_tensors_are_params_and_listed_elements_are_read() {
 }
 
 #[test]
+fn small_weights_and_biases_are_params_and_settings_are_not() {
+    let graph = Graph::new("x: f32[1, 1, 2, 2]").with("mask", tensor("f32[2]", r#"[0, "-inf"]"#));
+    let graph = graph.with("scales", tensor("f32[4]", "[1, 1, 2, 2]")).with("shape", tensor("i64[1]", "[4]"));
+    let graph = graph.with("eps", noise(&[1])).with("column", noise(&[2, 1])).with("w", noise(&[1, 1, 1, 1]));
+    let graph = graph.with("b", noise(&[1])).with("v", noise(&[2])).function("Shift", "y = Identity x");
+    for (nodes, wanted) in [
+        ("y = Conv x w b", vec!["b", "w"]),
+        ("p = MatMul x column; same = local.Shift b; y = Add same p", vec!["b", "column"]),
+        ("y = LayerNormalization x v", vec!["v"]),
+        ("d = Div x eps; y = Mul d v", vec!["v"]),
+        ("y = BatchNormalization x b b eps eps", vec!["b"]),
+        ("y = Add x v", vec!["v"]),
+        ("a = Add x eps; m = Mul a v; y = Add m mask", vec![]),
+        ("y = Resize x _ scales", vec![]),
+        ("y = Reshape x shape", vec![]),
+        ("y = QuantizeLinear x v axis=2", vec![]),
+    ] {
+        let (_, weights) = graph.clone().nodes(nodes).outputs("y").model(18).import().unwrap();
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(weights.names())), wanted, "{nodes}");
+    }
+}
+
+#[test]
+fn weights_that_lack_a_small_bias_run_with_the_files_and_training_moves_it() {
+    let graph = Graph::new("x: f32[n, 40]").with("w", noise(&[40, 1])).with("b", tensor("f32[1]", "[3]"));
+    let graph = graph.nodes("y = Gemm x w b; loss = ReduceMean y keepdims=0").outputs("loss");
+    let (diagram, _) = graph.model(18).import().unwrap();
+    let old = Weights::from_iter([("w", Tensor::new([40, 1], vec![0f32; 40]).unwrap())]);
+    let x = [noise(&[2, 40])];
+    assert_eq!(run(&(diagram.clone(), old.clone()), &x).unwrap(), [Tensor::scalar(3f32)]);
+    assert_refused(diagram.prepare(Ndarray::new(), &Weights::new()), &["lack the param w"]);
+
+    let trainer = marline::train::Trainer::new(&diagram, "loss").optimizer(marline::train::Optimizer::sgd(0.0));
+    let trained = trainer.learning_rate(1.0).epochs(1).fit(Ndarray::new(), &x, &old).unwrap();
+    assert_eq!(trained.get("b").unwrap(), tensor("f32[1]", "[2]"));
+}
+
+#[test]
+fn a_default_is_found_within_a_branch_and_a_scope() {
+    let then = Graph::new("").with("b", tensor("f32[2]", "[1, 2]")).nodes("t = Add x b").outputs("t");
+    let graph = Graph::new("x: f32[2]; c: bool[]").subgraph("T", then).nodes("y = If c then_branch=T else_branch=T");
+    let diagram = graph.outputs("y").model(18).import().unwrap().0.scoped("outer").unwrap();
+    assert_eq!(diagram.params()[0].name(), "outer.b");
+    let inputs = [tensor("f32[2]", "[10, 20]"), Tensor::scalar(true)];
+    assert_eq!(run(&(diagram, Weights::new()), &inputs).unwrap(), [tensor("f32[2]", "[11, 22]")]);
+}
+
+#[cfg(unix)]
+#[test]
+fn external_data_may_be_a_blob_that_a_cache_shares() {
+    let (folder, w) = (Folder::new(), noise(&[40]));
+    let location = Message::default().bytes(1, "location").bytes(2, "m.data");
+    let graph = Graph::new("").initializer(tensor_header("w", &w).int(14, 1).bytes(13, location)).outputs("w");
+    let model = folder.with("hub/models--a--b/snapshots/0123/onnx/m.onnx", graph.file(18));
+    let blob = folder.path("hub/models--a--b/blobs/etag");
+    std::fs::create_dir(blob.parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink(&blob, model.with_file_name("m.data")).unwrap();
+    let import = |target: &str| {
+        std::os::unix::fs::symlink(folder.with(target, w.as_bytes()), &blob).unwrap();
+        let read = Model::open(&model).unwrap().import().and_then(|(_, weights)| weights.get("w"));
+        std::fs::remove_file(&blob).unwrap();
+        read
+    };
+    assert_eq!(import("hub/blobs/ab/abcd").unwrap(), w);
+    assert_refused(import("hub/other"), &["outside the model's folder"]);
+}
+
+#[test]
 fn external_data_is_read_from_inside_the_models_folder_only() {
     let (folder, w) = (Folder::new(), noise(&[40]));
     std::fs::create_dir(folder.path("model")).unwrap();
@@ -264,13 +360,6 @@ fn a_refusal_lists_every_blocker() {
     let words =
         ["NonZero (2 times, first `a`)", "Unique (`c`)", "vendor.Magic", "`novel`", "contract 3 with 2", "reads `z`"];
     assert_refused(refused, &words);
-}
-
-#[test]
-fn an_average_whose_meaning_is_disputed_is_refused() {
-    let pool = "y = AveragePool x kernel_shape=[3] strides=[2] ceil_mode=1 count_include_pad=1";
-    assert_eq!(output_type("x: f32[1, 1, 7]", pool), "f32[1, 1, 3]");
-    assert_refused(Graph::new("x: f32[1, 1, 6]").nodes(pool).outputs("y").model(22).import(), &["engines disagree"]);
 }
 
 #[test]
@@ -320,4 +409,34 @@ fn the_commands_take_onnx_files() {
     folder.assert_fails("import ones.onnx -o ones.json", 1, &["Expand", "`x`"]);
     folder.assert_fails("import m.ONNX -o m.ONNX", 2, &["would replace"]);
     assert!(!folder.path("ones.json").exists());
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn import_fixes_the_sizes_that_it_is_given() {
+    let folder = Folder::new();
+    let graph = Graph::new("x: f32[b, n]").subgraph("T", Graph::new("").nodes("t = Squeeze x [1]").outputs("t"));
+    let graph = graph.subgraph("E", Graph::new("").nodes("e = Identity x").outputs("e"));
+    let nodes = "s = Shape x start=1; c = Equal s 1; y = If c then_branch=T else_branch=E";
+    folder.with("m.onnx", graph.nodes(nodes).outputs("y").file(18));
+    folder.assert_fails("import m.onnx -o m.json", 1, &["If"]);
+    folder.stdout("import m.onnx --dim n=1 -o m.json");
+    assert_eq!(Diagram::load(folder.path("m.json")).unwrap().outputs()[0].ty().to_string(), "f32[b]");
+    folder.assert_fails("import m.onnx --dim m=1 -o m.json", 1, &["no symbol `m`", "b, n"]);
+    folder.assert_fails("import m.onnx --dim n=1,n=2 -o m.json", 2, &["twice"]);
+    folder.with("ones.onnx", Graph::new("count: i64[1]").nodes("y = Expand 1 count").outputs("y").file(18));
+    folder.assert_fails("import ones.onnx -o m.json", 1, &["--dim count=N"]);
+    folder.stdout("import ones.onnx --dim count=2 -o m.json");
+    assert_eq!(folder.json("run m.json")["y"]["data"].to_string(), "[1,1]");
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_run_takes_a_rank_that_the_file_omits_from_the_tensor() {
+    let folder = Folder::new();
+    folder.with("m.onnx", Graph::new("").unranked("x").nodes("y = Shape x").outputs("y").file(18));
+    for (x, shape) in [("5", "[]"), ("[1,2]", "[2]"), ("[[[1,2]]]", "[1,1,2]")] {
+        assert_eq!(folder.json(&format!("run m.onnx --input x={x}"))["y"]["data"].to_string(), shape);
+    }
+    folder.assert_fails("import m.onnx -o m.json", 1, &["`x`", "number of axes"]);
 }

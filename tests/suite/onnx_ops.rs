@@ -5,7 +5,7 @@ use marline::Tensor;
 use crate::onnx_writer::{Graph, assert_close, run, tensor};
 
 /// A tensor written as its type, a space and its flat elements.
-fn parse(text: &str) -> Tensor {
+pub fn parse(text: &str) -> Tensor {
     let (ty, elements) = text.split_at(text.find("] ").unwrap() + 1);
     tensor(ty, elements)
 }

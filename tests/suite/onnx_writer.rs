@@ -72,6 +72,9 @@ fn attribute(name: &str, text: &str, graphs: &[(String, Message)]) -> Message {
         return named.bytes(6, graph).int(20, 5);
     }
     match serde_json::from_str(text) {
+        Ok(Value::Array(reals)) if reals.iter().any(Value::is_f64) => {
+            reals.iter().fold(named.int(20, 6), |list, real| list.float(7, real.as_f64().unwrap()))
+        }
         Ok(Value::Array(ints)) => ints.iter().fold(named.int(20, 7), |list, int| list.int(8, int.as_i64().unwrap())),
         Ok(Value::Number(int)) if int.is_i64() => named.int(3, int.as_i64().unwrap()).int(20, 2),
         Ok(real) => named.float(2, real.as_f64().unwrap()).int(20, 1),
@@ -86,6 +89,7 @@ pub struct Graph {
     fields: Message,
     subgraphs: Vec<(String, Message)>,
     functions: Vec<Message>,
+    has_f64_literals: bool,
 }
 
 impl Graph {
@@ -100,6 +104,17 @@ impl Graph {
             message().bytes(1, name).bytes(2, message().bytes(1, ty))
         };
         Graph { fields: message().each(11, inputs.split_terminator(';').map(port)), ..Graph::default() }
+    }
+
+    /// Adds an `f32` input whose shape is not stated.
+    pub fn unranked(self, name: &str) -> Graph {
+        let port = message().bytes(1, name).bytes(2, message().bytes(1, message().int(1, code(DType::F32))));
+        Graph { fields: self.fields.bytes(11, port), ..self }
+    }
+
+    /// Makes the float literals of later nodes `f64`.
+    pub fn in_f64(self) -> Graph {
+        Graph { has_f64_literals: true, ..self }
     }
 
     pub fn initializer(self, tensor: Message) -> Graph {
@@ -131,6 +146,7 @@ impl Graph {
 
     fn encode(&self, lines: &str) -> Vec<Message> {
         let mut nodes = Vec::new();
+        let float = if self.has_f64_literals { "f64" } else { "f32" };
         for line in lines.split(';') {
             let (outputs, rest) = line.split_once(" = ").unwrap();
             let mut words = rest.split_whitespace();
@@ -144,7 +160,7 @@ impl Graph {
                 };
                 let ty = format!(
                     "{}[{}]",
-                    if word.contains('.') { "f32" } else { "i64" },
+                    if word.contains('.') { float } else { "i64" },
                     if word.contains('[') { "n" } else { "" }
                 );
                 if let Ok(literal) = Tensor::from_json(word, &ty.parse().unwrap()) {

@@ -7,7 +7,7 @@ pub(super) const OPS: Family = &[
     ("Relu", Map(|x| x.relu())),
     ("Sigmoid", Map(|x| x.sigmoid())),
     ("LeakyRelu", Float(|n, x| Ok(leaky_relu(x, n.float("alpha", 0.01))))),
-    ("PRelu", Float(|n, x| Ok(x.lt(0).select(x * fit::stretchable(n.input(1), &x.shape()), x)))),
+    ("PRelu", Float(|n, x| Ok(x.gt(0).select(x, x * fit::stretchable(n.input(1), &x.shape()))))),
     ("ThresholdedRelu", Float(|n, x| Ok(thresholded_relu(x, n.float("alpha", 1.0))))),
     ("Elu", Float(|n, x| Ok(elu(x, n.float("alpha", 1.0))))),
     ("Selu", Float(|n, x| Ok(elu(x, n.float("alpha", 1.673_263_2)) * n.float("gamma", 1.050_701)))),
@@ -28,7 +28,7 @@ pub(super) const OPS: Family = &[
 ];
 
 pub(super) fn leaky_relu(x: Wire, alpha: f64) -> Wire {
-    x.lt(0).select(x * alpha, x)
+    x.gt(0).select(x, x * alpha)
 }
 
 pub(super) fn thresholded_relu(x: Wire, alpha: f64) -> Wire {
@@ -36,11 +36,17 @@ pub(super) fn thresholded_relu(x: Wire, alpha: f64) -> Wire {
 }
 
 pub(super) fn elu(x: Wire, alpha: f64) -> Wire {
-    x.lt(0).select(x.expm1() * alpha, x)
+    bent_below_zero(x, |x| x.expm1() * alpha)
 }
 
 fn celu(x: Wire, alpha: f64) -> Wire {
-    x.maximum(0) + ((x / alpha).expm1() * alpha).minimum(0)
+    bent_below_zero(x, |x| (x / alpha).expm1() * alpha)
+}
+
+/// The curve never sees a positive input, where it could overflow and make the slope `0 * inf`.
+fn bent_below_zero<'g>(x: Wire<'g>, curve: impl Fn(Wire<'g>) -> Wire<'g>) -> Wire<'g> {
+    let is_straight = x.gt(0);
+    is_straight.select(x, curve(is_straight.select(0, x)))
 }
 
 pub(super) fn hard_sigmoid(x: Wire, alpha: f64, beta: f64) -> Wire {
@@ -48,7 +54,9 @@ pub(super) fn hard_sigmoid(x: Wire, alpha: f64, beta: f64) -> Wire {
 }
 
 pub(super) fn softplus(x: Wire) -> Wire {
-    x.relu() + (-x.abs()).exp().log1p()
+    // One test picks the side for both terms. With `relu` and `abs`, both would be flat at zero.
+    let is_positive = x.gt(0);
+    is_positive.select(x, 0) + is_positive.select(-x, x).exp().log1p()
 }
 
 pub(super) fn softsign(x: Wire) -> Wire {

@@ -54,7 +54,8 @@ fn attention<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
         Some(sees) if sees.dtype() == DType::Bool => sees.select(capped, f64::NEG_INFINITY),
         bias => bias.map_or(capped, |bias| capped + bias.cast(working)),
     };
-    let weights = biased.eq(f64::NEG_INFINITY).all(keepdims(-1)).select(0, biased.softmax(-1));
+    let is_blind = biased.eq(f64::NEG_INFINITY).all(keepdims(-1));
+    let weights = is_blind.select(0, is_blind.select(0, biased).softmax(-1));
     let y = grouped(weights, k).matmul(v).reshape((b, h, s, v.dim(3)));
     let Some(shown) = [scores, capped, biased, weights].get(stage as usize).copied() else {
         bail!(Attribute, "needs `qk_matmul_output_mode` to be 0 to 3, not {stage}")

@@ -1,6 +1,6 @@
 //! Arithmetic, comparisons, logic and casts.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{LN_2, PI};
 
 use super::prelude::*;
 
@@ -24,8 +24,8 @@ pub(super) const OPS: Family = &[
     ("Tanh", Map(|x| x.tanh())),
     ("Atan", Map(|x| x.atan())),
     ("Tan", Map(|x| in_f64(x, |x| x.sin() / x.cos()))),
-    ("Asin", Map(|x| in_f64(x, |x| (x / ((1.0 - x) * (1.0 + x)).sqrt()).atan()))),
-    ("Acos", Map(|x| in_f64(x, |x| 2.0 * ((1.0 - x) / (1.0 + x)).sqrt().atan()))),
+    ("Asin", Map(|x| in_f64(x, |x| 2.0 * (x / (1.0 + (1.0 - x).sqrt() * (1.0 + x).sqrt())).atan()))),
+    ("Acos", Map(|x| in_f64(x, acos))),
     ("Sinh", Map(|x| in_f64(x, |x| 0.5 * (x.expm1() - (-x).expm1())))),
     ("Cosh", Map(|x| in_f64(x, |x| 0.5 * (x.exp() + (-x).exp())))),
     ("Asinh", Map(|x| in_f64(x, asinh))),
@@ -38,7 +38,7 @@ pub(super) const OPS: Family = &[
     ("Add", Zip(|a, b| a + b)),
     ("Sub", Zip(|a, b| a - b)),
     ("Mul", Zip(|a, b| a * b)),
-    ("Div", Zip(divide)),
+    ("Div", One(|n| Ok(quotient(n)))),
     ("And", Zip(|a, b| a & b)),
     ("Or", Zip(|a, b| a | b)),
     ("Xor", Zip(|a, b| a ^ b)),
@@ -69,9 +69,28 @@ fn in_f64<'g>(x: Wire<'g>, formula: fn(Wire<'g>) -> Wire<'g>) -> Wire<'g> {
     formula(x.cast(DType::F64))
 }
 
+/// An odd function, from its half for inputs that are not negative. `sign` and `abs` would make it flat at zero.
+fn odd<'g>(x: Wire<'g>, half: impl Fn(Wire<'g>) -> Wire<'g>) -> Wire<'g> {
+    let is_negative = x.lt(0);
+    let y = half(is_negative.select(-x, x));
+    is_negative.select(-y, y)
+}
+
+fn acos(x: Wire) -> Wire {
+    let is_negative = x.lt(0);
+    let size = is_negative.select(-x, x);
+    let acute = 2.0 * ((1.0 - size).sqrt() / (1.0 + size).sqrt()).atan();
+    is_negative.select(PI - acute, acute)
+}
+
 fn asinh(x: Wire) -> Wire {
-    let (size, square) = (x.abs(), x * x);
-    x.sign() * size.gt(1e100).select(size.log() + LN_2, (size + square / (1.0 + (1.0 + square).sqrt())).log1p())
+    odd(x, |size| {
+        // Each formula sees only its own inputs, since a NaN in the other's slope would survive the choice.
+        let is_huge = size.gt(1e100);
+        let modest = is_huge.select(0, size);
+        let square = modest * modest;
+        is_huge.select(is_huge.select(size, 1).log() + LN_2, (modest + square / (1.0 + (1.0 + square).sqrt())).log1p())
+    })
 }
 
 fn is_inf<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
@@ -94,12 +113,38 @@ pub(super) fn divide<'g>(a: Wire<'g>, b: Wire<'g>) -> Wire<'g> {
     if a.dtype().is_integer() { a.floor_div(b) + floor_is_not_truncation(a, b).cast(a.dtype()) } else { a / b }
 }
 
+/// Rounding toward zero multiplies the terms of a size that may be negative, so a chain such as `((n - 3) / 2 - 1) / 2`
+/// can pass the limit. The next attempt at the import then rounds down, on the condition that no dividend is negative.
+fn quotient<'g>(n: &Node<'_, 'g>) -> Wire<'g> {
+    let [a, b] = fit::aligned([n.input(0), n.input(1)]);
+    let sizes = |x: Wire<'g>| -> Option<Vec<Dim>> {
+        x.dtype().is_integer().then(|| n.sheet.fact(x).ratios())??.iter().map(|ratio| ratio.whole()).collect()
+    };
+    let Some((mut doubtful, divisors)) = sizes(a).and_then(|dividends| Some((dividends, sizes(b)?))) else {
+        return divide(a, b);
+    };
+    doubtful.retain(|size| !size.is_at_least(0));
+    let is_negative = doubtful.iter().any(|&size| Dim::ZERO.is_at_least(size));
+    if doubtful.is_empty() || is_negative || !divisors.iter().all(|size| size.is_at_least(0)) {
+        return divide(a, b);
+    }
+    if !n.frame.import.trusts_dividends {
+        n.frame.import.doubted_dividend.set(true);
+        return divide(a, b);
+    }
+    for size in doubtful {
+        // An empty tensor of this size records the condition.
+        n.g.full(DType::Bool, (0, size), false);
+    }
+    a.floor_div(b)
+}
+
 fn modulo<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let [a, b] = fit::aligned([n.input(0), n.input(1)]);
     Ok(match n.flag("fmod") {
         false => a % b,
         true if a.dtype().is_integer() => a % b - floor_is_not_truncation(a, b).select(b, 0),
-        true => a.sign() * (a.abs() % b.abs()),
+        true => odd(a, |size| size % b.abs()),
     })
 }
 

@@ -111,7 +111,7 @@ fn mean_variance_norm<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
 fn lp_norm<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     // Scaled to at most one first, so that the sum neither overflows nor vanishes.
     let axis = keepdims(n.int("axis", -1));
-    let peak = x.abs().max(axis.clone());
+    let peak = x.abs().max(axis.clone()).stop_gradient();
     let x = x / (peak.gt(0) & peak.lt(f64::INFINITY)).select(peak, 1);
     let length = match n.int("p", 2) {
         1 => x.abs().sum(axis),

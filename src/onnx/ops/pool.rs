@@ -55,23 +55,33 @@ fn pool<'g>(x: Wire<'g>, kind: Pool, geometry: &Geometry) -> Wire<'g> {
 
 fn average_pool<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     let (stated, whole) = geometries(n, x)?;
-    if n.flag("count_include_pad") {
-        // The standard's reference counts what `ceil_mode` hangs over the end; ONNX Runtime does not.
-        let is_agreed = whole.padding == stated.padding;
-        ensure!(is_agreed, Unsupported, "counts padding in a window that `ceil_mode` adds, on which engines disagree");
+    let counts_padding = n.flag("count_include_pad");
+    if counts_padding && whole.padding == stated.padding {
         return Ok(pool(x, Pool::Mean, &whole));
     }
-    if whole.fixed_padding().is_some() {
+    if !counts_padding && whole.fixed_padding().is_some() {
         return Ok(x.mean_window_unpadded(window(&whole)));
     }
     let ones = n.g.full(x.dtype(), [vec![Dim::ONE; 2], fit::split_shape(x, 2).1].concat(), 1);
-    Ok(pool(x, Pool::Sum, &whole) / pool(ones, Pool::Sum, &whole))
+    let counts = if counts_padding {
+        // What `ceil_mode` hangs over the end never counts, as in PyTorch and ONNX Runtime.
+        let overhang =
+            whole.padding.iter().zip(&stated.padding).map(|(whole, stated)| [Dim::ZERO, whole[1] - stated[1]]);
+        pool(stated.pad(ones, 1.into()), Pool::Sum, &Geometry { padding: overhang.collect(), ..whole.clone() })
+    } else {
+        pool(ones, Pool::Sum, &whole)
+    };
+    let sums = pool(x, Pool::Sum, &whole);
+    Ok(sums / fit::stretchable(counts, &sums.shape()))
 }
 
 fn lp<'g>(n: &Node<'_, 'g>, x: Wire<'g>, sum: &dyn Fn(Wire<'g>) -> Result<Wire<'g>>) -> Result<Wire<'g>> {
     // In `f64`, where the powers have room.
     let p = n.int("p", 2) as f64;
-    Ok(sum(x.cast(DType::F64).abs().pow(p))?.pow(1.0 / p))
+    let total = sum(x.cast(DType::F64).abs().pow(p))?;
+    // The root is infinitely steep at zero.
+    let is_zero = total.eq(0);
+    Ok(is_zero.select(0, is_zero.select(1, total).pow(1.0 / p)))
 }
 
 fn max_pool<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {

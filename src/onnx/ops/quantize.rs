@@ -123,7 +123,7 @@ fn linear_matmul<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let sums = integer_matmul(n, [0, 2], [3, 5])?;
     let [a, b, y, zero] =
         [(1, -2), (4, -1), (6, -2), (7, -2)].map(|(index, axis)| per_slice(n.input(index), sums, axis));
-    Ok(rounded(sums.cast(DType::F64) * (a * b / y), zero))
+    Ok(rounded(sums.cast(DType::F64) * a * b / y, zero))
 }
 
 /// In `f64`, which is exact for any window.
@@ -134,5 +134,5 @@ fn integer_conv<'g>(n: &Node<'_, 'g>, x: [usize; 2], filters: [usize; 2], bias: 
 fn linear_conv<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let sums = integer_conv(n, [0, 2], [3, 5], n.optional(8))?;
     let [x, filters, y, zero] = [1, 4, 6, 7].map(|index| per_slice(n.input(index), sums, 1));
-    Ok(rounded(sums * (x * filters / y), zero))
+    Ok(rounded(sums * x * filters / y, zero))
 }

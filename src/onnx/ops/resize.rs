@@ -1,6 +1,7 @@
 //! Resampling, one axis at a time. The positions and weights are boxes too, so the sizes may be symbols.
 
 use super::prelude::*;
+use crate::onnx::proto::Kind;
 use crate::onnx::ratio::Ratio;
 use crate::ops::elementwise::BinaryFn;
 
@@ -16,10 +17,14 @@ const COORDINATES: &[&str] = &[
     "tf_crop_and_resize",
 ];
 
+/// From here on, an `f32` has no fraction.
+const WHOLE_IN_F32: f64 = (1 << 23) as f64;
+
 struct Settings {
     mode: &'static str,
     coordinates: &'static str,
-    rounding: &'static str,
+    /// `None` before opset 11, which rounds up where it shrinks and down where it grows.
+    rounding: Option<&'static str>,
     cubic: f64,
     antialias: bool,
     exclude_outside: bool,
@@ -34,21 +39,27 @@ struct Target {
     scale: Option<f64>,
 }
 
+impl Target {
+    fn shrinks(&self) -> bool {
+        self.scale.is_some_and(|scale| scale < 1.0)
+    }
+}
+
 fn resize<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     let is_old = n.opset() < 11;
     let roundings = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"];
     let settings = Settings {
         mode: n.word("mode", &["nearest", "linear", "cubic"])?,
         coordinates: if is_old { "asymmetric" } else { n.word("coordinate_transformation_mode", COORDINATES)? },
-        rounding: if is_old { "floor" } else { n.word("nearest_mode", &roundings)? },
+        rounding: if is_old { None } else { Some(n.word("nearest_mode", &roundings)?) },
         cubic: n.float("cubic_coeff_a", -0.75),
         antialias: n.flag("antialias"),
         exclude_outside: n.flag("exclude_outside"),
         extrapolation: n.float("extrapolation_value", 0.0),
     };
     let targets = targets(n, x, if is_old { 1 } else { 2 })?;
-    let shrinks = targets.iter().any(|target| target.scale.is_some_and(|scale| scale < 1.0));
-    ensure!(!is_old || !shrinks, Unsupported, "shrinks an axis, which opsets before 11 leave undefined");
+    let shrinks = targets.iter().any(Target::shrinks);
+    ensure!(n.opset() >= 10 || !shrinks, Unsupported, "shrinks an axis, which opsets before 10 leave undefined");
     let rounds = x.dtype().is_integer() && settings.mode != "nearest";
     let (mut y, mut outside) = (if rounds { x.cast(DType::F64) } else { x }, None);
     for (index, target) in targets.iter().enumerate() {
@@ -59,7 +70,7 @@ fn resize<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
         let region = crops.then(|| [index, targets.len() + index].map(|at| n.input(1).cast(DType::F64).index(at)));
         let places = settings.places(x, target, region);
         y = if settings.mode == "nearest" {
-            settings.nearest(y, target.axis, places)
+            settings.nearest(y, target, places)
         } else {
             settings.blend(y, target, places)?
         };
@@ -77,7 +88,10 @@ fn targets(n: &Node, x: Wire, scales_input: usize) -> Result<Vec<Target>> {
     check::axes(&axes, x.rank())?;
     let policy = n.word("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
     if n.optional(3).is_none_or(|sizes| sizes.ty().count() == Dim::ZERO) {
-        let scales = n.numbers(scales_input)?;
+        let scales = match n.attribute("scales", Kind::Floats) {
+            Some(list) => list.floats.iter().map(|&scale| scale.into()).collect(),
+            None => n.numbers(scales_input)?,
+        };
         ensure!(scales.len() == axes.len(), Shape, "needs {} scales, not {}", axes.len(), scales.len());
         return axes.into_iter().zip(scales).map(|(axis, scale)| scaled(x, axis, scale.to_f64(), 0.0)).collect();
     }
@@ -97,6 +111,11 @@ fn targets(n: &Node, x: Wire, scales_input: usize) -> Result<Vec<Target>> {
     axes.into_iter().map(|axis| scaled(x, axis, scale, 0.5)).collect()
 }
 
+/// Scales are `f32`, so 0.7 is a little less than that. Rounding the product too makes 7 of 10, as exporters mean.
+fn rounded_like_a_scale(product: f64) -> f64 {
+    if product < WHOLE_IN_F32 { f64::from(product as f32) } else { product }
+}
+
 /// The target whose size is `floor(size * scale + bias)`.
 fn scaled(x: Wire, axis: i64, scale: f64, bias: f64) -> Result<Target> {
     ensure!(scale > 0.0 && scale.is_finite(), Value, "cannot scale by {scale}");
@@ -104,7 +123,7 @@ fn scaled(x: Wire, axis: i64, scale: f64, bias: f64) -> Result<Target> {
         let product = Ratio::from(x.dim(axis)).binary(BinaryFn::Mul, Ratio::of(scale.into())?, DType::F64)?;
         Some(product.binary(BinaryFn::Add, Ratio::of(bias.into())?, DType::F64)?.floor())
     };
-    let fixed = x.dim(axis).constant().map(|size| Dim::from((size as f64 * scale + bias) as i64));
+    let fixed = x.dim(axis).constant().map(|size| Dim::from((rounded_like_a_scale(size as f64 * scale) + bias) as i64));
     let Some(size) = fixed.or_else(symbolic) else {
         bail!(Unsupported, "needs a fixed size, or a binary fraction such as 0.5, to scale by {}", scale as f32)
     };
@@ -119,7 +138,17 @@ impl Settings {
         let scale = target.scale.map_or_else(|| new / old, |scale| g.full(DType::F64, (), scale));
         let y = fit::counting(x, target.size).cast(DType::F64);
         let gaps = (new - 1.0).maximum(1);
-        let centred = (y + 0.5) / scale - 0.5;
+        let unscaled = |place: Wire<'g>| {
+            // As `rounded_like_a_scale`: 3 / 0.6 has to reach 5, or the nearest element is another.
+            let exact = place / scale;
+            let is_rounded = self.mode == "nearest";
+            if is_rounded {
+                exact.lt(WHOLE_IN_F32).select(exact.cast(DType::F32).cast(DType::F64), exact)
+            } else {
+                exact
+            }
+        };
+        let centred = unscaled(y + 0.5) - 0.5;
         match (self.coordinates, region) {
             (_, Some([from, to])) => {
                 let length = (to - from) * (old - 1.0);
@@ -128,20 +157,20 @@ impl Settings {
             ("half_pixel_symmetric", _) => old / 2.0 * (1.0 - new / (old * scale)) + centred,
             ("pytorch_half_pixel", _) => new.gt(1).select(centred, 0),
             ("align_corners", _) => y * (old - 1.0) / gaps,
-            ("asymmetric", _) => y / scale,
-            ("tf_half_pixel_for_nn", _) => (y + 0.5) / scale,
+            ("asymmetric", _) => unscaled(y),
+            ("tf_half_pixel_for_nn", _) => unscaled(y + 0.5),
             _ => centred,
         }
     }
 
-    fn nearest<'g>(&self, x: Wire<'g>, axis: i64, places: Wire<'g>) -> Wire<'g> {
-        let rounded = match self.rounding {
+    fn nearest<'g>(&self, x: Wire<'g>, target: &Target, places: Wire<'g>) -> Wire<'g> {
+        let rounded = match self.rounding.unwrap_or(if target.shrinks() { "ceil" } else { "floor" }) {
             "round_prefer_floor" => (places - 0.5).ceil(),
             "round_prefer_ceil" => (places + 0.5).floor(),
             "floor" => places.floor(),
             _ => places.ceil(),
         };
-        sample(x, axis, rounded)
+        sample(x, target.axis, rounded)
     }
 
     /// A weighted sum of the neighbours of each place.

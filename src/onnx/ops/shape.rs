@@ -88,7 +88,7 @@ fn expand<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 fn stated(shape: &[Dim], given: &[Dim]) -> Vec<Dim> {
     let mut shape = shape.to_vec();
     for (own, &size) in shape.iter_mut().rev().zip(given.iter().rev()) {
-        if size != Dim::ONE {
+        if !fit::is_unit(size) {
             *own = size;
         }
     }

@@ -26,7 +26,10 @@ pub(super) fn per_axis(n: &Node, name: &str, count: usize, least: i64) -> Result
 impl Geometry {
     pub fn of(n: &Node, kernel: Vec<i64>) -> Result<Geometry> {
         let rank = kernel.len();
-        let auto_pad = n.word("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
+        let auto_pad = match n.text("auto_pad").as_deref() {
+            Some("") => "NOTSET",
+            _ => n.word("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?,
+        };
         let pads = per_axis(n, "pads", 2 * rank, 0)?;
         let pair = |axis: usize| {
             [pads[axis], pads[rank + axis]].map(|pad| Dim::from(if auto_pad == "NOTSET" { pad } else { 0 }))
