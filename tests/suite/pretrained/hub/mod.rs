@@ -109,6 +109,18 @@ fn only_the_hubs_own_word_is_recorded_as_absence() {
 }
 
 #[test]
+fn a_cached_model_runs_with_no_network_and_warns_of_what_the_cache_cannot_tell() {
+    let hub = Hub::serving(gpt2());
+    hub.tiny.write("generation_config.json", "{}");
+    succeeds(&mut hub.generate(MODEL));
+    fs::remove_file(hub.cache().join(format!("snapshots/{COMMIT}/generation_config.json"))).unwrap();
+    let forbidden = succeeds(hub.generate(MODEL).env("HF_HUB_OFFLINE", "1"));
+    assert_mentions(forbidden, &["warning", "HF_HUB_OFFLINE", "generation_config.json"]);
+    let unreachable = succeeds(hub.generate(MODEL).env("HF_ENDPOINT", mute()));
+    assert_mentions(unreachable, &["warning", "cannot be reached", "generation_config.json"]);
+}
+
+#[test]
 fn a_corrupt_download_is_not_kept() {
     let hub = Hub::altering(gpt2(), |request, mut reply| {
         if request.gets_weights() && request.repeats == 0 {
