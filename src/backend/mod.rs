@@ -11,6 +11,22 @@ pub use self::verify::{Verify, verify};
 use crate::error::Result;
 use crate::interpreter::{Backend, Call};
 use crate::ops::primitive::Primitive;
+use crate::ops::typing::Typed;
+use crate::types::DType;
+
+impl Typed for Call<'_> {
+    fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    fn size(&self, axis: usize) -> Option<usize> {
+        Some(self.shape[axis])
+    }
+}
 
 impl Call<'_> {
     /// Downloads the operands, runs the primitive on the [`Ndarray`] backend, and uploads the result.

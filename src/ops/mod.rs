@@ -23,6 +23,7 @@ mod rule;
 pub(crate) mod slice;
 pub(crate) mod softmax;
 pub(crate) mod source;
+pub(crate) mod typing;
 pub(crate) mod view;
 pub(crate) mod window;
 

@@ -300,7 +300,8 @@ impl Rule for Lowered {
         0..=usize::MAX
     }
 
-    fn infer(&self, _: &mut Check, _: &[Type]) -> Result<Vec<Type>> {
+    fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        self.check(operands)?;
         Ok(vec![self.result.clone()])
     }
 }

@@ -117,8 +117,11 @@ impl Rule for Reduce {
     }
 
     fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
-        (!matches!(self.kind, Reduction::Any | Reduction::All))
-            .then(|| Promotion::of(operands).with_bool_as(DType::I32))
+        match self.kind {
+            Reduction::Sum | Reduction::Prod => Some(Promotion::of(operands).with_bool_as(DType::I32)),
+            Reduction::Max | Reduction::Min => Some(Promotion::of(operands).with_bool_as(DType::U8)),
+            Reduction::Any | Reduction::All => None,
+        }
     }
 
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {

@@ -5,7 +5,7 @@ use super::primitive::{ReduceOp, Sliding};
 use super::reduce::shared_by;
 
 /// Keeps every sum and product of a window's numbers within 64 bits.
-const LARGEST_EXTENT: i64 = 1 << 30;
+pub(super) const LARGEST_EXTENT: i64 = 1 << 30;
 
 /// A window's size along each axis, and how it slides: `Window::new([3, 3]).strides([2, 2])`.
 #[derive(Clone, Debug)]

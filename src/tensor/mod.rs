@@ -5,6 +5,7 @@ mod element;
 #[cfg(any(test, feature = "ndarray-0_17"))]
 mod ndarray_0_17;
 mod print;
+pub(crate) mod working;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -96,7 +97,7 @@ impl Tensor {
         if let Some(misfit) = values.iter().find(|value| !value.fits(dtype)) {
             return Err(error!(Value, "cannot hold {misfit} in {dtype}"));
         }
-        with_element!(dtype, T => Tensor::new(shape, values.iter().map(|&value| T::from_scalar(value)).collect()))
+        with_element!(dtype, T => Tensor::new(shape, working::collect(values.iter().map(|&value| T::from_scalar(value)))?))
     }
 
     /// A tensor whose bytes, zero at first, `fill` writes in place.
@@ -155,7 +156,7 @@ impl Tensor {
 
     /// A copy of the elements in row-major order. `T` must be the tensor's own dtype.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.as_slice().map(<[T]>::to_vec)
+        working::collect(self.as_slice()?.iter().copied())
     }
 
     /// The element of a tensor that has just one. `T` must be the tensor's own dtype.

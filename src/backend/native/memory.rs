@@ -4,9 +4,12 @@ use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::tensor::aligned::{Aligned, CACHE_LINE, HUGE_PAGE};
+use super::fork::PerProcess;
+use crate::error::Result;
+use crate::tensor::aligned::{Aligned, CACHE_LINE, HUGE_PAGE, is_exact};
+use crate::tensor::working::out_of_memory;
 
 /// Smaller buffers are as quick to get from the allocator.
 const SMALLEST_RECYCLED: usize = 4096;
@@ -18,7 +21,8 @@ const RECYCLED_BUFFERS: usize = 512;
 struct Block {
     start: NonNull<u8>,
     capacity: usize,
-    _memory: Aligned,
+    /// What `start` points into. Without it, the block is an exact allocation of its own.
+    memory: Option<Aligned>,
 }
 
 // SAFETY: a block owns its allocation, as a `Vec<u8>` does.
@@ -27,14 +31,68 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
+    /// Zeros.
     fn new(capacity: usize) -> Option<Block> {
+        if is_exact() && capacity > 0 {
+            return Block::exact(capacity);
+        }
         let mut memory = Aligned::zeroed(capacity)?;
-        Some(Block { start: NonNull::from(memory.bytes_mut()).cast(), capacity, _memory: memory })
+        Some(Block { start: NonNull::from(memory.bytes_mut()).cast(), capacity, memory: Some(memory) })
+    }
+
+    #[cold]
+    fn exact(capacity: usize) -> Option<Block> {
+        let layout = Layout::from_size_align(capacity, CACHE_LINE).ok().filter(|layout| layout.size() > 0)?;
+        // SAFETY: the layout is not empty.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        Some(Block { start, capacity, memory: None })
+    }
+
+    /// Stands in for a used block when memory is exact. Its bytes are a huge number in every dtype, so that an element
+    /// that a kernel leaves unwritten shows.
+    #[cold]
+    fn dirty(capacity: usize) -> Option<Block> {
+        // SAFETY: the block has that many bytes.
+        Block::new(capacity).inspect(|block| unsafe { block.start.write_bytes(0x7b, capacity) })
     }
 }
 
-/// Freed blocks, oldest first, and their bytes.
-static RECYCLED: Mutex<(VecDeque<Block>, usize)> = Mutex::new((VecDeque::new(), 0));
+impl Drop for Block {
+    fn drop(&mut self) {
+        if self.memory.is_none() {
+            // SAFETY: `exact` allocated it with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), Layout::from_size_align_unchecked(self.capacity, CACHE_LINE)) }
+        }
+    }
+}
+
+/// Freed blocks, oldest first.
+#[derive(Default)]
+pub struct Recycler {
+    blocks: VecDeque<Block>,
+    bytes: usize,
+}
+
+impl Recycler {
+    pub fn lock() -> MutexGuard<'static, Recycler> {
+        static RECYCLER: PerProcess<Mutex<Recycler>> = PerProcess::new();
+        RECYCLER.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take(&mut self, capacity: usize) -> Option<Block> {
+        let newest = self.blocks.iter().rposition(|block| block.capacity == capacity)?;
+        self.bytes -= capacity;
+        self.blocks.remove(newest)
+    }
+
+    fn put(&mut self, block: Block) {
+        self.bytes += block.capacity;
+        self.blocks.push_back(block);
+        while self.bytes > RECYCLED_BYTES || self.blocks.len() > RECYCLED_BUFFERS {
+            self.bytes -= self.blocks.pop_front().map_or(0, |oldest| oldest.capacity);
+        }
+    }
+}
 
 /// Bytes with arbitrary contents.
 pub struct Buffer {
@@ -51,23 +109,26 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// `None` if the system has not that much memory.
     pub fn new(bytes: usize) -> Option<Buffer> {
+        if is_exact() {
+            return Block::dirty(bytes).map(Buffer::unrecycled);
+        }
         if bytes < SMALLEST_RECYCLED {
             return Buffer::lasting(bytes);
         }
         // Four sizes to each doubling, so that shapes that vary still find a block.
         let capacity = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 2))?;
-        let found = {
-            let (blocks, held) = &mut *RECYCLED.lock().unwrap_or_else(PoisonError::into_inner);
-            let newest = blocks.iter().rposition(|block| block.capacity == capacity);
-            newest.and_then(|position| blocks.remove(position)).inspect(|_| *held -= capacity)
-        };
+        let found = Recycler::lock().take(capacity);
         let block = found.or_else(|| Block::new(capacity))?;
         Some(Buffer { start: block.start, block: Some(block), recycles: capacity <= RECYCLED_BYTES })
     }
 
     /// Zeros that go back to the system when freed, for a size that will not be asked for again.
     pub fn lasting(bytes: usize) -> Option<Buffer> {
-        Block::new(bytes).map(|block| Buffer { start: block.start, block: Some(block), recycles: false })
+        Block::new(bytes).map(Buffer::unrecycled)
+    }
+
+    fn unrecycled(block: Block) -> Buffer {
+        Buffer { start: block.start, block: Some(block), recycles: false }
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -81,12 +142,8 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let Some(block) = self.block.take().filter(|_| self.recycles) else { return };
-        let (blocks, held) = &mut *RECYCLED.lock().unwrap_or_else(PoisonError::into_inner);
-        *held += block.capacity;
-        blocks.push_back(block);
-        while *held > RECYCLED_BYTES || blocks.len() > RECYCLED_BUFFERS {
-            *held -= blocks.pop_front().map_or(0, |oldest| oldest.capacity);
+        if let Some(block) = self.block.take().filter(|_| self.recycles) {
+            Recycler::lock().put(block);
         }
     }
 }
@@ -115,6 +172,9 @@ impl Arena {
     }
 
     pub fn take(&mut self, bytes: usize) -> Option<Region> {
+        if is_exact() {
+            return Some(Region { chunk: Arc::new(Buffer::lasting(bytes)?), offset: 0 });
+        }
         let bytes = bytes.checked_next_multiple_of(CACHE_LINE)?;
         let capacity = self.chunk.as_ref().map_or(0, |chunk| chunk.capacity());
         if self.chunk.is_none() || bytes > capacity - self.used {
@@ -143,11 +203,17 @@ impl Scratch {
     const LARGEST_KEPT: usize = 4 << 20;
 
     /// Room for `count` elements of `T`, with arbitrary contents.
-    pub fn of<T>(count: usize) -> Scratch {
-        let bytes = count * size_of::<T>();
+    pub fn of<T>(count: usize) -> Result<Scratch> {
+        let block = count.checked_mul(size_of::<T>()).and_then(Scratch::block);
+        Ok(Scratch(Some(block.ok_or_else(|| out_of_memory::<T>(count))?)))
+    }
+
+    fn block(bytes: usize) -> Option<Block> {
+        if is_exact() {
+            return Block::dirty(bytes);
+        }
         let spare = SPARE_SCRATCH.with_borrow_mut(Vec::pop).filter(|block| block.capacity >= bytes);
-        let block = spare.or_else(|| Block::new(bytes.next_power_of_two()));
-        Scratch(Some(block.unwrap_or_else(|| alloc::handle_alloc_error(Layout::new::<T>()))))
+        spare.or_else(|| Block::new(bytes.checked_next_power_of_two()?))
     }
 
     pub fn start<T>(&self) -> *mut T {
@@ -157,7 +223,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        SPARE_SCRATCH
-            .with_borrow_mut(|spare| spare.extend(self.0.take().filter(|block| block.capacity <= Self::LARGEST_KEPT)));
+        let kept = self.0.take().filter(|block| block.capacity <= Self::LARGEST_KEPT && !is_exact());
+        SPARE_SCRATCH.with_borrow_mut(|spare| spare.extend(kept));
     }
 }

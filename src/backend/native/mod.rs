@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-mod fit;
+mod fork;
 mod kernels;
 mod layout;
 mod memory;
@@ -13,13 +13,11 @@ mod simd;
 mod tests;
 mod value;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use self::kernels::Cpu;
-use self::kernels::class::with_class;
+use self::kernels::class::{with_class, with_number};
 use self::kernels::order::Sought;
-use self::memory::Arena;
-use self::pool::Pool;
 use self::simd::Isa;
 use self::value::Value;
 use crate::error::{Result, error};
@@ -54,8 +52,7 @@ impl Native {
     }
 
     fn on(isa: Isa, threads: usize) -> Native {
-        let cpu = Cpu { isa, pool: Pool::new(threads.clamp(1, MOST_THREADS)), state: Mutex::new(Arena::for_state()) };
-        Native { cpu: Arc::new(cpu), setup: Ok(()) }
+        Native { cpu: Arc::new(Cpu::new(isa, threads.clamp(1, MOST_THREADS))), setup: Ok(()) }
     }
 }
 
@@ -84,13 +81,11 @@ impl Backend for Native {
 
     fn apply(&self, primitive: &Primitive, mut operands: Vec<Value>, call: &Call) -> Result<Value> {
         let (cpu, dtype, shape) = (&*self.cpu, call.dtype(), call.shape());
+        primitive.check(&operands, call)?;
         if shape.contains(&0) {
             return Value::new(dtype, shape);
         }
         let misuse = || error!(Backend, "was given the wrong operands for {}", primitive.name());
-        if !fit::operands_fit(primitive, &operands, call) {
-            return Err(misuse());
-        }
         let mut next = || operands.pop().ok_or_else(misuse);
         match *primitive {
             Primitive::Constant(ref tensor) => self.upload(tensor),
@@ -99,14 +94,14 @@ impl Backend for Native {
             Primitive::Cast => cpu.cast(next()?, dtype),
             Primitive::Reduce { op: op @ (ReduceOp::ArgMax(nan) | ReduceOp::ArgMin(nan)), ref axes } => {
                 let (x, sought) = (next()?, Sought { largest: matches!(op, ReduceOp::ArgMax(_)), nan });
-                with_class!(x.dtype, C => cpu.arg_extreme::<C>(sought, x, axes[0], shape))
+                with_number!(x.dtype, C => cpu.arg_extreme::<C>(sought, x, axes[0], shape))
             }
-            Primitive::Reduce { op, ref axes } => with_class!(dtype, C => cpu.reduce::<C>(op, next()?, axes, shape)),
-            Primitive::Cumulate { axis } => with_class!(dtype, C => cpu.cumulate::<C>(next()?, axis)),
+            Primitive::Reduce { op, ref axes } => with_number!(dtype, C => cpu.reduce::<C>(op, next()?, axes, shape)),
+            Primitive::Cumulate { axis } => with_number!(dtype, C => cpu.cumulate::<C>(next()?, axis)),
             Primitive::Argsort { axis } => {
-                next().and_then(|x| with_class!(x.dtype, C => cpu.argsort::<C>(x, axis, shape)))
+                next().and_then(|x| with_number!(x.dtype, C => cpu.argsort::<C>(x, axis, shape)))
             }
-            Primitive::Window { op, ref axes } => with_class!(dtype, C => cpu.window::<C>(op, next()?, axes, shape)),
+            Primitive::Window { op, ref axes } => with_number!(dtype, C => cpu.window::<C>(op, next()?, axes, shape)),
             Primitive::Unfold(ref axes) => cpu.unfold(&next()?, axes, shape),
             Primitive::Fold(ref axes) => with_class!(dtype, C => cpu.fold::<C>(next()?, axes, shape)),
             Primitive::Matmul => {

@@ -8,7 +8,9 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use super::fork::PerProcess;
 use super::simd::prefetch;
+use crate::error::{Error, Result};
 
 /// Longer than the gaps between one model's kernels, and than sampling a token; waking a sleeper takes about 50 µs.
 const SPIN: Duration = Duration::from_micros(1000);
@@ -48,33 +50,64 @@ struct Board {
 }
 
 pub struct Pool {
+    threads: usize,
+    crew: PerProcess<Crew>,
+}
+
+/// The pool's threads in one process.
+struct Crew {
     board: Arc<Board>,
     /// Started by the first job that is worth sharing.
     workers: OnceLock<Vec<Thread>>,
     busy: AtomicBool,
 }
 
+/// The first error among the tasks of a job.
+#[derive(Default)]
+pub struct Failure(OnceLock<Error>);
+
+impl Failure {
+    #[inline]
+    pub fn record(&self, outcome: Result<()>) {
+        if let Err(cause) = outcome {
+            self.0.get_or_init(|| cause);
+        }
+    }
+
+    pub fn into_result(self) -> Result<()> {
+        self.0.into_inner().map_or(Ok(()), Err)
+    }
+}
+
 impl Pool {
     pub fn new(threads: usize) -> Pool {
-        let board = Board { taken: (0..threads).map(|_| Padded::default()).collect(), ..Board::default() };
-        Pool { board: Arc::new(board), workers: OnceLock::new(), busy: AtomicBool::new(false) }
+        Pool { threads, crew: PerProcess::new() }
     }
 
     pub fn threads(&self) -> usize {
-        self.board.taken.len()
+        self.threads
+    }
+
+    fn crew(&self) -> &Crew {
+        self.crew.get_or_init(|| {
+            let board = Board { taken: (0..self.threads).map(|_| Padded::default()).collect(), ..Board::default() };
+            Crew { board: Arc::new(board), workers: OnceLock::new(), busy: AtomicBool::new(false) }
+        })
     }
 
     /// Calls `task` once for each index below `count`; all of them take about `cycles`. Each thread starts on a run of
     /// consecutive indices. Small work, and a caller who finds the pool busy, stay on the caller's thread.
     pub fn for_each(&self, count: usize, cycles: usize, task: Task) {
-        if count < 2 || cycles < SHARED_WORK || self.threads() < 2 || self.busy.swap(true, Acquire) {
+        if count < 2 || cycles < SHARED_WORK || self.threads() < 2 || self.crew().busy.swap(true, Acquire) {
             return (0..count).for_each(task);
         }
-        let (board, job) = (&*self.board, Job { task, count, panicked: AtomicBool::new(false) });
+        let crew = self.crew();
+        let board = &*crew.board;
+        let job = Job { task, count, panicked: AtomicBool::new(false) };
         board.taken.iter().for_each(|taken| taken.0.store(0, Relaxed));
         board.job.0.store((&raw const job).cast_mut().cast(), SeqCst);
         board.jobs_posted.0.fetch_add(1, SeqCst);
-        self.workers.get_or_init(|| self.start_workers()).iter().for_each(Thread::unpark);
+        crew.workers.get_or_init(|| crew.start_workers()).iter().for_each(Thread::unpark);
         board.work(&job, 0);
         // A worker that comes late finds no job, so only those at work are waited for.
         board.job.0.store(std::ptr::null_mut(), SeqCst);
@@ -83,7 +116,7 @@ impl Pool {
             spins = spins.saturating_add(1);
             if spins > 2000 { thread::yield_now() } else { std::hint::spin_loop() }
         }
-        self.busy.store(false, Release);
+        crew.busy.store(false, Release);
         assert!(!job.panicked.into_inner(), "a native kernel panicked");
     }
 
@@ -96,22 +129,38 @@ impl Pool {
         self.for_each(tasks, cycles, &|index| task(share(count, tasks, index)));
     }
 
-    /// Lets one worker fetch the memory from `start` on while it next waits, when the memory bus is idle too.
-    pub fn read_ahead_when_idle(&self, start: *const u8) {
-        self.board.upcoming.0.store(start.cast_mut(), Relaxed);
+    /// As [`for_each`](Self::for_each), for tasks that can fail. The others still run.
+    pub fn try_for_each(&self, count: usize, cycles: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+        let failure = Failure::default();
+        self.for_each(count, cycles, &|index| failure.record(task(index)));
+        failure.into_result()
     }
 
+    /// As [`for_ranges`](Self::for_ranges), for tasks that can fail. The others still run.
+    pub fn try_for_ranges(&self, count: usize, cycles_each: usize, task: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
+        let failure = Failure::default();
+        self.for_ranges(count, cycles_each, &|range| failure.record(task(range)));
+        failure.into_result()
+    }
+
+    /// Lets one worker fetch the memory from `start` on while it next waits, when the memory bus is idle too.
+    pub fn read_ahead_when_idle(&self, start: *const u8) {
+        self.crew().board.upcoming.0.store(start.cast_mut(), Relaxed);
+    }
+}
+
+impl Crew {
     fn start_workers(&self) -> Vec<Thread> {
         let start = |index: usize| {
             let board = self.board.clone();
             thread::Builder::new().name(format!("marline-{index}")).spawn(move || board.serve(index)).ok()
         };
         // The share of a thread that the system refuses is taken by the others.
-        (1..self.threads()).filter_map(start).map(|handle| handle.thread().clone()).collect()
+        (1..self.board.taken.len()).filter_map(start).map(|handle| handle.thread().clone()).collect()
     }
 }
 
-impl Drop for Pool {
+impl Drop for Crew {
     fn drop(&mut self) {
         self.board.closed.store(true, SeqCst);
         self.workers.get().into_iter().flatten().for_each(Thread::unpark);

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::memory::{Arena, Buffer, Region};
 use super::pool::Shared;
 use crate::error::Result;
+use crate::ops::typing::Typed;
 use crate::tensor::{Storage, Tensor, byte_count, too_large};
 use crate::types::DType;
 
@@ -131,8 +132,13 @@ impl Value {
     /// The elements of a row-major value.
     pub(super) fn elements<T: Pod>(&self) -> &[T] {
         assert!(self.is_contiguous() && size_of::<T>() == self.dtype.size());
-        // SAFETY: the elements are adjacent, initialised and aligned for their dtype, and any bits are a `T`.
-        if self.len() == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.start(), self.len()) } }
+        if self.len() == 0 {
+            return &[];
+        }
+        let start = self.start::<T>();
+        assert!(start.is_aligned());
+        // SAFETY: the elements are adjacent and initialised, and any bits are a `T`.
+        unsafe { std::slice::from_raw_parts(start, self.len()) }
     }
 
     /// The elements of a row-major value that nothing else sees.
@@ -200,8 +206,9 @@ impl Value {
     /// `length` positions of an axis, from `start` on.
     pub(super) fn sliced(mut self, axis: usize, start: isize, step: isize, length: usize) -> Value {
         if length > 0 {
-            let within = |position: isize| (0..self.shape[axis] as isize).contains(&position);
-            assert!(within(start) && within(start + (length as isize - 1) * step));
+            let within = 0..self.shape[axis] as i128;
+            let last = start as i128 + (length - 1) as i128 * step as i128;
+            assert!(within.contains(&(start as i128)) && within.contains(&last));
             self.offset += start * self.strides[axis];
         }
         self.strides[axis] *= if length > 1 { step } else { 1 };
@@ -231,6 +238,20 @@ impl Value {
             }
         }
         Ok(Value { shape: shape.into(), strides, room: None, ..self })
+    }
+}
+
+impl Typed for Value {
+    fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    fn size(&self, axis: usize) -> Option<usize> {
+        Some(self.shape[axis])
     }
 }
 

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, ShapeError};
 
 use crate::error::{Error, Result, error};
+use crate::ops::typing::Typed;
 use crate::tensor::Tensor;
 use crate::types::DType;
 
@@ -113,6 +114,20 @@ impl Array {
             copy.assign(&self.view()?);
             Ok(())
         }))
+    }
+}
+
+impl Typed for Array {
+    fn dtype(&self) -> DType {
+        self.data.dtype()
+    }
+
+    fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    fn size(&self, axis: usize) -> Option<usize> {
+        Some(self.shape[axis])
     }
 }
 

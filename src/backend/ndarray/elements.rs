@@ -6,7 +6,7 @@ use super::array::Array;
 use super::number::{Number, Pair};
 use crate::error::Result;
 use crate::interpreter::Call;
-use crate::tensor::{Complex, Element, Tensor, round_to_odd, too_large, with_element};
+use crate::tensor::{Complex, Element, Tensor, round_to_odd, too_large, with_element, working};
 use crate::types::DType;
 
 /// A conversion from each of the three classes.
@@ -158,10 +158,7 @@ pub(super) fn generate<N: Number>(call: &Call, mut element: impl FnMut(usize) ->
 
 /// Working memory, with an item for each element of a tensor. Too much of it is an error, not an abort.
 pub(super) fn scratch<T>(dtype: DType, shape: &[usize], item: impl FnMut(usize) -> T) -> Result<Vec<T>> {
-    let (mut items, count) = (Vec::new(), shape.iter().product());
-    items.try_reserve_exact(count).map_err(|_| too_large(dtype, shape))?;
-    items.extend((0..count).map(item));
-    Ok(items)
+    working::collect((0..shape.iter().product()).map(item)).map_err(|_| too_large(dtype, shape))
 }
 
 /// Every element, in row-major order.

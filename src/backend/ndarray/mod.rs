@@ -44,6 +44,7 @@ impl Backend for Ndarray {
     }
 
     fn apply(&self, primitive: &Primitive, operands: Vec<Array>, call: &Call) -> Result<Array> {
+        primitive.check(&operands, call)?;
         if byte_count(call.dtype, call.shape)? == 0 {
             return Ok(Array::new(Tensor::from_bytes(call.dtype, call.shape, &[])?));
         }

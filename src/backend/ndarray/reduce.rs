@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 
 use super::array::{Array, Lanes};
-use super::elements::{Reader, generate, load, scratch};
+use super::elements::{Reader, generate, load};
 use super::number::Number;
 use crate::error::Result;
 use crate::interpreter::Call;
 use crate::ops::primitive::{Nan, ReduceOp};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, working};
 use crate::types::DType;
 
 /// A sum that keeps what each addition rounds away, so that its error does not grow with its length.
@@ -74,17 +74,29 @@ pub(super) fn cumulate<N: Number>(x: &Array, axis: usize, call: &Call) -> Result
     generate(call, |position| elements[position])
 }
 
+/// Each lane is read in batches, and only the best elements so far are kept from one batch to the next.
 pub(super) fn argsort<N: Number>(x: &Array, axis: usize, call: &Call) -> Result<Tensor> {
-    let (elements, lanes, kept) = (load::<N>(x)?, Lanes::of(x.shape(), axis), Lanes::of(call.shape, axis));
-    let mut result = scratch(call.dtype, call.shape, |_| 0)?;
-    for lane in 0..lanes.count() {
-        let mut order = scratch(x.dtype(), &[lanes.length], |i| (elements[lanes.position(lane, i)], i))?;
-        order.sort_unstable_by(|&(a, i), &(b, j)| descending(a, b).then(i.cmp(&j)));
-        for (rank, &(_, i)) in order[..kept.length].iter().enumerate() {
-            result[kept.position(lane, rank)] = i;
+    const SMALLEST_BATCH: usize = 1024;
+    let tensor = x.to_tensor()?;
+    let elements = Reader::<N>::new(&tensor);
+    let (lanes, kept) = (Lanes::of(x.shape(), axis), Lanes::of(call.shape, axis));
+    let batch = kept.length.max(SMALLEST_BATCH);
+    let mut best = working::with_capacity(lanes.length.min(kept.length + batch))?;
+    Tensor::filled_by(call.dtype, call.shape.to_vec(), |bytes| {
+        let result: &mut [i64] = bytemuck::cast_slice_mut(bytes);
+        for lane in 0..lanes.count() {
+            best.clear();
+            for first in (0..lanes.length).step_by(batch) {
+                best.extend((first..lanes.length.min(first + batch)).map(|i| (elements.at(lanes.position(lane, i)), i)));
+                best.sort_unstable_by(|&(a, i), &(b, j)| descending(a, b).then(i.cmp(&j)));
+                best.truncate(kept.length);
+            }
+            for (rank, &(_, i)) in best.iter().enumerate() {
+                result[kept.position(lane, rank)] = i as i64;
+            }
         }
-    }
-    generate(call, |position| result[position] as i128)
+        Ok(())
+    })
 }
 
 /// NaN comes last.

@@ -1,4 +1,5 @@
-//! The five types in which all fourteen dtypes compute, so that each kernel is compiled five times, not fourteen.
+//! The five types in which all fourteen dtypes compute, so that most kernels are compiled five times, not fourteen.
+//! Those that reduce or sort also take the narrow integers as they are, since a wide copy would dwarf their result.
 
 use bytemuck::Pod;
 
@@ -84,6 +85,12 @@ real_classes! {
     f64: f64, std::ops::Add::add, std::ops::Mul::mul, (f64::NEG_INFINITY, f64::INFINITY);
     i64: i64, i64::wrapping_add, i64::wrapping_mul, (i64::MIN, i64::MAX);
     u64: u64, u64::wrapping_add, u64::wrapping_mul, (0, u64::MAX);
+    u8: u8, u8::wrapping_add, u8::wrapping_mul, (u8::MIN, u8::MAX);
+    u16: u16, u16::wrapping_add, u16::wrapping_mul, (u16::MIN, u16::MAX);
+    u32: u32, u32::wrapping_add, u32::wrapping_mul, (u32::MIN, u32::MAX);
+    i8: i8, i8::wrapping_add, i8::wrapping_mul, (i8::MIN, i8::MAX);
+    i16: i16, i16::wrapping_add, i16::wrapping_mul, (i16::MIN, i16::MAX);
+    i32: i32, i32::wrapping_add, i32::wrapping_mul, (i32::MIN, i32::MAX);
 }
 
 /// The checker lets no op order complex numbers.
@@ -142,6 +149,22 @@ macro_rules! with_class {
     }};
 }
 
+/// As [`with_class`], but a narrow integer is its own class.
+macro_rules! with_number {
+    ($dtype:expr, $class:ident => $body:expr) => {
+        with_number!(@arms $dtype, $class, $body, U8 u8, U16 u16, U32 u32, I8 i8, I16 i16, I32 i32)
+    };
+    (@arms $dtype:expr, $class:ident, $body:expr, $($narrow:ident $rust:ty),*) => {
+        match $dtype {
+            $($crate::DType::$narrow => {
+                type $class = $rust;
+                $body
+            })*
+            other => with_class!(other, $class => $body),
+        }
+    };
+}
+
 /// Evaluates `$body` with `$combine` as the function of a `ReduceOp`, known to the compiler.
 macro_rules! with_combine {
     ($op:expr, $class:ty, $combine:ident => $body:expr) => {{
@@ -168,4 +191,4 @@ macro_rules! with_combine {
     }};
 }
 
-pub(in crate::backend::native) use {with_class, with_combine};
+pub(in crate::backend::native) use {with_class, with_combine, with_number};

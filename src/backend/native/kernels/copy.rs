@@ -1,7 +1,5 @@
 //! Moving elements, by their width alone.
 
-use std::sync::PoisonError;
-
 use super::Cpu;
 use crate::backend::native::layout::Walk;
 use crate::backend::native::simd::transpose::copy_grid;
@@ -13,9 +11,13 @@ const GROWTH: usize = 2;
 const LEAST_ROOM: usize = 256;
 
 impl Cpu {
-    /// Writes `source`, broadcast, through `target`: a view of fresh memory with no element repeated.
-    pub fn copy_into(&self, source: &Value, target: &Value) {
-        assert_eq!(source.dtype.size(), target.dtype.size());
+    /// Writes `source`, broadcast, through `target`.
+    ///
+    /// # Safety
+    /// `target` repeats no element, its memory is the backend's own, and nothing else reads or writes those elements
+    /// meanwhile, `source` included.
+    pub unsafe fn copy_into(&self, source: &Value, target: &Value) {
+        assert_eq!(source.dtype, target.dtype);
         let walk = Walk::new(&target.shape, &target.memory_order(), [source, target]);
         // SAFETY: both grids lie within their values, and tiles do not overlap.
         walk.for_tiles(&self.pool, 2 * target.dtype.size(), &|grids, rows, columns| unsafe {
@@ -25,7 +27,10 @@ impl Cpu {
 
     /// A row-major copy.
     pub fn duplicate(&self, x: &Value) -> Result<Value> {
-        Value::new(x.dtype, &x.shape).inspect(|copy| self.copy_into(x, copy))
+        let copy = Value::new(x.dtype, &x.shape)?;
+        // SAFETY: the copy is fresh.
+        unsafe { self.copy_into(x, &copy) };
+        Ok(copy)
     }
 
     pub fn contiguous(&self, x: Value) -> Result<Value> {
@@ -44,7 +49,8 @@ impl Cpu {
     pub fn concat(&self, parts: &[Value], axis: usize, shape: &[usize]) -> Result<Value> {
         let largest = parts.iter().max_by_key(|part| part.len()).expect("concat has an operand");
         let whole = Value::with_order(largest.dtype, shape, largest.memory_order().into_iter())?;
-        self.place(parts, axis, 0, &whole);
+        // SAFETY: `whole` is fresh.
+        unsafe { self.place(parts, axis, 0, &whole) };
         Ok(whole)
     }
 
@@ -54,7 +60,8 @@ impl Cpu {
         if first.room.is_some_and(|(along, room)| usize::from(along) == axis && length <= room) && first.is_unique() {
             let mut whole = parts.remove(0);
             let filled = std::mem::replace(&mut whole.shape[axis], length);
-            self.place(&parts, axis, filled, &whole);
+            // SAFETY: `whole` is unique, and its room is memory that it has not used.
+            unsafe { self.place(&parts, axis, filled, &whole) };
             return Ok(whole);
         }
         // State starts empty or comes from an earlier step; anything else is a plain concat.
@@ -66,17 +73,24 @@ impl Cpu {
         let mut roomy: Sizes = shape.into();
         roomy[axis] = (GROWTH * length).max(LEAST_ROOM);
         let whole =
-            Value::in_arena(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner), first.dtype, &roomy)?;
+            Value::in_arena(&mut self.state(), first.dtype, &roomy)?;
         let mut whole = whole.sliced(axis, 0, 1, length);
-        self.place(&parts, axis, 0, &whole);
+        // SAFETY: `whole` is fresh.
+        unsafe { self.place(&parts, axis, 0, &whole) };
         whole.room = Some((axis as u8, roomy[axis]));
         Ok(whole)
     }
 
-    fn place(&self, parts: &[Value], axis: usize, mut start: usize, whole: &Value) {
+    /// Fills `whole` with the parts, from `start` along `axis` to its end.
+    ///
+    /// # Safety
+    /// `whole` may be the target of [`copy_into`](Self::copy_into).
+    unsafe fn place(&self, parts: &[Value], axis: usize, mut start: usize, whole: &Value) {
         for part in parts {
-            self.copy_into(part, &whole.clone().sliced(axis, start as isize, 1, part.shape[axis]));
+            // SAFETY: the caller's promise.
+            unsafe { self.copy_into(part, &whole.clone().sliced(axis, start as isize, 1, part.shape[axis])) };
             start += part.shape[axis];
         }
+        assert_eq!(start, whole.shape[axis]);
     }
 }

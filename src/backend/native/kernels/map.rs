@@ -1,14 +1,13 @@
 //! Single elementwise functions of the dtypes other than f32, in their classes.
 
-use std::sync::OnceLock;
-
 use super::Cpu;
 use super::cast::convert;
 use super::class::Class;
 use super::formula::{Formula, Function};
 use crate::backend::native::layout::{Grid, Walk};
+use crate::backend::native::pool::Failure;
 use crate::backend::native::value::Value;
-use crate::error::{Error, Result, bail, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::ops::primitive::MapOp::{self, *};
 use crate::tensor::Complex;
 use crate::types::DType;
@@ -39,7 +38,7 @@ impl Cpu {
         shape: &[usize],
         apply: Apply<C>,
     ) -> Result<Value> {
-        let (result, failure) = (Value::new(dtype, shape)?, OnceLock::<Error>::new());
+        let (result, failure) = (Value::new(dtype, shape)?, Failure::default());
         let walk = Walk::new(shape, &result.memory_order(), std::iter::once(&result).chain(operands));
         walk.for_tiles(&self.pool, 100, &|grids, rows, columns| {
             let mut runs = [[C::default(); RUN]; 3];
@@ -61,13 +60,13 @@ impl Cpu {
                     Mul => each(&mut a[..count], b, C::times),
                     Maximum => each(&mut a[..count], b, C::maximum),
                     Minimum => each(&mut a[..count], b, C::minimum),
-                    _ => apply(op, &mut a[..count], &b[..count]).unwrap_or_else(|cause| drop(failure.set(cause))),
+                    _ => failure.record(apply(op, &mut a[..count], &b[..count])),
                 }
                 // SAFETY: as above; tiles do not overlap.
                 unsafe { convert(self.isa, grid(a), grids[0].from(row, start), 1, count) };
             }
         });
-        failure.into_inner().map_or(Ok(result), Err)
+        failure.into_result().map(|()| result)
     }
 }
 

@@ -40,11 +40,11 @@ impl Cpu {
         let (height, partial_shape) = ((GROUP / width).clamp(1, rows), [kept, &[pieces]].concat());
         let (partial, groups) = (Value::new(DType::F32, &partial_shape)?, rows.div_ceil(height));
         let target = partial.shared::<f32>();
-        self.pool.for_ranges(
+        self.pool.try_for_ranges(
             stack.iter().product::<usize>() * groups * pieces,
             height * width * (formula.cycles() + 2) / 16,
-            &|tasks| {
-                let scratch = Scratch::of::<f32>(height * width);
+            |tasks| {
+                let scratch = Scratch::of::<f32>(height * width)?;
                 for task in tasks {
                     let (matrix, row, piece) = (task / pieces / groups, task / pieces % groups * height, task % pieces);
                     let (height, width) = (height.min(rows - row), width.min(length - piece * width));
@@ -62,7 +62,7 @@ impl Cpu {
                             height,
                             width,
                             true,
-                        );
+                        )?;
                         for (offset, run) in
                             std::slice::from_raw_parts(scratch.start(), height * width).chunks_exact(width).enumerate()
                         {
@@ -71,8 +71,9 @@ impl Cpu {
                         }
                     }
                 }
+                Ok(())
             },
-        );
+        )?;
         if pieces == 1 { self.reshape(partial, kept) } else { self.reduce::<f32>(op, partial, &[kept.len()], kept) }
     }
 }

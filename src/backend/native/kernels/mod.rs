@@ -1,4 +1,7 @@
 //! The kernels. They know tensors, and nothing of diagrams.
+//!
+//! Their operands are well typed: a primitive's by its rule, which `apply` tests, and a fused kernel's by the checker.
+//! A kernel writes only to a value that it has made or that is unique; a helper that writes to another's is `unsafe`.
 
 #![allow(clippy::needless_range_loop, reason = "a register tile reads best with its indices")]
 
@@ -19,8 +22,9 @@ pub mod sums;
 pub mod unfold;
 pub mod window;
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::fork::PerProcess;
 use super::memory::Arena;
 use super::pool::Pool;
 use super::simd::Isa;
@@ -29,6 +33,16 @@ use super::simd::Isa;
 pub struct Cpu {
     pub isa: Isa,
     pub pool: Pool,
+    state: PerProcess<Mutex<Arena>>,
+}
+
+impl Cpu {
+    pub fn new(isa: Isa, threads: usize) -> Cpu {
+        Cpu { isa, pool: Pool::new(threads), state: PerProcess::new() }
+    }
+
     /// Where state that grows is kept.
-    pub state: Mutex<Arena>,
+    pub fn state(&self) -> MutexGuard<'_, Arena> {
+        self.state.get_or_init(|| Mutex::new(Arena::for_state())).lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

@@ -10,12 +10,15 @@ use crate::backend::native::simd::{LANES, per_isa};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::Nan;
+use crate::tensor::working;
 use crate::types::DType;
 
 /// A run is searched for its best block first, and then only that block for the position.
 const BLOCK: usize = 1024;
 /// Columns searched side by side.
 const COLUMNS: usize = 512;
+/// `argsort` gathers at least this many elements beyond those that it wants before it drops the worst.
+const FEWEST_CANDIDATES: usize = 256;
 
 /// Which element `argmax` or `argmin` looks for.
 #[derive(Clone, Copy)]
@@ -83,20 +86,45 @@ impl Cpu {
         let x = self.widen::<C>(x.permuted(&order))?;
         let result = Value::with_order(DType::I64, shape, order.iter().copied())?;
         let (source, target) = (x.elements::<C>(), result.shared::<i64>());
-        self.pool.for_ranges(x.len() / length, 30 * length, &|rows| {
-            let mut ranked = Vec::with_capacity(length);
+        self.pool.try_for_ranges(x.len() / length, 30 * length, |rows| {
+            let mut ranked = working::with_capacity(length.min(wanted + wanted.max(FEWEST_CANDIDATES)))?;
             for row in rows {
-                ranked.clear();
-                ranked.extend(source[row * length..][..length].iter().copied().zip(0i64..));
-                ranked.select_nth_unstable_by(wanted - 1, descending);
-                ranked[..wanted].sort_unstable_by(descending);
+                rank(&source[row * length..][..length], wanted, &mut ranked);
                 // SAFETY: each row of the result has one task.
                 let target = unsafe { target.slice(row * wanted, wanted) };
                 target.iter_mut().zip(&ranked).for_each(|(slot, &(_, position))| *slot = position);
             }
-        });
+            Ok(())
+        })?;
         Ok(result)
     }
+}
+
+/// Leaves the `wanted` largest elements of `row` in `ranked`, in order, without growing it.
+///
+/// Whenever it is full, it is cut down to the best. The worst of those is then a bar that later elements have to pass.
+fn rank<C: Class>(row: &[C], wanted: usize, ranked: &mut Vec<(C, i64)>) {
+    let keep_best = |ranked: &mut Vec<(C, i64)>| {
+        let bar = ranked.select_nth_unstable_by(wanted - 1, descending).1.0;
+        ranked.truncate(wanted);
+        bar
+    };
+    let (first, rest) = row.split_at(row.len().min(ranked.capacity()));
+    ranked.clear();
+    ranked.extend(first.iter().copied().zip(0i64..));
+    let mut bar = keep_best(ranked);
+    for (&x, position) in rest.iter().zip(first.len() as i64..) {
+        if x.exceeds(bar) || bar.is_nan() && !x.is_nan() {
+            ranked.push((x, position));
+            if ranked.len() == ranked.capacity() {
+                bar = keep_best(ranked);
+            }
+        }
+    }
+    if ranked.len() > wanted {
+        keep_best(ranked);
+    }
+    ranked.sort_unstable_by(descending);
 }
 
 fn descending<C: Class>(&(a, first): &(C, i64), &(b, second): &(C, i64)) -> Ordering {

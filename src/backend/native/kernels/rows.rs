@@ -41,6 +41,7 @@ impl Cpu {
         let cycles = operands[0].width() * cycles_per_vector / LANES + 40;
         let mut rows = smallvec::SmallVec::<[Rows; 3]>::new();
         for operand in operands {
+            assert_eq!(operand.dtype, DType::F32);
             shape[lead] = operand.width();
             rows.push(Rows { value: self.with_dense_rows(operand)?.broadcast(&shape).permuted(&order) });
         }

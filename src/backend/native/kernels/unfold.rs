@@ -34,7 +34,8 @@ impl Cpu {
         let order: Sizes = (0..lead).chain(rank..shape.len()).chain(lead..rank).collect();
         let windows =
             Value::zeros(x.dtype, &order.iter().map(|&axis| shape[axis]).collect::<Sizes>())?.unpermuted(&order);
-        for_taps(x, &windows, axes, |from, to| self.copy_into(&from, &to));
+        // SAFETY: each `to` is a part of `windows`, which is fresh.
+        for_taps(x, &windows, axes, |from, to| unsafe { self.copy_into(&from, &to) });
         Ok(windows)
     }
 

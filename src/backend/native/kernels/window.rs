@@ -8,6 +8,7 @@ use crate::backend::native::simd::{LANES, Lanes, per_isa};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::{ReduceOp, Sliding};
+use crate::tensor::working;
 use crate::types::DType;
 
 /// Elements that a task takes through all its passes, so that they stay in cache.
@@ -37,12 +38,6 @@ impl Sliding {
         place * self.stride + tap * self.dilation - self.before
     }
 
-    /// How many places the window takes along an axis of `length`.
-    pub(in crate::backend::native) fn places(&self, length: usize) -> usize {
-        let span = self.dilation * (self.size - 1) + 1;
-        (length + self.before + self.after + self.stride).saturating_sub(span) / self.stride
-    }
-
     fn is_trivial(&self) -> bool {
         self.size == 1 && self.stride == 1 && self.before + self.after == 0
     }
@@ -70,7 +65,7 @@ impl Cpu {
         let (source, target, outer) = (x.elements::<C>(), result.shared::<C>(), x.len() / (length * inner));
         let (group, made) = ((SLAB / inner).max(1), result.len() / (outer * places));
         let groups = places.div_ceil(group);
-        self.pool.for_ranges(outer * groups, group.min(places) * inner * passes[0].sliding.size / 2 + 50, &|tasks| {
+        self.pool.try_for_ranges(outer * groups, group.min(places) * inner * passes[0].sliding.size / 2 + 50, |tasks| {
             let mut spare = [Vec::new(), Vec::new()];
             for task in tasks {
                 let (plane, first) = (task / groups, task % groups * group);
@@ -85,8 +80,8 @@ impl Cpu {
                         _ => (&from[..count], 0..pass.places),
                     };
                     count = count / pass.length * range.len();
-                    if index + 1 < passes.len() && to.len() < count {
-                        to.resize(count, identity);
+                    if index + 1 < passes.len() {
+                        working::grow(to, count, identity)?;
                     }
                     let to = if index + 1 == passes.len() { &mut *target } else { &mut to[..count] };
                     match C::DTYPE {
@@ -99,17 +94,18 @@ impl Cpu {
                             bytemuck::cast_slice_mut(to),
                         ),
                         _ => slide(pass, range, from, to, identity, |to, from, step| merge(op, to, from, step)),
-                    }
+                    }?;
                     spare.swap(0, 1);
                 }
             }
-        });
+            Ok(())
+        })?;
         self.cast(result.unpermuted(&order), dtype)
     }
 }
 
 per_isa! {
-    fn slide_floats<V>(op: ReduceOp, pass: &Pass, places: Range<usize>, source: &[f32], target: &mut [f32]) {
+    fn slide_floats<V>(op: ReduceOp, pass: &Pass, places: Range<usize>, source: &[f32], target: &mut [f32]) -> Result<()> {
         let identity = f32::identity(op, DType::F32);
         macro_rules! slide_by {
             ($combine:expr) => {
@@ -157,13 +153,13 @@ fn slide<C: Class>(
     target: &mut [C],
     identity: C,
     merge: impl Fn(&mut [C], &[C], usize),
-) {
+) -> Result<()> {
     let Pass { sliding, length, inner, .. } = *pass;
     let (chain, mut partial) = (LONGEST_CHAIN.max(sliding.size.isqrt()), Vec::new());
     target.fill(identity);
     for first in (0..sliding.size).step_by(chain) {
         partial.clear();
-        partial.resize(if first == 0 { 0 } else { target.len() }, identity);
+        working::grow(&mut partial, if first == 0 { 0 } else { target.len() }, identity)?;
         for tap in first..sliding.size.min(first + chain) {
             let inside = sliding.places_inside(tap, length, places.clone());
             if inside.is_empty() {
@@ -188,4 +184,5 @@ fn slide<C: Class>(
         }
         merge(&mut target[..partial.len()], &partial, 1);
     }
+    Ok(())
 }

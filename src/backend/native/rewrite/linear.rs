@@ -162,7 +162,7 @@ impl Kernel<Native> for Linear {
         }
         if !products.is_empty() {
             // SAFETY: the checker matched the factors' sizes, the operands have the results' shape, and those are fresh.
-            unsafe { cpu.multiply(&products) };
+            unsafe { cpu.multiply(&products)? };
         }
         Ok(())
     }

@@ -26,11 +26,11 @@ pub(super) unsafe fn attend(cpu: &Cpu, heads: &[Head], sharing: usize) -> Result
     let pitch = sharing * (value_size + AFTER_VALUES);
     let partials = Value::new(DType::F32, &[groups, blocks, pitch])?;
     let (target, cycles) = (partials.shared::<f32>(), heads.len() * key_count * (key_size + value_size + 16) / 4);
-    cpu.pool.for_each(groups * blocks, cycles, &|task| {
+    cpu.pool.try_for_each(groups * blocks, cycles, |task| {
         let (group, first) = (&heads[task / blocks * sharing..][..sharing], task % blocks * KEYS);
         // SAFETY: the caller's heads; each task has its own partials.
         unsafe { attend_block(cpu.isa, group, first..key_count.min(first + KEYS), target.slice(task * pitch, pitch)) }
-    });
+    })?;
     let partials = partials.elements::<f32>();
     cpu.pool.for_each(heads.len(), cycles / KEYS, &|index| {
         let group = &partials[index / sharing * blocks * pitch..][..blocks * pitch];
@@ -42,9 +42,9 @@ pub(super) unsafe fn attend(cpu: &Cpu, heads: &[Head], sharing: usize) -> Result
 
 per_isa! {
     /// Gives each head's partial for these keys.
-    unsafe fn attend_block<V>(heads: &[Head], keys: Range<usize>, partials: &mut [f32]) {
+    unsafe fn attend_block<V>(heads: &[Head], keys: Range<usize>, partials: &mut [f32]) -> Result<()> {
         let (shared, count) = (&heads[0], keys.len());
-        let scratch = Scratch::of::<f32>(heads.len() * count);
+        let scratch = Scratch::of::<f32>(heads.len() * count)?;
         // SAFETY: the scratch has a score for each head and key, and the grids have dense rows of these sizes.
         unsafe {
             let scores = std::slice::from_raw_parts_mut(scratch.start::<f32>(), heads.len() * count);
@@ -69,6 +69,7 @@ per_isa! {
                 rest.copy_from_slice(&[peak, weight_sum]);
             }
         }
+        Ok(())
     }
 }
 

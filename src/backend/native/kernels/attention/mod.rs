@@ -8,6 +8,7 @@ use crate::backend::native::layout::{Grid, offset_of};
 use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::Value;
 use crate::error::Result;
+use crate::tensor::working;
 use crate::types::DType;
 
 /// Keys between rescalings of the running sums: whole register tiles, whose scores fit the first-level cache with their
@@ -59,14 +60,15 @@ impl Cpu {
         let (tiles, work) = (length.div_ceil(LANES), key_count * (key_size + value_size + 16) + 200);
         // Only decoding takes the other path, so a text alone is summed as it is in a batch with longer ones.
         if causal && length == 1 && mask.is_none() {
+            let heads = working::collect((0..batch * heads).map(head))?;
             // SAFETY: each head has its own part of the fresh result.
-            unsafe { decoding::attend(self, &Vec::from_iter((0..batch * heads).map(head)), sharing)? };
+            unsafe { decoding::attend(self, &heads, sharing)? };
         } else {
             // SAFETY: each task has its own queries of one head.
-            self.pool.for_each(batch * heads * tiles, batch * heads * tiles * work, &|task| unsafe {
+            self.pool.try_for_each(batch * heads * tiles, (batch * heads * tiles).saturating_mul(work), |task| unsafe {
                 let first = task % tiles * LANES;
                 tiled::attend(self.isa, &head(task / tiles), first..length.min(first + LANES))
-            });
+            })?;
         }
         Ok(result)
     }

@@ -9,13 +9,14 @@ use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Scratch;
 use crate::backend::native::simd::transpose::copy_grid;
 use crate::backend::native::simd::{LANES, Lanes, math, per_isa};
+use crate::error::Result;
 use crate::types::DType;
 
 per_isa! {
     /// Up to 16 queries of one head.
-    pub(super) unsafe fn attend<V>(head: &Head, queries: Range<usize>) {
+    pub(super) unsafe fn attend<V>(head: &Head, queries: Range<usize>) -> Result<()> {
         let Head { key_size, value_size, .. } = *head;
-        let scratch = Scratch::of::<V>(key_size + value_size + 2 * KEYS);
+        let scratch = Scratch::of::<V>(key_size + value_size + 2 * KEYS)?;
         let (hidden, one) = (V::splat(f32::NEG_INFINITY), V::splat(1.0));
         let sees = |query: usize| head.first_sees.map_or(head.key_count as isize, |first| first + query as isize);
         let (all_see, any_sees) = (sees(queries.start).max(0) as usize, sees(queries.end - 1).max(0) as usize);
@@ -66,6 +67,7 @@ per_isa! {
             }
             copy_grid(head.isa, lanes_of(totals).transposed(), head.result.from(queries.start, 0), queries.len(), value_size);
         }
+        Ok(())
     }
 }
 

@@ -7,13 +7,17 @@ use crate::backend::native::kernels::matmul::{EPILOGUE_ROWS, Epilogue};
 use crate::backend::native::layout::Grid;
 use crate::backend::native::simd::{LANES, per_isa};
 use crate::backend::native::value::Value;
+use crate::error::Result;
 
 /// Places computed side by side, so that their chains overlap and share each weight.
 const PLACES: usize = 4;
 
 impl Cpu {
     /// `patches` and `taps` are offsets into `x`; `result` has a row for each patch.
-    pub(super) fn depthwise(
+    ///
+    /// # Safety
+    /// Every tap of every patch starts a pixel of `x`, and nothing else uses `result`.
+    pub(super) unsafe fn depthwise(
         &self,
         x: &Value,
         weights: &Value,
@@ -21,18 +25,19 @@ impl Cpu {
         taps: &[usize],
         result: Grid,
         epilogue: Option<Epilogue>,
-    ) {
+    ) -> Result<()> {
         let (x, weights, channels) = (x.elements::<f32>(), weights.elements::<f32>(), weights.width());
-        self.pool.for_ranges(patches.len(), weights.len() / 8, &|range| {
+        self.pool.try_for_ranges(patches.len(), weights.len() / 8, |range| {
             for first in range.clone().step_by(EPILOGUE_ROWS) {
                 let rows = first..range.end.min(first + EPILOGUE_ROWS);
                 // SAFETY: ranges of rows do not overlap.
                 unsafe {
                     filter(self.isa, x, weights, patches, taps, rows.clone(), result);
-                    epilogue.iter().for_each(|epilogue| epilogue.apply(self.isa, result, rows.clone(), 0..channels));
+                    if let Some(epilogue) = &epilogue { epilogue.apply(self.isa, result, rows, 0..channels)?; }
                 }
             }
-        });
+            Ok(())
+        })
     }
 }
 

@@ -13,6 +13,7 @@ use crate::backend::native::memory::Arena;
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::Sliding;
+use crate::tensor::working;
 use crate::types::DType;
 
 /// Filters in the form that their algorithm reads.
@@ -46,8 +47,11 @@ impl Filters {
             return Ok(Filters::Depthwise(cpu.widen::<f32>(matrix)?));
         }
         let each = count / groups;
-        let group = |index: usize| Panels::new(cpu, arena, &matrix.clone().sliced(1, (index * each) as isize, 1, each));
-        (0..groups).map(group).collect::<Result<_>>().map(Filters::Direct)
+        let mut packed = working::with_capacity(groups)?;
+        for group in 0..groups {
+            packed.push(Panels::new(cpu, arena, &matrix.clone().sliced(1, (group * each) as isize, 1, each))?);
+        }
+        Ok(Filters::Direct(packed))
     }
 
     pub fn name(&self) -> &'static str {
@@ -67,10 +71,16 @@ impl Filters {
 }
 
 /// Every sum of one offset from each axis, in row-major order. An axis is a count and the distance between its offsets.
-fn offsets(axes: impl Iterator<Item = (usize, usize)>) -> Vec<usize> {
-    axes.fold(vec![0], |outer, (count, distance)| {
-        outer.iter().flat_map(|start| (0..count).map(move |i| start + i * distance)).collect()
-    })
+fn offsets(axes: impl Iterator<Item = (usize, usize)>) -> Result<Vec<usize>> {
+    let mut offsets = vec![0];
+    for (count, distance) in axes {
+        let mut finer = working::with_capacity(offsets.len().saturating_mul(count))?;
+        for start in offsets {
+            finer.extend((0..count).map(|i| start + i * distance));
+        }
+        offsets = finer;
+    }
+    Ok(offsets)
 }
 
 impl Cpu {
@@ -94,13 +104,15 @@ impl Cpu {
         let epilogue = || formula.map(|formula| Epilogue::new(formula, &operands));
         let (target, channels) = (Grid::of_floats(result.start(), result.width()), x.width());
         if let Filters::Winograd(points) = filters {
-            self.winograd(&self.contiguous(x)?, points, axes, &result, epilogue())?;
+            let x = self.contiguous(x)?;
+            // SAFETY: the result is fresh, and the checker gave its shape.
+            unsafe { self.winograd(&x, points, axes, &result, epilogue())? };
             return Ok(result.unpermuted(&order));
         }
         let x = self.padded(x, axes)?;
         let distance = |axis: usize| x.strides[axis] as usize;
         let steps = [1].into_iter().chain(axes.iter().map(|axis| axis.stride));
-        let patches = offsets(steps.enumerate().map(|(axis, step)| (result.shape[axis], step * distance(axis))));
+        let patches = offsets(steps.enumerate().map(|(axis, step)| (result.shape[axis], step * distance(axis))))?;
         let taps = |axes: &[Sliding]| {
             offsets(
                 axes.iter().enumerate().map(|(axis, sliding)| (sliding.size, sliding.dilation * distance(axis + 1))),
@@ -108,13 +120,17 @@ impl Cpu {
         };
         let source = Grid::of_floats(x.start(), 0);
         match filters {
-            Filters::Depthwise(weights) => self.depthwise(&x, weights, &patches, &taps(axes), target, epilogue()),
+            Filters::Depthwise(weights) => {
+                let taps = taps(axes)?;
+                // SAFETY: every patch lies within the padded input, and the result is fresh.
+                unsafe { self.depthwise(&x, weights, &patches, &taps, target, epilogue())? }
+            }
             Filters::Direct(groups) | Filters::Winograd(groups) => {
                 // Without groups or dilation, the taps along the last axis are one run.
                 let (last, others) = axes.split_last().expect("a convolution has a spatial axis");
                 let joined = groups.len() == 1 && last.dilation == 1;
                 let (runs, length) =
-                    if joined { (taps(others), last.size * channels) } else { (taps(axes), channels / groups.len()) };
+                    if joined { (taps(others)?, last.size * channels) } else { (taps(axes)?, channels / groups.len()) };
                 let product = |(group, panels): (usize, &'a Panels)| {
                     let Panels { depth, columns, .. } = *panels;
                     let lhs = Lhs::patches(source.from(0, group * length), &patches, &runs, length);
@@ -131,8 +147,9 @@ impl Cpu {
                         epilogue,
                     }
                 };
+                let products = working::collect(groups.iter().enumerate().map(product))?;
                 // SAFETY: every patch lies within the padded input, and each group has its own columns of the result.
-                unsafe { self.multiply(&groups.iter().enumerate().map(product).collect::<Vec<_>>()) };
+                unsafe { self.multiply(&products)? };
             }
         }
         Ok(result.unpermuted(&order))
@@ -148,14 +165,16 @@ impl Cpu {
         let (whole, zero) = (Value::new(DType::F32, &shape)?, Value::zeros(DType::F32, &[])?);
         let mut inside = whole.clone();
         for (axis, sliding) in (1..).zip(axes) {
-            self.copy_into(&zero, &inside.clone().sliced(axis, 0, 1, sliding.before));
-            self.copy_into(
-                &zero,
-                &inside.clone().sliced(axis, (sliding.before + x.shape[axis]) as isize, 1, sliding.after),
-            );
+            let before = inside.clone().sliced(axis, 0, 1, sliding.before);
+            let after = inside.clone().sliced(axis, (sliding.before + x.shape[axis]) as isize, 1, sliding.after);
+            for margin in [before, after] {
+                // SAFETY: a part of `whole`, which is fresh.
+                unsafe { self.copy_into(&zero, &margin) };
+            }
             inside = inside.sliced(axis, sliding.before as isize, 1, x.shape[axis]);
         }
-        self.copy_into(&x, &inside);
+        // SAFETY: as above.
+        unsafe { self.copy_into(&x, &inside) };
         Ok(whole)
     }
 }

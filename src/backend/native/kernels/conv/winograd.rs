@@ -75,8 +75,11 @@ struct Band {
 }
 
 impl Cpu {
-    /// Convolves a row-major `[n, height, width, channels]` into the fresh `result`.
-    pub(super) fn winograd(
+    /// Convolves a row-major `[n, height, width, channels]` into `result`.
+    ///
+    /// # Safety
+    /// `result` is fresh and row-major, and has the shape that these filters and axes give.
+    pub(super) unsafe fn winograd(
         &self,
         x: &Value,
         filters: &[Panels],
@@ -124,15 +127,14 @@ impl Cpu {
                 self.pool.for_each(bands, bands * across * channels * 20, &|index| {
                     transform_input(self.isa, &band(index, x, &inputs, [axes[0].before, axes[1].before]));
                 });
-                self.multiply(&filters.iter().enumerate().map(product).collect::<Vec<_>>());
-                self.pool.for_each(bands, bands * across * count * 20, &|index| {
+                self.multiply(&filters.iter().enumerate().map(product).collect::<Vec<_>>())?;
+                self.pool.try_for_each(bands, bands * across * count * 20, |index| {
                     transform_output(self.isa, &band(index, result, &outputs, [0, 0]));
                     let (image, top) = ((first + index) / down * height, (first + index) % down * OUT);
                     let rows = (image + top) * width..(image + height.min(top + OUT)) * width;
-                    epilogue.iter().for_each(|epilogue| {
-                        epilogue.apply(self.isa, Grid::of_floats(result.start(), count), rows.clone(), 0..count)
-                    });
-                });
+                    let Some(epilogue) = &epilogue else { return Ok(()) };
+                    epilogue.apply(self.isa, Grid::of_floats(result.start(), count), rows, 0..count)
+                })?;
             }
         }
         Ok(())

@@ -9,6 +9,7 @@ use super::Cpu;
 use super::cast::convert;
 use crate::backend::native::layout::{Grid, Walk};
 use crate::backend::native::memory::Scratch;
+use crate::backend::native::pool::Failure;
 use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
@@ -123,19 +124,20 @@ impl Formula {
     ///
     /// # Safety
     /// Every grid has that extent. The output overlaps an input only by being the same grid.
-    pub unsafe fn evaluate(&self, isa: Isa, inputs: &[Grid], output: Grid, rows: usize, columns: usize, streams: bool) {
+    pub unsafe fn evaluate(&self, isa: Isa, inputs: &[Grid], output: Grid, rows: usize, columns: usize, streams: bool) -> Result<()> {
         assert_eq!(inputs.len(), self.inputs);
         let is_plain = |grid: &Grid| grid.dtype == DType::F32 && (grid.column == 1 || columns == 1);
         if self.len() == 1 && is_plain(&output) && inputs.iter().all(is_plain) {
             let slots: SmallVec<[Slot; 4]> = inputs.iter().copied().chain([output]).map(Slot::on).collect();
             // SAFETY: the caller's extent; nothing is held between instructions, so it need not be cut into blocks.
-            return unsafe { run(isa, self, &slots, rows, columns, 0) };
+            unsafe { run(isa, self, &slots, rows, columns, 0) };
+            return Ok(());
         }
         let crosswise = inputs.iter().any(|grid| grid.row == 1 && grid.column.abs() > 1);
         let width = columns.min(if crosswise && rows > 1 { BLOCK / LANES } else { BLOCK });
         let pitch = width.next_multiple_of(LANES).max(LANES);
         let height = BLOCK / pitch;
-        let scratch = Scratch::of::<f32>(self.slots * BLOCK);
+        let scratch = Scratch::of::<f32>(self.slots * BLOCK)?;
         let block = |slot: usize| Slot {
             start: scratch.start::<f32>().wrapping_add(slot * BLOCK),
             row: pitch as isize,
@@ -184,6 +186,7 @@ impl Formula {
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -231,10 +234,11 @@ impl Cpu {
             None => Value::with_order(dtype, shape, order.iter().copied())?,
         };
         let walk = Walk::new(shape, &order, std::iter::once(&result).chain(&operands));
+        let failure = Failure::default();
         // SAFETY: the grids lie within their values, tiles do not overlap, and the result is fresh or one operand.
         walk.for_tiles(&self.pool, formula.cycles(), &|grids, rows, columns| unsafe {
-            formula.evaluate(self.isa, &grids[1..], grids[0], rows, columns, true)
+            failure.record(formula.evaluate(self.isa, &grids[1..], grids[0], rows, columns, true))
         });
-        Ok(result)
+        failure.into_result().map(|()| result)
     }
 }

@@ -7,6 +7,7 @@ use crate::backend::native::kernels::class::Class;
 use crate::backend::native::layout::{Grid, offset_of};
 use crate::backend::native::value::Value;
 use crate::error::Result;
+use crate::tensor::working;
 use crate::types::DType;
 
 /// Products described at a time, so that a large batch of small ones needs little memory.
@@ -26,8 +27,9 @@ impl Cpu {
                 Product { rows, depth, columns, factors, result: matrix(&result, index), epilogue: None }
             };
             for first in (0..count).step_by(AT_ONCE) {
+                let products = working::collect((first..count.min(first + AT_ONCE)).map(product))?;
                 // SAFETY: each product has one matrix of each operand and of the fresh result.
-                unsafe { self.multiply(&(first..count.min(first + AT_ONCE)).map(product).collect::<Vec<_>>()) };
+                unsafe { self.multiply(&products)? };
             }
             return Ok(result);
         }

@@ -11,6 +11,7 @@ use crate::backend::native::kernels::cast::convert;
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Scratch;
 use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa, prefetch};
+use crate::error::Result;
 use crate::types::DType;
 
 /// The length of a multiply-add chain. It fixes the order of every product's sums, so changing it changes results.
@@ -51,7 +52,7 @@ impl<'a> Lhs<'a> {
 #[derive(Clone, Copy)]
 pub enum Rhs<'a> {
     Packed(&'a Panels),
-    /// Any matrix of f32; each task packs the block that it needs.
+    /// Any matrix; each task packs the block that it needs.
     Strided(Grid),
 }
 
@@ -77,11 +78,11 @@ struct Block<'a> {
 
 /// # Safety
 /// See [`Cpu::multiply`](crate::backend::native::kernels::Cpu::multiply).
-pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs, part: &Part) {
+pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs, part: &Part) -> Result<()> {
     let (rows, columns) = (&part.rows, &part.columns);
     let in_place = rhs.is_ready() || matches!(rhs, Rhs::Packed(_)) && rows.len() <= FEW_ROWS;
     let scratch =
-        Scratch::of::<f32>(if in_place { 0 } else { columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth) });
+        Scratch::of::<f32>(if in_place { 0 } else { columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth) })?;
     let residual = product.epilogue.as_ref().and_then(Epilogue::residual);
     for first in (0..product.depth.max(1)).step_by(DEPTH) {
         let depth = first..product.depth.min(first + DEPTH);
@@ -104,12 +105,13 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
             unsafe {
                 multiply_rows(isa, &block, row..end, &mut ahead);
                 if block.depth.end == product.depth {
-                    product.finish(isa, row..end, columns.clone());
+                    product.finish(isa, row..end, columns.clone())?;
                 }
             }
             row = end;
         }
     }
+    Ok(())
 }
 
 /// Copies a block of the right factor into f32 panels.
@@ -118,7 +120,7 @@ unsafe fn pack(isa: Isa, rhs: &Rhs, depth: &Range<usize>, columns: &Range<usize>
     // SAFETY: the caller's promise.
     unsafe {
         let whole = match *rhs {
-            Rhs::Strided(source) if source.column == 1 => {
+            Rhs::Strided(source) if source.column == 1 && source.dtype == DType::F32 => {
                 pack_rows(isa, source.from(depth.start, columns.start), target, depth.len(), columns.len());
                 return;
             }

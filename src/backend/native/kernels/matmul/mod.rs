@@ -21,6 +21,7 @@ use crate::backend::native::layout::{Grid, Grids};
 use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::Value;
 use crate::error::Result;
+use crate::tensor::working::out_of_memory;
 
 /// Bytes of weights that a task goes over again and again: half of the smallest second-level caches in use.
 const WEIGHT_BLOCK: usize = 256 << 10;
@@ -60,7 +61,7 @@ impl<'a> Epilogue<'a> {
 
     /// # Safety
     /// The part lies within the result and the operands, and no other thread uses it.
-    pub unsafe fn apply(&self, isa: Isa, result: Grid, rows: Range<usize>, columns: Range<usize>) {
+    pub unsafe fn apply(&self, isa: Isa, result: Grid, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
         let inputs: Grids =
             std::iter::once(&result).chain(&self.operands).map(|grid| grid.from(rows.start, columns.start)).collect();
         // SAFETY: the caller's promise; the output is the first input.
@@ -127,11 +128,10 @@ impl Product<'_> {
     ///
     /// # Safety
     /// They belong to the calling task.
-    unsafe fn finish(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) {
-        if let Some(epilogue) = &self.epilogue {
-            // SAFETY: the caller's promise.
-            unsafe { epilogue.apply(isa, self.result, rows, columns) }
-        }
+    unsafe fn finish(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
+        let Some(epilogue) = &self.epilogue else { return Ok(()) };
+        // SAFETY: the caller's promise.
+        unsafe { epilogue.apply(isa, self.result, rows, columns) }
     }
 }
 
@@ -140,11 +140,12 @@ impl Cpu {
     ///
     /// # Safety
     /// Every operand and result has the extent that its product states, and results overlap nothing.
-    pub unsafe fn multiply(&self, products: &[Product]) {
+    pub unsafe fn multiply(&self, products: &[Product]) -> Result<()> {
         let threads = self.pool.threads();
         let size = |product: &Product| product.rows * product.columns;
         let per_task = products.iter().map(size).sum::<usize>().div_ceil(if threads == 1 { 1 } else { 4 * threads });
         let (mut cuts, mut tasks, mut cycles) = (SmallVec::<[Cut; 4]>::new(), 0, 0usize);
+        cuts.try_reserve_exact(products.len()).map_err(|_| out_of_memory::<Cut>(products.len()))?;
         for product in products {
             let cut = product.cut(size(product).div_ceil(per_task), tasks);
             tasks += product.rows.div_ceil(cut.height) * product.columns.div_ceil(cut.width);
@@ -160,7 +161,7 @@ impl Cpu {
             Some(Factors::Quantized(_, codes)) => codes.end(),
             _ => std::ptr::null(),
         });
-        self.pool.for_each(tasks, cycles, &|task| {
+        self.pool.try_for_each(tasks, cycles, |task| {
             let index = cuts.partition_point(|cut| cut.first_task <= task) - 1;
             let (product, Cut { first_task, height, width }) = (&products[index], cuts[index]);
             let across = product.columns.div_ceil(width);
@@ -176,7 +177,7 @@ impl Cpu {
                     Factors::Quantized(levels, codes) => quantized::multiply(self.isa, product, levels, codes, &part),
                 }
             }
-        });
+        })
     }
 
     /// A value that broadcasts to `shape`, as a matrix whose columns are the last axis.

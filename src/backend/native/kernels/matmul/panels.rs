@@ -7,7 +7,7 @@ use crate::backend::native::simd::LANES;
 use crate::backend::native::simd::transpose::copy_grid;
 use crate::backend::native::value::Value;
 use crate::error::Result;
-use crate::tensor::too_large;
+use crate::tensor::{byte_count, too_large};
 use crate::types::DType;
 
 /// A `[depth, columns]` matrix as `[panel][depth][16]`, the last panel filled up with zeros.
@@ -22,7 +22,7 @@ impl Panels {
     /// Packs a matrix of f32, f16 or bf16.
     pub fn new(cpu: &Cpu, arena: &mut Arena, matrix: &Value) -> Result<Panels> {
         let (dtype, depth, columns) = (matrix.dtype, matrix.shape[0], matrix.shape[1]);
-        let region = arena.take(columns.next_multiple_of(LANES) * depth * dtype.size());
+        let region = arena.take(byte_count(dtype, &[depth, columns.next_multiple_of(LANES)])?);
         let panels = Panels { region: region.ok_or_else(|| too_large(dtype, &matrix.shape))?, dtype, depth, columns };
         let source = Grid::of(matrix);
         cpu.pool.for_ranges(columns.div_ceil(LANES), depth * LANES, &|range| {

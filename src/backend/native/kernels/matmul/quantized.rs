@@ -103,6 +103,7 @@ const HEADER_WORDS: usize = 2;
 impl Levels {
     /// Rounds a matrix with dense rows for these weights.
     pub fn new(cpu: &Cpu, x: &Value, codes: &Codes) -> Result<Levels> {
+        assert!(x.dtype == DType::F32 && (x.strides[1] == 1 || x.width() == 1));
         let (block, group) = (codes.block, codes.kind.group());
         let words = Value::new(DType::I32, &[x.shape[0], codes.blocks, HEADER_WORDS + block / group])?;
         let (source, target, pitch) = (Grid::of(x), words.shared::<i32>(), words.strides[0] as usize);
@@ -156,7 +157,7 @@ struct Block<'a> {
 
 /// # Safety
 /// See [`Cpu::multiply`].
-pub(super) unsafe fn multiply(isa: Isa, product: &Product, levels: &Levels, codes: &Codes, part: &Part) {
+pub(super) unsafe fn multiply(isa: Isa, product: &Product, levels: &Levels, codes: &Codes, part: &Part) -> Result<()> {
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn avx2(block: &Block, rows: Range<usize>) {
@@ -192,9 +193,10 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, levels: &Levels, code
                 #[cfg(target_arch = "aarch64")]
                 DotKind::NeonDot => neon_dot(&block, rows.clone()),
             }
-            product.finish(isa, rows, part.columns.clone());
+            product.finish(isa, rows, part.columns.clone())?;
         }
     }
+    Ok(())
 }
 
 #[inline(always)]
