@@ -8,6 +8,6 @@ use crate::Wire;
 #[track_caller]
 pub fn cross_entropy<'g>(logits: Wire<'g>, labels: Wire<'g>) -> Wire<'g> {
     // As an index, a negative label would count from the end.
-    let positions = labels.lt(0).select(logits.builder().dim(logits.dim(-1)), labels);
+    let positions = labels.check_index(logits.dim(-1));
     -logits.log_softmax(-1).take_along_axis(positions.unsqueeze(-1), -1).mean(..)
 }

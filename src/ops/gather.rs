@@ -74,6 +74,20 @@ impl Rule for ScatterAdd {
     }
 }
 
+op!(pub(crate) CheckIndex "check_index" { size: Dim });
+
+impl Rule for CheckIndex {
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        check_indices(&operands[0])?;
+        check.sizes(&[self.size])?;
+        Ok(vec![operands[0].clone()])
+    }
+
+    fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        site.primitive(Primitive::CheckIndex, &[operands[0], site.g.dim(self.size)])
+    }
+}
+
 op!(pub(crate) TakeAlongAxis "take_along_axis" { axis: i64 });
 
 /// The shape of NumPy's `take_along_axis`: the other axes broadcast.
@@ -195,6 +209,12 @@ impl<'g> Wire<'g> {
     #[track_caller]
     pub fn scatter_add(self, indices: Wire<'g>, updates: Wire<'g>, axis: i64) -> Wire<'g> {
         self.then(ScatterAdd { axis }, &[indices, updates])
+    }
+
+    /// These indices, or an error when the program runs if one is negative or not below `size`.
+    #[track_caller]
+    pub(crate) fn check_index(self, size: Dim) -> Wire<'g> {
+        self.then(CheckIndex { size }, &[])
     }
 
     /// NumPy's `take_along_axis`: indices of this wire's rank choose a position along `axis` for each element.

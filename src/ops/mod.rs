@@ -134,6 +134,7 @@ op_table! {
         elementwise::Cast,
         elementwise::Unary,
         elementwise::Where,
+        gather::CheckIndex,
         gather::ScatterAlongAxis,
         gather::TakeAlongAxis,
         join::Concat,

@@ -98,6 +98,9 @@ pub enum Primitive {
         /// `Sum`, `Prod`, `Max` or `Min`; `None` replaces.
         combine: Option<ReduceOp>,
     },
+    /// Takes integers and an `i64` scalar, and gives the integers. One that is negative or not below the scalar is an
+    /// [`ErrorKind::Value`](crate::ErrorKind::Value).
+    CheckIndex,
 }
 
 /// An elementwise function, with the meaning of the op of the same name.
@@ -221,6 +224,7 @@ impl Primitive {
             Primitive::Concat { .. } => "concat",
             Primitive::Gather { .. } => "gather",
             Primitive::Scatter { .. } => "scatter",
+            Primitive::CheckIndex => "check_index",
         }
     }
 

@@ -76,7 +76,9 @@ fn rule(primitive: &Primitive, start_is_known: bool, operands: &[impl Typed], y:
             let fits = tensor.dtype() == y.dtype() && has_sizes(y, tensor.shape().iter().copied().map(Some));
             require(fits, "a tensor of the result's type")
         }
-        (Primitive::Iota { .. }, []) => require(y.dtype() == DType::I64 && y.rank() == 1, "an i64 vector as its result"),
+        (Primitive::Iota { .. }, []) => {
+            require(y.dtype() == DType::I64 && y.rank() == 1, "an i64 vector as its result")
+        }
         (Primitive::Map(op), [.., last]) => {
             require(operands.iter().all(|x| same_shape(x, y)), SAME_SHAPE)?;
             map(*op, operands, last.dtype(), y.dtype())
@@ -131,10 +133,18 @@ fn rule(primitive: &Primitive, start_is_known: bool, operands: &[impl Typed], y:
         }
         (Primitive::Scatter { axis, combine }, [x, indices, updates]) => {
             require(indices.dtype().is_integer(), INTEGER_INDICES)?;
-            require(same_shape(x, y) && same_shape(indices, updates), "the result's shape, and an index for each update")?;
+            require(
+                same_shape(x, y) && same_shape(indices, updates),
+                "the result's shape, and an index for each update",
+            )?;
             require(same_but_for(*axis, x, indices), OTHER_AXES)?;
             require(x.dtype() == y.dtype() && updates.dtype() == y.dtype(), SAME_DTYPE)?;
             combine.map_or(Ok(()), |op| combines(op, x, y))
+        }
+        (Primitive::CheckIndex, [indices, size]) => {
+            require(indices.dtype().is_integer(), INTEGER_INDICES)?;
+            require(indices.dtype() == y.dtype() && same_shape(indices, y), "indices of the result's type")?;
+            require(size.dtype() == DType::I64 && size.rank() == 0, "an i64 scalar as the size")
         }
         _ => Err("another number of operands"),
     }
@@ -211,7 +221,10 @@ fn places(axes: &[Sliding], x: &impl Typed) -> Result<impl Iterator<Item = Optio
     let span = move |offset: usize| axes[offset].dilation as u128 * (axes[offset].size as u128 - 1) + 1;
     for (offset, &Sliding { size, stride, dilation, before, after }) in axes.iter().enumerate() {
         let largest = size.max(stride).max(dilation).max(before).max(after);
-        require(size.min(stride).min(dilation) > 0 && largest <= LARGEST_EXTENT as usize, "a window within its limits")?;
+        require(
+            size.min(stride).min(dilation) > 0 && largest <= LARGEST_EXTENT as usize,
+            "a window within its limits",
+        )?;
         // A window of one element takes no place on an empty axis.
         require(size == 1 || padded(offset).is_none_or(|padded| padded >= span(offset)), "a window that fits")?;
     }

@@ -117,9 +117,8 @@ fn flops(operation: &Operation, operands: &[Type]) -> Dim {
     let last = |ty: &Type| ty.shape().last().copied().unwrap_or(Dim::ONE);
     match operation.name() {
         "identity" | "stop_gradient" | "cast" | "assume" | "reshape" | "transpose" | "broadcast" | "squeeze"
-        | "unsqueeze" | "slice" | "narrow" | "concat" | "split" | "pad" | "gather" | "take_along_axis" | "unfold" => {
-            Dim::ZERO
-        }
+        | "unsqueeze" | "slice" | "narrow" | "concat" | "split" | "pad" | "gather" | "take_along_axis" | "unfold"
+        | "check_index" => Dim::ZERO,
         "matmul" | "quantized_matmul" => result * last(first) * 2,
         "conv" => {
             let taps: Dim = operands[1].shape()[1..].iter().copied().product();

@@ -145,3 +145,63 @@ fn verify_takes_sizes_and_refuses_a_bad_tolerance() {
     let error = verdict(settings.tolerance(f64::NAN), &diagram, counting([]), COARSE_EXP).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Attribute);
 }
+
+/// Off in the last bit, as any backend may be.
+const NEARLY_EXACT_MUL: Faulty = Faulty(|primitive, _, y| {
+    (*primitive == Primitive::Map(MapOp::Mul)).then(|| y.iter().map(|y| y.next_up()).collect())
+});
+
+#[test]
+fn verify_allows_for_what_a_rounding_amplifies() {
+    let rounded = build(&["f32[n]"], |_, x| vec![(x[0] * 0.5).round().exp(), (x[0] * 2.0).ceil()]);
+    assert_eq!(verdict(Verify::default(), &rounded, floats([2], &[1.0, 5.0]), NEARLY_EXACT_MUL).unwrap(), [0.0, 0.0]);
+
+    // The second activation lies halfway between two levels.
+    let quantized = build(&["f32[n, 2]"], |g, x| {
+        let layer = |x| {
+            let scales = g.full(DType::F16, [2, 1], 1);
+            marline::Wire::quantized_matmul(x, g.constant(Tensor::new([2, 2], vec![1i8, 0, 0, 1]).unwrap()), scales)
+        };
+        vec![layer(layer(x[0] * 0.5))]
+    });
+    let errors = verdict(Verify::default(), &quantized, floats([1, 2], &[254.0, 193.0]), NEARLY_EXACT_MUL).unwrap();
+    assert!(errors[0] < 1e-6, "{errors:?}");
+}
+
+#[test]
+fn verify_finds_faults_on_either_side_of_a_rounding() {
+    let before = build(&["f32[n]"], |_, x| vec![x[0].exp().named("grown").round()]);
+    let after = build(&["f32[n]"], |_, x| vec![x[0].sqrt().round().exp().named("grown")]);
+    for diagram in [before, after] {
+        let error = verdict(Verify::default(), &diagram, floats([1], &[6.0]), COARSE_EXP).unwrap_err();
+        assert!(error.to_string().contains("`grown`"), "{error}");
+    }
+    let in_place = build(&["f32[n]"], |_, x| vec![x[0].sqrt().round().exp().named("grown").round()]);
+    let error = verify(&in_place, &Weights::new(), &[floats([1], &[6.0])], FaultyInPlace, Ndarray::new()).unwrap_err();
+    assert!(error.to_string().contains("`grown`") && error.to_string().contains("in place"), "{error}");
+}
+
+#[test]
+fn verify_makes_no_allowance_away_from_a_rounding() {
+    let diagram = build(&["f32[n]"], |_, x| vec![(x[0] * 0.5).round(), (x[0] * 0.5 - 0.5) / 1e-6]);
+    let error = verdict(Verify::default(), &diagram, floats([1], &[1.0]), NEARLY_EXACT_MUL).unwrap_err();
+    assert!(error.to_string().contains("the output `y1` differs"), "{error}");
+}
+
+#[test]
+fn top_k_of_a_long_row_is_the_front_of_the_whole_order() {
+    let rng = &mut fastrand::Rng::with_seed(3);
+    let tied: Vec<f32> = (0..5000).map(|i| if i < 1500 { f32::NAN } else { rng.i16(-300..300).into() }).collect();
+    for row in [tied, (0..5000).map(|i| i as f32).collect(), vec![f32::NAN; 5000]] {
+        let mut order = Vec::from_iter(0..5000i64);
+        order.sort_by_key(|&i| (row[i as usize].is_nan(), -row[i as usize] as i64));
+        let inputs = [Tensor::vector(row)];
+        for k in [1, 7, 1200, 4000] {
+            let g = Builder::new();
+            let diagram = g.finish([("order", g.input("x", "f32[n]").top_k(k, 0)[1])]).unwrap();
+            let native = diagram.prepare(Native::with_threads(1), &Weights::new()).unwrap().run(&inputs).unwrap();
+            let plain = diagram.prepare(Ndarray::new(), &Weights::new()).unwrap().run(&inputs).unwrap();
+            assert!(native == plain && native[0].as_slice::<i64>().unwrap() == &order[..k], "k = {k}");
+        }
+    }
+}

@@ -179,6 +179,6 @@ fn cross_entropy_refuses_a_label_that_is_no_class() {
     let loss = |label: i8| program.run(&[Tensor::zeros(DType::F32, [1, 120])?, Tensor::vector(vec![label])]);
     assert!((loss(119).unwrap()[0].item::<f32>().unwrap() - 120f32.ln()).abs() < 1e-5);
     for label in [120, -1, -100] {
-        assert_refused(loss(label), &["120"]);
+        assert_refused(loss(label), &[&format!("index {label},"), "120"]);
     }
 }

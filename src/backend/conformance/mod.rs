@@ -2,7 +2,11 @@
 //!
 //! They need no files and take a few seconds. Later releases may add cases.
 
+#![allow(unexpected_cfgs, reason = "tests/fuzz/run sets `fuzzing`")]
+
 mod answers;
+#[cfg(any(test, fuzzing))]
+pub mod arbitrary;
 mod control;
 mod data;
 mod programs;
@@ -46,8 +50,9 @@ pub fn check_programs(backend: impl Backend + Clone, seeds: impl IntoIterator<It
 fn agree(subject: Subject, diagram: &Diagram, weights: &Weights, inputs: &[Tensor], tolerance: f64) -> Result<()> {
     let mut settings = Verify::default().tolerance(tolerance);
     settings.least_scale = 1.0;
-    let reference = |diagram: &Diagram| diagram.prepare(Ndarray::new(), weights)?.run(inputs);
-    settings.compare(diagram, &|diagram| subject(diagram, weights, inputs), &reference).map(drop)
+    settings.allows_for_roundings = false;
+    let reference = |diagram: &Diagram, inputs: &[Tensor]| diagram.prepare(Ndarray::new(), weights)?.run(inputs);
+    settings.compare(diagram, inputs, &|diagram, inputs| subject(diagram, weights, inputs), &reference).map(drop)
 }
 
 /// What an op that is not exact may be off by: 32 ε, or one step of a half, which is computed as an f32.

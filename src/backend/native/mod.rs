@@ -119,6 +119,10 @@ impl Backend for Native {
                 let (indices, x) = (next()?, next()?);
                 cpu.gather(x, indices, axis)
             }
+            Primitive::CheckIndex => {
+                let (size, indices) = (next()?, next()?);
+                cpu.check_index(indices, size.elements::<i64>()[0])
+            }
             Primitive::Scatter { axis, combine } => {
                 let operands = operands.try_into().map_err(|_| misuse())?;
                 with_class!(dtype, C => cpu.scatter::<C>(operands, axis, combine))

@@ -137,7 +137,12 @@ impl Pool {
     }
 
     /// As [`for_ranges`](Self::for_ranges), for tasks that can fail. The others still run.
-    pub fn try_for_ranges(&self, count: usize, cycles_each: usize, task: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
+    pub fn try_for_ranges(
+        &self,
+        count: usize,
+        cycles_each: usize,
+        task: impl Fn(Range<usize>) -> Result<()> + Sync,
+    ) -> Result<()> {
         let failure = Failure::default();
         self.for_ranges(count, cycles_each, &|range| failure.record(task(range)));
         failure.into_result()

@@ -48,6 +48,15 @@ fn resolve(indices: &Array, length: usize) -> Result<Vec<usize>> {
     scratch(indices.dtype(), indices.shape(), |i| from_front(reader.at(i)) as usize)
 }
 
+pub(super) fn check(indices: &Array, size: &Array) -> Result<Tensor> {
+    let (indices, size) = (indices.to_tensor()?, size.to_tensor()?.item::<i64>()?);
+    let reader = Reader::<i128>::new(&indices);
+    if let Some(index) = (0..indices.len()).map(|i| reader.at(i)).find(|index| !(0..size.into()).contains(index)) {
+        bail!(Value, "has the index {index}, out of the range 0..{size}");
+    }
+    Ok(indices)
+}
+
 pub(super) fn gather(x: &Array, indices: &Array, axis: usize, call: &Call) -> Result<Tensor> {
     let indices = resolve(indices, x.shape()[axis])?;
     let (indices, axis) = (ArrayViewD::from_shape(call.shape, &indices).map_err(misfit)?, Axis(axis));

@@ -59,6 +59,7 @@ impl Backend for Ndarray {
             &Primitive::Iota { start, step } => generate(call, |i| i128::from(start) + i as i128 * i128::from(step))?,
             &Primitive::Concat { axis } => index::concat(&operands, axis, call)?,
             &Primitive::Gather { axis } => index::gather(&operands[0], &operands[1], axis, call)?,
+            Primitive::CheckIndex => index::check(&operands[0], &operands[1])?,
             Primitive::Map(MapOp::Where) => index::select(&operands[0], &operands[1], &operands[2], call)?,
             Primitive::Unfold(axes) => window::unfold(&operands[0], axes, call)?,
             Primitive::Matmul if call.dtype == DType::F32 => matmul::floats::<f32>(&operands[0], &operands[1], call)?,

@@ -87,7 +87,9 @@ pub(super) fn argsort<N: Number>(x: &Array, axis: usize, call: &Call) -> Result<
         for lane in 0..lanes.count() {
             best.clear();
             for first in (0..lanes.length).step_by(batch) {
-                best.extend((first..lanes.length.min(first + batch)).map(|i| (elements.at(lanes.position(lane, i)), i)));
+                best.extend(
+                    (first..lanes.length.min(first + batch)).map(|i| (elements.at(lanes.position(lane, i)), i)),
+                );
                 best.sort_unstable_by(|&(a, i), &(b, j)| descending(a, b).then(i.cmp(&j)));
                 best.truncate(kept.length);
             }

@@ -13,7 +13,8 @@ use crate::cli::{output, parse};
 #[command(after_help = "Example:
   marline verify model.json --random --dim batch=8
 
---backend names the one under test; the other is the reference.")]
+--backend names the one under test; the other is the reference. After a rounding, as in a quantized model, both go on
+from the same values, since an error in the last bit could otherwise become a whole step.")]
 pub struct Args {
     /// The largest relative error allowed [default: 1e-4; 4e-3 if the graph computes in f16, and 3e-2 in bf16]
     #[arg(long, value_name = "ERROR", value_parser = parse::non_negative)]

@@ -72,8 +72,7 @@ impl Cpu {
         }
         let mut roomy: Sizes = shape.into();
         roomy[axis] = (GROWTH * length).max(LEAST_ROOM);
-        let whole =
-            Value::in_arena(&mut self.state(), first.dtype, &roomy)?;
+        let whole = Value::in_arena(&mut self.state(), first.dtype, &roomy)?;
         let mut whole = whole.sliced(axis, 0, 1, length);
         // SAFETY: `whole` is fresh.
         unsafe { self.place(&parts, axis, 0, &whole) };

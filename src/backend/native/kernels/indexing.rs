@@ -39,6 +39,18 @@ impl Cpu {
         Ok(positions.broadcast(&shape))
     }
 
+    /// The indices, if each is at least zero and below `size`.
+    pub fn check_index(&self, indices: Value, size: i64) -> Result<Value> {
+        let is_u64 = indices.dtype == DType::U64;
+        for &index in self.widen::<i64>(indices.clone())?.elements::<i64>() {
+            if !(0..size).contains(&index) {
+                let given = if is_u64 { i128::from(index as u64) } else { i128::from(index) };
+                bail!(Value, "has the index {given}, out of the range 0..{size}");
+            }
+        }
+        Ok(indices)
+    }
+
     pub fn gather(&self, x: Value, indices: Value, axis: usize) -> Result<Value> {
         let positions = self.positions(indices, x.shape[axis])?;
         let (result, stride) = (Value::new(x.dtype, &positions.shape)?, x.strides[axis]);

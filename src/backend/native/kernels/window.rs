@@ -65,41 +65,45 @@ impl Cpu {
         let (source, target, outer) = (x.elements::<C>(), result.shared::<C>(), x.len() / (length * inner));
         let (group, made) = ((SLAB / inner).max(1), result.len() / (outer * places));
         let groups = places.div_ceil(group);
-        self.pool.try_for_ranges(outer * groups, group.min(places) * inner * passes[0].sliding.size / 2 + 50, |tasks| {
-            let mut spare = [Vec::new(), Vec::new()];
-            for task in tasks {
-                let (plane, first) = (task / groups, task % groups * group);
-                let range = first..places.min(first + group);
-                // SAFETY: each task has its own places of one plane.
-                let target = unsafe { target.slice((plane * places + first) * made, range.len() * made) };
-                let mut count = length * inner;
-                for (index, pass) in passes.iter().enumerate() {
-                    let [from, to] = &mut spare;
-                    let (from, range) = match index {
-                        0 => (&source[plane * count..][..count], range.clone()),
-                        _ => (&from[..count], 0..pass.places),
-                    };
-                    count = count / pass.length * range.len();
-                    if index + 1 < passes.len() {
-                        working::grow(to, count, identity)?;
+        self.pool.try_for_ranges(
+            outer * groups,
+            group.min(places) * inner * passes[0].sliding.size / 2 + 50,
+            |tasks| {
+                let mut spare = [Vec::new(), Vec::new()];
+                for task in tasks {
+                    let (plane, first) = (task / groups, task % groups * group);
+                    let range = first..places.min(first + group);
+                    // SAFETY: each task has its own places of one plane.
+                    let target = unsafe { target.slice((plane * places + first) * made, range.len() * made) };
+                    let mut count = length * inner;
+                    for (index, pass) in passes.iter().enumerate() {
+                        let [from, to] = &mut spare;
+                        let (from, range) = match index {
+                            0 => (&source[plane * count..][..count], range.clone()),
+                            _ => (&from[..count], 0..pass.places),
+                        };
+                        count = count / pass.length * range.len();
+                        if index + 1 < passes.len() {
+                            working::grow(to, count, identity)?;
+                        }
+                        let to = if index + 1 == passes.len() { &mut *target } else { &mut to[..count] };
+                        match C::DTYPE {
+                            DType::F32 => slide_floats(
+                                self.isa,
+                                op,
+                                pass,
+                                range,
+                                bytemuck::cast_slice(from),
+                                bytemuck::cast_slice_mut(to),
+                            ),
+                            _ => slide(pass, range, from, to, identity, |to, from, step| merge(op, to, from, step)),
+                        }?;
+                        spare.swap(0, 1);
                     }
-                    let to = if index + 1 == passes.len() { &mut *target } else { &mut to[..count] };
-                    match C::DTYPE {
-                        DType::F32 => slide_floats(
-                            self.isa,
-                            op,
-                            pass,
-                            range,
-                            bytemuck::cast_slice(from),
-                            bytemuck::cast_slice_mut(to),
-                        ),
-                        _ => slide(pass, range, from, to, identity, |to, from, step| merge(op, to, from, step)),
-                    }?;
-                    spare.swap(0, 1);
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         self.cast(result.unpermuted(&order), dtype)
     }
 }

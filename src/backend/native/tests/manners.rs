@@ -62,12 +62,26 @@ fn every_task_runs_once_for_callers_that_share_a_pool() {
 
 #[test]
 fn operands_that_do_not_fit_are_refused() {
-    let (native, call) = (Native::with_threads(1), Call { dtype: DType::F32, shape: &[2, 2] });
-    let matrix = |shape: [usize; 2]| Value::new(DType::F32, &shape).unwrap();
-    for (primitive, operands) in [
-        (Primitive::Matmul, vec![matrix([2, 9]), matrix([3, 2])]),
-        (Primitive::Permute(vec![0, 0]), vec![matrix([2, 1])]),
+    use DType::{F16, F32, U8};
+    let native = Native::with_threads(1);
+    let value = |dtype, shape: [usize; 2]| Value::zeros(dtype, &shape).unwrap();
+    for (primitive, operands, dtype, shape) in [
+        (Primitive::Matmul, vec![value(F32, [2, 9]), value(F32, [3, 2])], F32, [2, 2]),
+        (Primitive::Matmul, vec![value(F16, [2, 2]), value(F16, [2, 2])], F16, [2, 2]),
+        (Primitive::Permute(vec![0, 0]), vec![value(F32, [2, 1])], F32, [2, 2]),
+        (Primitive::Concat { axis: 0 }, vec![value(F32, [1, 2]), value(F32, [1, 2])], F32, [9, 2]),
+        (Primitive::Concat { axis: 0 }, vec![value(U8, [1, 2]), value(U8, [1, 2])], F32, [2, 2]),
+        (Primitive::Slice { axis: 0, start: 0, step: 1 << 62 }, vec![value(F32, [5, 1])], F32, [5, 1]),
     ] {
-        assert_eq!(native.apply(&primitive, operands, &call).err().map(|error| error.kind()), Some(ErrorKind::Backend));
+        let error = native.apply(&primitive, operands, &Call { dtype, shape: &shape }).unwrap_err();
+        assert!(error.kind() == ErrorKind::Backend && error.to_string().contains(&primitive.name()), "{error}");
     }
+}
+
+#[test]
+fn lowering_refuses_a_primitive_that_breaks_its_rule() {
+    let g = crate::Builder::new();
+    let x = g.input("x", "f32[n, 3]");
+    let joined = g.primitive(Primitive::Concat { axis: 1 }, &[x, x], x.ty());
+    assert!(g.finish([("y", joined)]).unwrap_err().to_string().contains("sizes that add up"));
 }

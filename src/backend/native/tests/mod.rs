@@ -1,12 +1,20 @@
 //! Tests that choose the instruction set, which the public API leaves to the environment.
 
+#[cfg(unix)]
+mod forks;
 mod fusion;
 mod manners;
 mod maths;
+mod shortage;
 
 use super::Native;
 use super::simd::Isa;
 use crate::{Builder, DType, Diagram, Ndarray, Scalar, Tensor, Weights, Wire};
+
+#[test]
+fn the_kernels_conform() {
+    crate::conformance::check(Native::with_threads(2)).unwrap();
+}
 
 /// Seeded values in -1..1.
 fn random(rng: &mut fastrand::Rng, dtype: DType, shape: &[usize]) -> Tensor {

@@ -65,10 +65,14 @@ impl Cpu {
             unsafe { decoding::attend(self, &heads, sharing)? };
         } else {
             // SAFETY: each task has its own queries of one head.
-            self.pool.try_for_each(batch * heads * tiles, (batch * heads * tiles).saturating_mul(work), |task| unsafe {
-                let first = task % tiles * LANES;
-                tiled::attend(self.isa, &head(task / tiles), first..length.min(first + LANES))
-            })?;
+            self.pool.try_for_each(
+                batch * heads * tiles,
+                (batch * heads * tiles).saturating_mul(work),
+                |task| unsafe {
+                    let first = task % tiles * LANES;
+                    tiled::attend(self.isa, &head(task / tiles), first..length.min(first + LANES))
+                },
+            )?;
         }
         Ok(result)
     }

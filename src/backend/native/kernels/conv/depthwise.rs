@@ -33,7 +33,9 @@ impl Cpu {
                 // SAFETY: ranges of rows do not overlap.
                 unsafe {
                     filter(self.isa, x, weights, patches, taps, rows.clone(), result);
-                    if let Some(epilogue) = &epilogue { epilogue.apply(self.isa, result, rows, 0..channels)?; }
+                    if let Some(epilogue) = &epilogue {
+                        epilogue.apply(self.isa, result, rows, 0..channels)?;
+                    }
                 }
             }
             Ok(())

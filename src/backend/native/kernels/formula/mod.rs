@@ -124,7 +124,15 @@ impl Formula {
     ///
     /// # Safety
     /// Every grid has that extent. The output overlaps an input only by being the same grid.
-    pub unsafe fn evaluate(&self, isa: Isa, inputs: &[Grid], output: Grid, rows: usize, columns: usize, streams: bool) -> Result<()> {
+    pub unsafe fn evaluate(
+        &self,
+        isa: Isa,
+        inputs: &[Grid],
+        output: Grid,
+        rows: usize,
+        columns: usize,
+        streams: bool,
+    ) -> Result<()> {
         assert_eq!(inputs.len(), self.inputs);
         let is_plain = |grid: &Grid| grid.dtype == DType::F32 && (grid.column == 1 || columns == 1);
         if self.len() == 1 && is_plain(&output) && inputs.iter().all(is_plain) {

@@ -81,8 +81,11 @@ struct Block<'a> {
 pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs, part: &Part) -> Result<()> {
     let (rows, columns) = (&part.rows, &part.columns);
     let in_place = rhs.is_ready() || matches!(rhs, Rhs::Packed(_)) && rows.len() <= FEW_ROWS;
-    let scratch =
-        Scratch::of::<f32>(if in_place { 0 } else { columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth) })?;
+    let scratch = Scratch::of::<f32>(if in_place {
+        0
+    } else {
+        columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth)
+    })?;
     let residual = product.epilogue.as_ref().and_then(Epilogue::residual);
     for first in (0..product.depth.max(1)).step_by(DEPTH) {
         let depth = first..product.depth.min(first + DEPTH);

@@ -1,5 +1,7 @@
 //! Running one diagram on two backends, and finding where they part.
 
+mod roundings;
+
 use open_hypergraphs::lax::NodeId;
 
 use crate::diagram::{Diagram, Operation, PortLabel};
@@ -10,7 +12,7 @@ use crate::types::{DType, Scalar};
 use crate::weights::Weights;
 
 /// Prepares a diagram on some backend and runs it.
-pub(super) type Runner<'a> = &'a dyn Fn(&Diagram) -> Result<Vec<Tensor>>;
+pub(super) type Runner<'a> = &'a dyn Fn(&Diagram, &[Tensor]) -> Result<Vec<Tensor>>;
 
 /// Runs a diagram on two backends, and gives the largest error in each output.
 ///
@@ -39,18 +41,23 @@ pub fn verify(
 ///
 /// Integers and bools have to be equal, and NaN and the infinities have to be in the same places. A float's error is
 /// its distance from the reference's, over the largest of that one's magnitude, its tensor's median magnitude and 0.01.
+///
+/// A rounding (`quantized_matmul`, `round`, `floor`, `ceil` or a cast to an integer) can turn an allowed error into a
+/// whole step. So if the outputs differ, the reference runs again and rounds the very values that the backend rounded.
+/// Those values and the outputs then have to agree, and the errors given are from that run.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Verify {
     tolerance: Option<f64>,
     /// Errors are relative to at least this, since a result that cancels to nearly nothing is all rounding.
     pub(super) least_scale: f64,
+    pub(super) allows_for_roundings: bool,
     sizes: Vec<(String, usize)>,
 }
 
 impl Default for Verify {
     fn default() -> Verify {
-        Verify { tolerance: None, least_scale: 0.01, sizes: Vec::new() }
+        Verify { tolerance: None, least_scale: 0.01, allows_for_roundings: true, sizes: Vec::new() }
     }
 }
 
@@ -77,31 +84,51 @@ impl Verify {
         let sizes: Vec<_> = self.sizes.iter().map(|(symbol, size)| (symbol.as_str(), *size)).collect();
         self.compare(
             diagram,
-            &|diagram| diagram.prepare(backend.clone(), weights)?.run_with(inputs, &sizes),
-            &|diagram| diagram.prepare(reference.clone(), weights)?.run_with(inputs, &sizes),
+            inputs,
+            &|diagram, inputs| diagram.prepare(backend.clone(), weights)?.run_with(inputs, &sizes),
+            &|diagram, inputs| diagram.prepare(reference.clone(), weights)?.run_with(inputs, &sizes),
         )
     }
 
-    pub(super) fn compare(&self, diagram: &Diagram, backend: Runner, reference: Runner) -> Result<Vec<f64>> {
+    pub(super) fn compare(
+        &self,
+        diagram: &Diagram,
+        inputs: &[Tensor],
+        backend: Runner,
+        reference: Runner,
+    ) -> Result<Vec<f64>> {
         let inlined = diagram.inline()?;
         let tolerance = self.tolerance.unwrap_or_else(|| default_tolerance(&inlined));
         ensure!(tolerance >= 0.0, Attribute, "the tolerance must be zero or more, not {tolerance}");
-        let trial = Trial { diagram: inlined, backend, reference, tolerance, least_scale: self.least_scale };
+        let least_scale = self.least_scale;
+        let mut trial =
+            Trial { diagram: inlined, inputs, rounded: Vec::new(), backend, reference, tolerance, least_scale };
         // The diagram as it is comes first: a wire that is looked at cannot be fused away.
-        let gaps = trial.gaps(diagram)?;
-        let Some(output) = gaps.iter().position(|gap| gap.error > tolerance) else {
-            return Ok(gaps.iter().map(|gap| gap.error).collect());
+        let mut wires = trial.diagram.graph().open.targets.clone();
+        let mut gaps = trial.gaps(diagram)?;
+        if self.allows_for_roundings && gaps.iter().any(|gap| gap.error > tolerance) {
+            trial.rounded = roundings::rounded_wires(&trial.diagram, &trial.working_boxes());
+        }
+        if !trial.rounded.is_empty() {
+            gaps = trial.gaps(&trial.diagram)?;
+            wires.extend(&trial.rounded);
+        }
+        let outputs = diagram.outputs();
+        let Some(first) = gaps.iter().position(|gap| gap.error > tolerance) else {
+            return Ok(gaps[..outputs.len()].iter().map(|gap| gap.error).collect());
         };
         let parting = match trial.first_exposed()? {
             Some(parting) => trial.report(parting),
             None => {
-                let at_output = (trial.diagram.graph().open.targets[output], gaps[output].clone());
                 let note =
                     "the wires agree when each is looked at, so a kernel that fuses ops or works in place is at fault";
-                trial.report(trial.first_fused(at_output)?).note(note)
+                trial.report(trial.first_fused((wires[first], gaps[first].clone()))?).note(note)
             }
         };
-        Err(parting.note(format!("the output `{}` differs: {}", diagram.outputs()[output].name(), gaps[output].place)))
+        Err(match outputs.get(first) {
+            Some(output) => parting.note(format!("the output `{}` differs: {}", output.name(), gaps[first].place)),
+            None => parting.note("the difference reaches a rounding, and through it the outputs"),
+        })
     }
 }
 
@@ -168,12 +195,23 @@ fn relative_error(got: Scalar, wanted: Scalar, least_scale: f64) -> f64 {
     parts(got).into_iter().zip(parts(wanted)).map(error).fold(0.0, f64::max)
 }
 
+fn with_outputs(diagram: &Diagram, wires: &[NodeId]) -> Diagram {
+    let mut exposed = diagram.clone();
+    let graph = exposed.graph_mut();
+    graph.open.targets = wires.to_vec();
+    graph.outputs = vec![PortLabel { name: "".into(), meta: None }; wires.len()];
+    exposed
+}
+
 /// A wire on which the backends differ.
 type Parting = (NodeId, Gap);
 
 struct Trial<'a> {
     /// With its calls inlined, so that the wires within them can be looked at.
     diagram: Diagram,
+    inputs: &'a [Tensor],
+    /// The wires at whose roundings the reference takes over the backend's values.
+    rounded: Vec<NodeId>,
     backend: Runner<'a>,
     reference: Runner<'a>,
     tolerance: f64,
@@ -181,19 +219,30 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
+    /// A gap for each output, and then for each rounded wire.
     fn gaps(&self, diagram: &Diagram) -> Result<Vec<Gap>> {
-        let wanted = (self.reference)(diagram)?;
-        let got = (self.backend)(diagram).map_err(|cause| cause.note("the reference backend has no such error"))?;
+        let on_backend = |diagram: &Diagram| {
+            (self.backend)(diagram, self.inputs).map_err(|cause| cause.note("the reference backend has no such error"))
+        };
+        let (got, wanted) = if self.rounded.is_empty() {
+            let wanted = (self.reference)(diagram, self.inputs)?;
+            (on_backend(diagram)?, wanted)
+        } else {
+            // The outputs come from a run of their own, in which nothing else is looked at.
+            let outputs = &diagram.graph().open.targets;
+            let exposed = with_outputs(diagram, &[&outputs[..], &self.rounded].concat());
+            let rounded = on_backend(&exposed)?.split_off(outputs.len());
+            let fed = roundings::fed_from_outside(&exposed, &self.rounded)?;
+            let wanted = (self.reference)(&fed, &[self.inputs, &rounded].concat())?;
+            ([on_backend(diagram)?, rounded].concat(), wanted)
+        };
         Ok(got.iter().zip(&wanted).map(|(got, wanted)| Gap::between(got, wanted, self.least_scale)).collect())
     }
 
     /// Runs the diagram with these wires for its outputs, and gives the first that differs.
     fn first_among(&self, wires: &[NodeId]) -> Result<Option<Parting>> {
-        let mut exposed = self.diagram.clone();
-        let graph = exposed.graph_mut();
-        graph.open.targets = wires.to_vec();
-        graph.outputs = vec![PortLabel { name: "".into(), meta: None }; wires.len()];
-        Ok(wires.iter().copied().zip(self.gaps(&exposed)?).find(|(_, gap)| gap.error > self.tolerance))
+        let gaps = self.gaps(&with_outputs(&self.diagram, wires))?;
+        Ok(wires.iter().copied().zip(gaps).find(|(_, gap)| gap.error > self.tolerance))
     }
 
     /// The boxes that compute something an output depends on, in order.
