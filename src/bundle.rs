@@ -14,7 +14,7 @@ impl Diagram {
         let path = path.as_ref();
         let diagram = Diagram::load(path)?;
         let weights = match diagram.weights_location() {
-            _ if diagram.graph().params.is_empty() => Weights::new(),
+            _ if diagram.graph().params().is_empty() => Weights::new(),
             #[cfg(feature = "hub")]
             Some(id) if id.starts_with("hf:") => crate::hub::Source::new(id).weights()?,
             #[cfg(not(feature = "hub"))]

@@ -47,6 +47,8 @@ pub enum ErrorKind {
     Functor,
     /// A backend failed, or two backends disagree.
     Backend,
+    /// A rule of rewriting is false or malformed.
+    Rule,
 }
 
 /// Where an op was written: a line of Rust, or a place in a file.

@@ -23,12 +23,15 @@
 //! | write a model | [`Wire`], [`Scope`], [`nn`] | |
 //! | read and write files | [`Diagram::load`], [`Weights::open`], [`files`] | |
 //! | differentiate and train | [`Diagram::grad`], [`train`] | |
-//! | compose and transform | [`Diagram::then`], [`Diagram::tensor`], [`Functor`] | |
+//! | compose and transform | [`Diagram::then`], [`Diagram::tensor`], [`Functor`], [`Rewrite`] | |
+//! | add an op of your own | [`Diagram::custom_op`], [`WithKernels`] | |
+//! | reach inner wires | [`Diagram::wires`], [`Diagram::expose`], [`Diagram::cut`] | |
 //! | draw | [`draw`] | |
-//! | write a backend | [`Backend`], [`conformance`], [`verify`] | |
+//! | write a backend | [`Backend`], [`fusion`], [`conformance`], [`verify`] | |
 //! | run a published model | `pretrained` | `pretrained`, on by default |
 //! | import a model | `onnx` | `onnx`, on by default |
 //! | exchange arrays with ndarray | `TryFrom`, to and from [`Tensor`] | `ndarray-0_17` |
+//! | exchange diagrams with open-hypergraphs | `OpLabel` | `open-hypergraphs-0_3`, on by default |
 
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
@@ -58,11 +61,13 @@ mod weights;
 pub use half::{bf16, f16};
 pub use serde_json;
 
-pub use backend::{Native, Ndarray, Verify, conformance, verify};
+pub use backend::{Native, Ndarray, Verify, WithKernels, conformance, verify};
+#[cfg(feature = "open-hypergraphs-0_3")]
+pub use diagram::OpLabel;
 pub use diagram::{Builder, Definition, Diagram, Operand, Operation, Port, Scope, Wire};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use formats::files;
-pub use interpreter::{Backend, Call, KernelTime, Plan, Program, Resident};
+pub use interpreter::{Backend, Call, KernelTime, Plan, Program, Resident, fusion};
 pub use ops::arange::Bound;
 pub use ops::attention::Attention;
 pub use ops::conv::Conv;
@@ -72,7 +77,7 @@ pub use ops::reduce::{Axes, keepdims};
 pub use ops::slice::{Index, Indices, step};
 pub use ops::window::{Pool, Window};
 pub use tensor::{Complex, Element, Tensor};
-pub use transform::{Cost, Functor, OpImage, Quantization, SourceOp};
+pub use transform::{Cost, Firing, Functor, Match, OpImage, Quantization, Rewrite, Rewritten, SourceOp};
 pub use types::{Condition, DType, Dim, Scalar, Shape, Type};
 pub use weights::Weights;
 
@@ -87,6 +92,10 @@ mod manual {
     struct Building;
     #[doc = include_str!("../docs/idea.md")]
     struct Idea;
+    #[doc = include_str!("../docs/rewriting.md")]
+    struct Rewriting;
+    #[doc = include_str!("../docs/custom-ops.md")]
+    struct CustomOps;
     #[doc = include_str!("../docs/training.md")]
     struct Training;
     #[doc = include_str!("../docs/drawing.md")]

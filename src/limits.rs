@@ -16,6 +16,12 @@ pub(crate) const BOXES: usize = 4_000_000;
 pub(crate) const PARAMS: usize = 500_000;
 /// Results of one `split`.
 pub(crate) const PARTS: usize = 65_536;
+/// Boxes in the left side of a rule.
+pub(crate) const RULE_BOXES: usize = 256;
+/// Steps of the search for one rule's left side behind one wire.
+pub(crate) const MATCH_STEPS: usize = 100_000;
+/// Uses of rules at one box, and within what they put in its place.
+pub(crate) const REWRITE_STEPS: usize = 256;
 /// Bytes in the header of a safetensors or `.npy` file.
 pub(crate) const HEADER_BYTES: u64 = 100_000_000;
 /// Boxes in one drawing, plus the ranks of boxes that each wire passes on its way.

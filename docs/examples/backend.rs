@@ -1,8 +1,10 @@
-//! A third backend: loops of its own for the common f32 primitives, and the host for the rest.
+//! A third backend: loops of its own for the common f32 primitives, kernels for softmax and for elementwise regions,
+//! and the host for the rest.
 //! It passes the conformance suite, then classifies the held-out digits.
 
 use std::path::Path;
 
+use marline::fusion::{Claim, Compiler, Compilers, Formula, Function, Invocation, Kernel, OpGroup, Region, Signature};
 use marline::{Backend, Call, DType, Diagram, MapOp, Ndarray, Primitive, ReduceOp, Result, Tensor, Weights};
 
 #[derive(Clone)]
@@ -31,6 +33,75 @@ impl Backend for Loops {
             None => call.on_host(self, primitive, operands),
         }
     }
+
+    fn compilers(&self) -> Result<Compilers<'_, Tensor>> {
+        Ok(vec![Box::new(Loops)])
+    }
+}
+
+impl Compiler<Tensor> for Loops {
+    fn claim(&self, op: &Signature) -> Claim {
+        let is_on_rows = || op.attribute("axis") == Some((-1).into()) && op.operand_types()[0].dtype() == DType::F32;
+        if op.name() == "softmax" && is_on_rows() { Claim::Op } else { Claim::Nothing }
+    }
+
+    fn compile_ops(&mut self, _: &mut OpGroup<Tensor>) -> Result<Box<dyn Kernel<Tensor>>> {
+        Ok(Box::new(Softmax))
+    }
+
+    fn computes(&self, function: Function) -> bool {
+        matches!(function, Function::Map(op) if unary(op).is_some() || binary(op).is_some())
+    }
+
+    fn compile_region(&mut self, region: &Region) -> Result<Box<dyn Kernel<Tensor>>> {
+        Ok(Box::new(Elementwise(region.formula().clone())))
+    }
+}
+
+/// One op, in place of its five primitives.
+struct Softmax;
+
+impl Kernel<Tensor> for Softmax {
+    fn name(&self) -> String {
+        "softmax".to_owned()
+    }
+
+    fn run(&self, operands: Vec<Tensor>, _: &Invocation) -> Result<Vec<Tensor>> {
+        let (mut elements, shape) = (operands[0].to_vec::<f32>()?, operands[0].shape());
+        for row in elements.chunks_mut(shape[shape.len() - 1].max(1)) {
+            let peak = row.iter().copied().fold(f32::NEG_INFINITY, maximum);
+            row.iter_mut().for_each(|x| *x = (*x - peak).exp());
+            let total = pairwise_sum(row);
+            row.iter_mut().for_each(|x| *x /= total);
+        }
+        Ok(vec![Tensor::new(shape, elements)?])
+    }
+}
+
+/// A whole region in one pass, with no tensor in between. A GPU would write a shader from the formula instead.
+struct Elementwise(Formula);
+
+impl Kernel<Tensor> for Elementwise {
+    fn name(&self) -> String {
+        format!("region of {}", self.0.terms().len())
+    }
+
+    fn run(&self, operands: Vec<Tensor>, invocation: &Invocation) -> Result<Vec<Tensor>> {
+        let shape = invocation.results()[0].shape();
+        let inputs: Vec<Vec<f32>> = operands.iter().filter_map(Floats::of).map(|x| x.broadcast(shape)).collect();
+        let element = |position: usize| {
+            let mut values: Vec<f32> = inputs.iter().map(|input| input[position]).collect();
+            for term in self.0.terms() {
+                let Function::Map(op) = term.function else { return None };
+                values.push(match term.operands[..] {
+                    [a, b] => binary(op)?(values[a], values[b]),
+                    _ => unary(op)?(values[term.operands[0]]),
+                });
+            }
+            values.pop()
+        };
+        Ok(vec![Tensor::new(shape, (0..shape.iter().product()).filter_map(element).collect())?])
+    }
 }
 
 /// An f32 operand that is not empty, in row-major order.
@@ -57,6 +128,11 @@ impl Floats<'_> {
         positions.into_iter().map(|position| self.elements[position]).collect()
     }
 
+    fn broadcast(&self, shape: &[usize]) -> Vec<f32> {
+        let own = (0..self.shape.len()).map(|axis| if self.shape[axis] == 1 { 0 } else { self.stride(axis) });
+        self.walk(shape, std::iter::repeat_n(0, shape.len() - self.shape.len()).chain(own))
+    }
+
     fn permuted(&self, order: &[usize]) -> Vec<f32> {
         let shape: Vec<usize> = order.iter().map(|&axis| self.shape[axis]).collect();
         self.walk(&shape, order.iter().map(|&axis| self.stride(axis)))
@@ -72,9 +148,7 @@ fn kernel(primitive: &Primitive, operands: &[Floats], shape: &[usize]) -> Option
             a.elements.iter().zip(b.elements).map(|(&a, &b)| function(a, b)).collect()
         }
         (Primitive::Permute(order), [x]) => x.permuted(order),
-        (Primitive::Broadcast, [x]) => {
-            x.walk(shape, (0..shape.len()).map(|axis| if x.shape[axis] == 1 { 0 } else { x.stride(axis) }))
-        }
+        (Primitive::Broadcast, [x]) => x.broadcast(shape),
         (Primitive::Reduce { op, axes, .. }, [x]) => {
             let kept = (0..x.shape.len()).filter(|axis| !axes.contains(axis));
             let rows = x.permuted(&Vec::from_iter(kept.chain(axes.iter().copied())));

@@ -3,11 +3,14 @@
 pub mod conformance;
 mod native;
 mod ndarray;
+mod rule_check;
 mod verify;
+mod with_kernels;
 
 pub use self::native::Native;
 pub use self::ndarray::Ndarray;
 pub use self::verify::{Verify, verify};
+pub use self::with_kernels::WithKernels;
 use crate::error::Result;
 use crate::interpreter::{Backend, Call};
 use crate::ops::primitive::Primitive;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use marline::{Diagram, ErrorKind, Weights, onnx};
 
 use super::failure::{Failure, Outcome};
-use super::parse::{TENSOR_EXTENSIONS, has_extension};
+use super::parse::{TENSOR_EXTENSIONS, has_extension, trimmed};
 use super::{overwrite, progress};
 
 #[derive(clap::Args)]
@@ -13,6 +13,12 @@ pub struct GraphArgs {
     /// A graph file or an .onnx file
     #[arg(value_name = "GRAPH")]
     pub path: PathBuf,
+    /// Make these inner wires further outputs; `marline show --wires` lists them
+    #[arg(long, help_heading = "Inner wires", value_name = "NAME,...", value_delimiter = ',')]
+    expose: Vec<String>,
+    /// Make these inner wires inputs, and drop what is then not needed
+    #[arg(long, help_heading = "Inner wires", value_name = "NAME,...", value_delimiter = ',')]
+    pub cut: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -33,8 +39,8 @@ pub struct Graph {
 impl GraphArgs {
     pub fn load(&self) -> Outcome<Graph> {
         match self.onnx()? {
-            Some(model) => Ok(self.imported(model.import()?)),
-            None => Ok(Graph { diagram: Diagram::load(&self.path)?, path: self.path.clone(), embedded: None }),
+            Some(model) => self.imported(model.import()?),
+            None => self.opened(&Diagram::load(&self.path)?, None),
         }
     }
 
@@ -43,8 +49,13 @@ impl GraphArgs {
         Ok(has_extension(&self.path, &["onnx"]).then(|| onnx::Model::open(&self.path)).transpose()?)
     }
 
-    pub fn imported(&self, (diagram, weights): (Diagram, Weights)) -> Graph {
-        Graph { diagram, path: self.path.clone(), embedded: Some(weights) }
+    pub fn imported(&self, (diagram, weights): (Diagram, Weights)) -> Outcome<Graph> {
+        self.opened(&diagram, Some(weights))
+    }
+
+    fn opened(&self, diagram: &Diagram, embedded: Option<Weights>) -> Outcome<Graph> {
+        let diagram = diagram.expose(&trimmed(&self.expose))?.cut(&trimmed(&self.cut))?;
+        Ok(Graph { diagram, path: self.path.clone(), embedded })
     }
 }
 

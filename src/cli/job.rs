@@ -33,14 +33,14 @@ impl JobArgs {
 
     /// An ONNX model is imported for its inputs, since it may take a shape from their values.
     pub fn graph_and_inputs(&self) -> Outcome<(Graph, Inputs)> {
-        let Some(model) = self.graph.onnx()? else {
+        let Some(model) = self.graph.onnx()?.filter(|_| self.graph.cut.is_empty()) else {
             let graph = self.graph.load()?;
             return self.inputs.bind(&graph.diagram.inputs()).map(|inputs| (graph, inputs));
         };
         // Tensors bring their own ranks, but a CSV file has to be read as some: a table.
         let ports = model.inputs_with_default_rank(2)?;
         let mut inputs: Vec<_> = ports.iter().map(Port::name).zip(self.inputs.bind(&ports)?.tensors).collect();
-        let graph = self.graph.imported(model.import_for(&inputs)?);
+        let graph = self.graph.imported(model.import_for(&inputs)?)?;
         let kept = graph.diagram.inputs();
         inputs.retain(|(name, _)| kept.iter().any(|port| port.name() == *name));
         Ok((graph, inputs.into_iter().map(|(_, tensor)| tensor).collect()))

@@ -7,6 +7,7 @@ use marline::files::AtomicFile;
 use marline::{Diagram, ErrorKind, Weights};
 
 use super::failure::{Failure, Outcome};
+use super::graph::Graph;
 use super::parse::has_extension;
 use super::{output, overwrite};
 
@@ -32,6 +33,23 @@ pub fn graph_with_weights(diagram: Diagram, weights: &Weights, path: &Path, tag:
     output::wrote(&beside);
     output::wrote(path);
     Ok(())
+}
+
+/// Writes a diagram that has been made from `source`, and reads the same weights.
+pub fn derived(diagram: Diagram, source: &Graph, path: &Path) -> Outcome {
+    match (&source.embedded, source.diagram.weights_location()) {
+        (Some(embedded), _) => graph_with_weights(diagram, embedded, path, "weights"),
+        (None, Some(location)) => graph(&diagram.with_weights_location(relocated(location, &source.path, path)?), path),
+        (None, None) => graph(&diagram, path),
+    }
+}
+
+/// How the graph file `to` names the weights that `from` calls `name`.
+fn relocated(name: &str, from: &Path, to: &Path) -> Outcome<String> {
+    if name.starts_with("hf:") || Path::new(name).is_absolute() {
+        return Ok(name.to_owned());
+    }
+    location(&folder_of(from)?.join(name), to)
 }
 
 /// `NAME.TAG.safetensors`, for a graph file called `NAME.json` or `NAME`. With no tag that could be

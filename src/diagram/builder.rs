@@ -1,16 +1,20 @@
 //! Writing a diagram as ordinary Rust.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 
 use open_hypergraphs::lax::NodeId;
 use serde_json::Value;
 
-use super::{Diagram, Graph, Origin, PortLabel, Wire};
-use crate::error::{Error, Location, Result, bail, ensure, error};
-use crate::ops::{Fields, Op};
-use crate::types::{Allowance, Type};
+use super::{Diagram, Graph, Label, Origin, PortLabel, Wire};
+use crate::error::{Error, Location, Result, ensure, error};
+use crate::ops::Op;
+use crate::types::{Allowance, DType, Type};
+
+/// How many wires stand for the results of an op that could not even be read.
+const UNKNOWN_RESULTS: usize = 64;
 
 /// Collects boxes as methods are called on its [`Wire`]s, checking each one.
 ///
@@ -34,11 +38,23 @@ pub struct Builder {
 pub(super) struct State {
     pub graph: Graph,
     pub mistake: Option<Error>,
+    /// Whether `finish` has been called.
+    is_reported: bool,
     pub scopes: Vec<String>,
     /// Stands in for the caller's location while a functor or an importer adds boxes.
     origin: Option<Origin>,
-    /// The boxes so far, when equal ones are to be merged.
-    shared: Option<HashMap<Application, Vec<NodeId>>>,
+    manner: Manner,
+}
+
+/// What a builder does with the ops that it is given.
+enum Manner {
+    Plain,
+    /// Merges equal boxes, and so keeps those so far.
+    Sharing(HashMap<Application, Vec<NodeId>>),
+    /// Records ops that do not check too, for code whose structure is wanted before its operands' types are known.
+    Sketching,
+    /// Takes these ops, in turn, in place of the next of the same name.
+    StandingIn(VecDeque<Op>),
 }
 
 /// An op and its operands' numbers.
@@ -53,7 +69,14 @@ impl Default for Builder {
 impl Builder {
     /// An empty diagram.
     pub fn new() -> Builder {
-        let state = State { graph: Graph::new(), mistake: None, scopes: Vec::new(), origin: None, shared: None };
+        let state = State {
+            graph: Graph::new(),
+            mistake: None,
+            is_reported: false,
+            scopes: Vec::new(),
+            origin: None,
+            manner: Manner::Plain,
+        };
         Builder { state: RefCell::new(state), dims: RefCell::default() }
     }
 
@@ -66,14 +89,28 @@ impl Builder {
 
     /// Makes an op that is applied twice to the same wires one box.
     pub(crate) fn sharing(self) -> Builder {
-        self.state.borrow_mut().shared = Some(HashMap::new());
+        self.state.borrow_mut().manner = Manner::Sharing(HashMap::new());
         self
+    }
+
+    /// A builder that refuses nothing. Only the wiring and the ops' names of its diagram mean anything.
+    pub(crate) fn sketching() -> Builder {
+        let g = Builder::unconditional();
+        g.state.borrow_mut().manner = Manner::Sketching;
+        g
+    }
+
+    /// A builder that puts each of these ops in the place of the next op of its name.
+    pub(crate) fn standing_in(ops: &[Op]) -> Builder {
+        let g = Builder::new();
+        g.state.borrow_mut().manner = Manner::StandingIn(ops.iter().cloned().collect());
+        g
     }
 
     /// Adds an input port. The type is a [`Type`] or its text, such as `"f32[batch, 64]"`.
     #[track_caller]
     pub fn input(&self, name: &str, ty: impl TryInto<Type, Error: Into<Error>>) -> Wire<'_> {
-        let port = PortLabel { name: name.into(), meta: None };
+        let port = PortLabel::named(name);
         let added = ty.try_into().map_err(Into::into).and_then(|ty| self.state.borrow_mut().graph.add_input(port, ty));
         Wire::new(self, self.attempt(added))
     }
@@ -84,16 +121,14 @@ impl Builder {
     }
 
     /// Any op but `call`, `if` and `scan`, by its name and attributes in graph files:
-    /// `g.op("sum", json!({"axes": [0]}), &[x])`. Gives no wires after a mistake.
+    /// `g.op("sum", json!({"axes": [0]}), &[x])`. After a mistake it gives wires that stand for nothing.
     #[track_caller]
     pub fn op<'g>(&'g self, name: &str, attributes: Value, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
-        let definitions = &|_: &str| bail!(Graph, "use the methods of `Scope` to run a definition");
-        let op = match &attributes {
-            Value::Object(values) => Op::read(name, &Fields { values, definitions }),
-            _ => Err(error!(Attribute, "the attributes of `{name}` must be a JSON object")),
+        let Some(op) = self.attempt(Op::from_json(name, &attributes)) else {
+            return vec![Wire::new(self, None); UNKNOWN_RESULTS];
         };
-        let Some(op) = self.attempt(op) else { return Vec::new() };
-        self.push_all(op, operands)
+        let count = op.rule().result_count();
+        self.push_many(op, operands, count)
     }
 
     /// Records a mistake of your own finding, such as a setting that a layer cannot take. The wire stands in for the
@@ -101,7 +136,10 @@ impl Builder {
     #[track_caller]
     pub fn fail(&self, mistake: Error) -> Wire<'_> {
         let location = self.origin_of("").location;
-        self.state.borrow_mut().mistake.get_or_insert(mistake.at(location));
+        let state = &mut *self.state.borrow_mut();
+        if !matches!(state.manner, Manner::Sketching) {
+            state.mistake.get_or_insert(mistake.at(location));
+        }
         Wire::new(self, None)
     }
 
@@ -112,23 +150,19 @@ impl Builder {
         let outputs: Vec<_> = outputs.into_iter().collect();
         let nodes = self.nodes(&outputs.iter().map(|(_, wire)| *wire).collect::<Vec<_>>());
         let state = &mut *self.state.borrow_mut();
+        state.is_reported = true;
         if let Some(mistake) = state.mistake.replace(error!(Graph, "this builder has finished already")) {
             state.mistake = Some(mistake.clone());
             return Err(mistake);
         }
         let mut graph = std::mem::replace(&mut state.graph, Graph::new());
         for ((name, _), wire) in outputs.iter().zip(nodes.map_err(|cause| cause.at(location.clone()))?) {
-            if !name.as_ref().is_empty() {
-                graph.names[wire.0].get_or_insert_with(|| name.as_ref().into());
-            }
-            graph.add_output(PortLabel { name: name.as_ref().into(), meta: None }, wire);
+            let port = PortLabel::named(name.as_ref());
+            graph.suggest_name(wire, Some(&port.name).filter(|name| !name.is_empty()));
+            graph.add_output(port, wire);
         }
-        for (side, ports) in [("inputs", &graph.inputs), ("outputs", &graph.outputs)] {
-            let mut seen = HashSet::new();
-            if let Some(twice) = ports.iter().find(|port| !port.name.is_empty() && !seen.insert(&port.name)) {
-                return Err(error!(Graph, "two {side} are named `{}`", twice.name).at(location));
-            }
-        }
+        let distinct = distinct_names("inputs", graph.inputs()).and(distinct_names("outputs", graph.outputs()));
+        distinct.map_err(|cause| cause.at(location))?;
         Ok(Diagram::new(graph))
     }
 
@@ -218,15 +252,44 @@ impl Builder {
     }
 }
 
+fn distinct_names<'a>(side: &str, ports: impl Iterator<Item = (&'a PortLabel, NodeId)>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for (PortLabel { name, .. }, _) in ports {
+        ensure!(name.is_empty() || seen.insert(name), Graph, "two {side} are named `{name}`");
+    }
+    Ok(())
+}
+
 impl State {
     fn add(&mut self, op: Op, operands: &[NodeId], origin: Origin) -> Result<Vec<NodeId>> {
-        let Some(shared) = &mut self.shared else { return self.graph.add(op, operands, origin, None) };
-        match shared.entry((op, operands.iter().map(|wire| wire.0).collect())) {
-            std::collections::hash_map::Entry::Occupied(known) => Ok(known.get().clone()),
-            std::collections::hash_map::Entry::Vacant(fresh) => {
-                let results = self.graph.add(fresh.key().0.clone(), operands, origin, None)?;
-                Ok(fresh.insert(results).clone())
+        let graph = &mut self.graph;
+        match &mut self.manner {
+            Manner::Plain => graph.add(op, operands, origin, None),
+            Manner::Sharing(shared) => match shared.entry((op, operands.iter().map(|wire| wire.0).collect())) {
+                Entry::Occupied(known) => Ok(known.get().clone()),
+                Entry::Vacant(fresh) => {
+                    let results = graph.add(fresh.key().0.clone(), operands, origin, None)?;
+                    Ok(fresh.insert(results).clone())
+                }
+            },
+            Manner::Sketching => graph.add(op.clone(), operands, origin.clone(), None).or_else(|_| {
+                let guess = operands.first().map_or_else(|| Type::new(DType::F32, ()), |&x| graph.ty(x).clone());
+                let results = vec![guess; op.rule().result_count()];
+                graph.add_typed(Label { op, origin, conditions: Vec::new(), meta: None }, operands, results)
+            }),
+            Manner::StandingIn(ops) => {
+                let stand_in = ops.pop_front_if(|next| next.name() == op.name());
+                graph.add(stand_in.unwrap_or(op), operands, origin, None)
             }
+        }
+    }
+}
+
+/// Code that goes on after a mistake may panic on what it is given, and would hide the cause.
+impl Drop for State {
+    fn drop(&mut self) {
+        if let Some(mistake) = self.mistake.as_ref().filter(|_| std::thread::panicking() && !self.is_reported) {
+            eprintln!("note: before this panic, the builder had met a mistake: {mistake}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use open_hypergraphs::lax::NodeId;
 
-use super::{Diagram, Graph, PortLabel};
+use super::{Diagram, Graph, PortLabel, SharedGraph};
 use crate::error::{Result, bail, ensure, listed};
 use crate::ops::Op;
 use crate::types::Type;
@@ -15,13 +15,13 @@ impl Diagram {
     pub fn wiring(inputs: &[Type], outputs: &[usize]) -> Result<Diagram> {
         let mut graph = Graph::new();
         for (index, ty) in inputs.iter().enumerate() {
-            graph.add_input(PortLabel { name: format!("x{index}").into(), meta: None }, ty.clone())?;
+            graph.add_input(PortLabel::named(&format!("x{index}")), ty.clone())?;
         }
         for (index, &input) in outputs.iter().enumerate() {
-            let Some(&wire) = graph.open.sources.get(input) else {
+            let Some(&wire) = graph.sources().get(input) else {
                 bail!(Arity, "cannot wire input {input} to an output: there are {} inputs", inputs.len())
             };
-            graph.add_output(PortLabel { name: format!("y{index}").into(), meta: None }, wire);
+            graph.add_output(PortLabel::named(&format!("y{index}")), wire);
         }
         Ok(Diagram::new(graph))
     }
@@ -48,84 +48,74 @@ impl Diagram {
 
     /// Sequential composition: feeds this diagram's outputs to the inputs of `next`, whose types must equal them.
     /// Symbols and params of one name are shared. Takes time in proportion to `next`.
-    pub fn then(mut self, next: &Diagram) -> Result<Diagram> {
-        let (graph, next) = (self.graph_mut(), next.graph());
-        let (gives, takes) = (graph.types(&graph.open.targets), next.types(&next.open.sources));
+    pub fn then(self, next: &Diagram) -> Result<Diagram> {
+        let mut graph = Arc::unwrap_or_clone(self.0).into_inner();
+        let next = next.graph();
+        let (gives, takes) = (graph.types(graph.targets()), next.types(next.sources()));
         let (left, right) = (listed(&gives), listed(&takes));
         ensure!(gives.len() == takes.len(), Arity, "cannot feed the outputs ({left}) to the inputs ({right})");
         ensure!(gives == takes, Shape, "cannot feed the outputs ({left}) to the inputs ({right})");
-        let joints = std::mem::take(&mut graph.open.targets);
-        graph.open.targets = graph.append(next, &joints)?;
-        graph.outputs = next.outputs.clone();
-        Ok(self)
+        let joints = graph.targets().to_vec();
+        let outputs = graph.glue(next, &joints)?;
+        graph.set_outputs(next.outputs().map(|(port, _)| port.clone()).zip(outputs));
+        Ok(Diagram(Arc::new(SharedGraph::lax(graph))))
     }
 
     /// Parallel composition: both diagrams side by side, this one's ports first. Symbols and params of one name are
     /// shared; a port whose name is taken gets a numbered suffix.
-    pub fn tensor(mut self, other: &Diagram) -> Result<Diagram> {
-        let (graph, other) = (self.graph_mut(), other.graph());
-        let inputs = apart(&graph.inputs, &other.inputs).into_iter().zip(other.types(&other.open.sources));
-        let inputs = inputs.map(|(port, ty)| graph.add_input(port, ty)).collect::<Result<Vec<_>>>()?;
-        let outputs = graph.append(other, &inputs)?;
-        apart(&graph.outputs, &other.outputs)
-            .into_iter()
-            .zip(outputs)
-            .for_each(|(port, wire)| graph.add_output(port, wire));
-        Ok(self)
+    pub fn tensor(self, other: &Diagram) -> Result<Diagram> {
+        let mut graph = Arc::unwrap_or_clone(self.0).into_inner();
+        let other = other.graph();
+        let mut joints = Vec::new();
+        for (port, ty) in apart(graph.inputs(), other.inputs()).into_iter().zip(other.types(other.sources())) {
+            joints.push(graph.add_input(port, ty)?);
+        }
+        let outputs = graph.glue(other, &joints)?;
+        for (port, wire) in apart(graph.outputs(), other.outputs()).into_iter().zip(outputs) {
+            graph.add_output(port, wire);
+        }
+        Ok(Diagram(Arc::new(SharedGraph::lax(graph))))
     }
 
     /// Whether the two are one morphism by the laws of the category: the same types in, and the same ops behind each
     /// output. Names of wires, the order of boxes, repeated boxes and unused ones make no difference.
     pub fn equivalent(&self, other: &Diagram) -> bool {
         let (a, b, mut terms) = (self.graph(), other.graph(), HashMap::new());
-        a.types(&a.open.sources) == b.types(&b.open.sources) && a.terms(&mut terms) == b.terms(&mut terms)
+        a.types(a.sources()) == b.types(b.sources()) && a.terms(&mut terms) == b.terms(&mut terms)
     }
 }
 
 /// The `added` ports, renamed where `present` has the name already.
-fn apart(present: &[PortLabel], added: &[PortLabel]) -> Vec<PortLabel> {
-    let mut taken: HashSet<Arc<str>> = present.iter().map(|port| port.name.clone()).collect();
-    let rename = |(index, port): (usize, &PortLabel)| {
+fn apart<'a>(
+    present: impl ExactSizeIterator<Item = (&'a PortLabel, NodeId)>,
+    added: impl Iterator<Item = (&'a PortLabel, NodeId)>,
+) -> Vec<PortLabel> {
+    let first = present.len();
+    let mut taken: HashSet<Arc<str>> = present.map(|(port, _)| port.name.clone()).collect();
+    let rename = |(index, (port, _)): (usize, (&PortLabel, NodeId))| {
         let mut name = port.name.clone();
         while !taken.insert(name.clone()) {
-            name = format!("{name}_{}", present.len() + index).into();
+            name = format!("{name}_{}", first + index).into();
         }
         PortLabel { name, meta: port.meta.clone() }
     };
-    added.iter().enumerate().map(rename).collect()
+    added.enumerate().map(rename).collect()
 }
 
 /// The number of a box, or 0 for the inputs, and a position among its results.
 type Term = (usize, usize);
 
 impl Graph {
-    /// Copies the boxes of `other` here, reading `inputs` for its inputs, and gives its outputs.
-    fn append(&mut self, other: &Graph, inputs: &[NodeId]) -> Result<Vec<NodeId>> {
-        let mut image = vec![NodeId(0); other.names.len()];
-        other.open.sources.iter().zip(inputs).for_each(|(theirs, &ours)| image[theirs.0] = ours);
-        self.admit(other.params.clone())?;
-        for (label, edge) in other.boxes() {
-            let operands: Vec<NodeId> = edge.sources.iter().map(|wire| image[wire.0]).collect();
-            let results = self.add_typed(label.clone(), &operands, other.types(&edge.targets))?;
-            for (theirs, ours) in edge.targets.iter().zip(results) {
-                image[theirs.0] = ours;
-                self.names[ours.0] = other.names[theirs.0].clone();
-            }
-        }
-        self.file.weights = self.file.weights.take().or_else(|| other.file.weights.clone());
-        Ok(other.open.targets.iter().map(|wire| image[wire.0]).collect())
-    }
-
     /// A canonical number for each output: wires get one number exactly when the same ops compute them.
     fn terms<'a>(&'a self, known: &mut HashMap<(&'a Op, Vec<Term>), usize>) -> Vec<Term> {
-        let mut numbers = vec![(0, 0); self.names.len()];
-        self.open.sources.iter().enumerate().for_each(|(position, wire)| numbers[wire.0] = (0, position));
+        let mut numbers = vec![(0, 0); self.wire_count()];
+        self.sources().iter().enumerate().for_each(|(position, wire)| numbers[wire.0] = (0, position));
         for (label, edge) in self.boxes() {
             let fresh = known.len() + 1;
             let term =
                 *known.entry((&label.op, edge.sources.iter().map(|wire| numbers[wire.0]).collect())).or_insert(fresh);
             edge.targets.iter().enumerate().for_each(|(position, wire)| numbers[wire.0] = (term, position));
         }
-        self.open.targets.iter().map(|wire| numbers[wire.0]).collect()
+        self.targets().iter().map(|wire| numbers[wire.0]).collect()
     }
 }

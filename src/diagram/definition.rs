@@ -7,18 +7,21 @@ use std::sync::Arc;
 
 use super::check::Check;
 use super::{Diagram, Graph, scoped_name};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure, listed};
 use crate::types::{Condition, Dim, Type};
 
 /// A diagram with a name, to be called from others. Its symbols are its own, bound anew by each call.
 #[derive(Clone)]
 pub struct Definition(Arc<Named>);
 
+#[derive(Clone)]
 struct Named {
     name: String,
     diagram: Diagram,
     conditions: Vec<Condition>,
     symbols: Vec<String>,
+    is_custom_op: bool,
+    derivative: Option<Definition>,
 }
 
 impl Diagram {
@@ -29,7 +32,20 @@ impl Diagram {
             conditions: self.conditions(),
             symbols: self.symbols(),
             diagram: self,
+            is_custom_op: false,
+            derivative: None,
         }))
+    }
+
+    /// Makes this diagram the body of an op of your own. It is called like any definition, but a call stays one box
+    /// under inlining, rewriting and differentiation, so that it can have a [derivative](Definition::with_derivative)
+    /// and a [kernel](crate::WithKernels). Its weights come in as operands: a body that reads a param is an error.
+    pub fn custom_op(self, name: &str) -> Result<Definition> {
+        if let Some(param) = self.graph().params().keys().next() {
+            bail!(Graph, "the custom op `{name}` reads the param `{param}`; pass that in as an operand");
+        }
+        let plain = Arc::unwrap_or_clone(self.define(name).0);
+        Ok(Definition(Arc::new(Named { is_custom_op: true, ..plain })))
     }
 }
 
@@ -44,12 +60,48 @@ impl Definition {
         &self.0.diagram
     }
 
+    /// Whether it was made by [`Diagram::custom_op`].
+    pub fn is_custom_op(&self) -> bool {
+        self.0.is_custom_op
+    }
+
+    /// This custom op with a derivative of its own, which gradients then use instead of the body's.
+    ///
+    /// It has the ports of the body's [reverse derivative](Diagram::reverse_derivative): it takes the operands and
+    /// then a gradient for each float result, and gives a gradient for each float operand.
+    pub fn with_derivative(self, derivative: Diagram) -> Result<Definition> {
+        let name = format!("{}.derivative", self.name());
+        self.with_named_derivative(derivative.define(&name))
+    }
+
+    pub(crate) fn with_named_derivative(self, derivative: Definition) -> Result<Definition> {
+        let (name, body) = (self.name(), self.graph());
+        ensure!(self.is_custom_op(), Graph, "`{name}` is no custom op, so it cannot have a derivative");
+        if let Some(param) = derivative.graph().params().keys().next() {
+            bail!(Graph, "the derivative of `{name}` reads the param `{param}`");
+        }
+        let floats = |wires| body.types(wires).into_iter().filter(|ty| ty.dtype().is_float()).collect::<Vec<_>>();
+        let takes = [body.types(body.sources()), floats(body.targets())].concat();
+        let needs = floats(body.sources());
+        let gives = derivative.enter(&mut Check::new("call", false), &takes, "", false);
+        let signature = format!("the derivative of `{name}` must map ({}) to ({})", listed(&takes), listed(&needs));
+        let gives =
+            gives.map_err(|cause| Error::new(cause.kind(), format!("{signature}: that {}", cause.headline())))?;
+        ensure!(gives == needs, Shape, "{signature}, but gives ({})", listed(&gives));
+        Ok(Definition(Arc::new(Named { derivative: Some(derivative), ..Arc::unwrap_or_clone(self.0) })))
+    }
+
+    /// The derivative that a custom op was given.
+    pub fn derivative(&self) -> Option<&Definition> {
+        self.0.derivative.as_ref()
+    }
+
     pub(crate) fn graph(&self) -> &Graph {
         self.0.diagram.graph()
     }
 
     pub(crate) fn result_count(&self) -> usize {
-        self.graph().outputs.len()
+        self.graph().targets().len()
     }
 
     /// The same for clones of one definition and different for any two others that are alive.
@@ -60,7 +112,7 @@ impl Definition {
     /// What each symbol stands for in a call on these operands.
     pub(crate) fn bind(&self, operands: &[Type]) -> HashMap<&'static str, Dim> {
         let (graph, mut sizes) = (self.graph(), HashMap::new());
-        for (&input, operand) in graph.open.sources.iter().zip(operands) {
+        for (&input, operand) in graph.sources().iter().zip(operands) {
             for (dim, &size) in graph.ty(input).shape().iter().zip(operand.shape()) {
                 if let Some(symbol) = dim.as_symbol() {
                     sizes.entry(symbol).or_insert(size);
@@ -79,10 +131,10 @@ impl Definition {
         always_runs: bool,
     ) -> Result<Vec<Type>> {
         let (name, graph, sizes) = (self.name(), self.graph(), self.bind(operands));
-        let (takes, given) = (graph.inputs.len(), operands.len());
+        let (takes, given) = (graph.sources().len(), operands.len());
         ensure!(takes == given, Arity, "gives {given} operands to `{name}`, which takes {takes}");
         let by = |symbol: &str| sizes.get(symbol).copied();
-        for ((port, &input), operand) in graph.inputs.iter().zip(&graph.open.sources).zip(operands) {
+        for ((port, input), operand) in graph.inputs().zip(operands) {
             let (port, ty) = (&port.name, graph.ty(input));
             ensure!(ty.dtype() == operand.dtype(), DType, "gives {operand} to `{name}`, whose `{port}` is {ty}");
             let wanted = ty.substitute(&by);
@@ -95,15 +147,18 @@ impl Definition {
         if always_runs {
             self.0.conditions.iter().try_for_each(|condition| check.record(condition.substitute(&by)))?;
         }
-        check.params.extend(graph.params.iter().map(|(param, ty)| (scoped_name(scope, param), ty.substitute(&by))));
-        Ok(graph.open.targets.iter().map(|&output| graph.ty(output).substitute(&by)).collect())
+        check.params.extend(graph.params().iter().map(|(param, ty)| (scoped_name(scope, param), ty.substitute(&by))));
+        Ok(graph.targets().iter().map(|&output| graph.ty(output).substitute(&by)).collect())
     }
 }
 
-/// Definitions are equal when their diagrams are [equivalent](Diagram::equivalent), whatever their names.
+/// Definitions are equal when their diagrams are [equivalent](Diagram::equivalent), whatever their names, and
+/// both or neither are custom ops, with equal derivatives.
 impl PartialEq for Definition {
     fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity() || self.diagram().equivalent(other.diagram())
+        let has_same_attachments =
+            || self.is_custom_op() == other.is_custom_op() && self.derivative() == other.derivative();
+        self.identity() == other.identity() || has_same_attachments() && self.diagram().equivalent(other.diagram())
     }
 }
 
@@ -112,7 +167,7 @@ impl Eq for Definition {}
 impl Hash for Definition {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let graph = self.graph();
-        (graph.types(&graph.open.sources), graph.types(&graph.open.targets)).hash(state);
+        (graph.types(graph.sources()), graph.types(graph.targets())).hash(state);
     }
 }
 

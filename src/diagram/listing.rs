@@ -52,11 +52,11 @@ fn write_body(f: &mut fmt::Formatter<'_>, name: &str, diagram: &Diagram) -> fmt:
     diagram.boxes().try_for_each(|operation| writeln!(f, "  {operation}"))?;
     diagram.conditions().iter().try_for_each(|condition| writeln!(f, "  require {condition}"))?;
     let graph = diagram.graph();
-    let output = |(port, &wire): (&super::PortLabel, _)| match graph.name(wire) {
+    let output = |(port, wire): (&super::PortLabel, _)| match graph.name(wire) {
         own if own == *port.name || port.name.is_empty() => own,
         other => format!("{} = {other}", port.name),
     };
-    writeln!(f, "  return {}\n}}", listed(graph.outputs.iter().zip(&graph.open.targets).map(output)))
+    writeln!(f, "  return {}\n}}", listed(graph.outputs().map(output)))
 }
 
 impl fmt::Display for Port {

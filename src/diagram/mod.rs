@@ -7,8 +7,12 @@ mod defaults;
 mod definition;
 mod graph;
 mod listing;
+mod literal;
+#[cfg(feature = "open-hypergraphs-0_3")]
+mod open_hypergraphs_0_3;
 mod operation;
 mod scope;
+mod shared;
 mod wire;
 
 use std::cell::RefCell;
@@ -19,13 +23,16 @@ use indexmap::IndexSet;
 
 pub use builder::Builder;
 pub use definition::Definition;
-pub(crate) use graph::{Graph, Label, Origin, PortLabel};
+pub(crate) use graph::{Graph, Images, Label, Origin, PortLabel, StatedRule, live_wires};
+#[cfg(feature = "open-hypergraphs-0_3")]
+pub use open_hypergraphs_0_3::OpLabel;
 pub use operation::{Operation, Port};
 pub use scope::Scope;
 pub(crate) use scope::scoped_name;
 pub(crate) use wire::IntoWire;
 pub use wire::{Operand, Wire};
 
+use self::shared::SharedGraph;
 use crate::types::Condition;
 
 /// A program: a typed morphism from its inputs to its outputs, stored as an open hypergraph of ops.
@@ -33,59 +40,49 @@ use crate::types::Condition;
 /// A diagram is always well typed. It is a value that is cheap to clone. Make one with a [`Builder`], load one from a
 /// graph file, or compose others with [`then`](Self::then) and [`tensor`](Self::tensor).
 #[derive(Clone)]
-pub struct Diagram(Arc<Graph>);
+pub struct Diagram(Arc<SharedGraph>);
 
 impl Diagram {
     pub(crate) fn new(graph: Graph) -> Diagram {
-        Diagram(Arc::new(graph))
+        Diagram(Arc::new(SharedGraph::settled(graph)))
     }
 
     pub(crate) fn graph(&self) -> &Graph {
-        &self.0
+        self.0.get()
     }
 
     pub(crate) fn graph_mut(&mut self) -> &mut Graph {
-        Arc::make_mut(&mut self.0)
+        Arc::make_mut(&mut self.0).get_mut()
     }
 
     /// The input ports, in order.
     pub fn inputs(&self) -> Vec<Port> {
-        self.0
-            .inputs
-            .iter()
-            .zip(&self.0.open.sources)
-            .map(|(port, &wire)| Port::new(&port.name, self.0.ty(wire)))
-            .collect()
+        self.0.with_ports(|graph| graph.inputs().map(|(port, wire)| Port::new(&port.name, graph.ty(wire))).collect())
     }
 
     /// The output ports, in order.
     pub fn outputs(&self) -> Vec<Port> {
-        self.0
-            .outputs
-            .iter()
-            .zip(&self.0.open.targets)
-            .map(|(port, &wire)| Port::new(&port.name, self.0.ty(wire)))
-            .collect()
+        self.0.with_ports(|graph| graph.outputs().map(|(port, wire)| Port::new(&port.name, graph.ty(wire))).collect())
     }
 
     /// The number of each input's wire, as in [`Operation::operand_wires`].
     pub fn input_wires(&self) -> Vec<usize> {
-        operation::numbers(&self.0.open.sources)
+        operation::numbers(self.graph().sources())
     }
 
     /// The number of each output's wire, as in [`Operation::result_wires`].
     pub fn output_wires(&self) -> Vec<usize> {
-        operation::numbers(&self.0.open.targets)
+        operation::numbers(self.graph().targets())
     }
 
     /// Every param that the diagram or its definitions read, under its full name in the weights.
     pub fn params(&self) -> Vec<Port> {
-        self.0.params.iter().map(|(name, ty)| Port::new(name, ty)).collect()
+        self.graph().params().iter().map(|(name, ty)| Port::new(name, ty)).collect()
     }
 
     /// What must hold of the symbols for the diagram to run. A branch's own are tested on entering it.
     pub fn conditions(&self) -> Vec<Condition> {
-        self.0
+        self.graph()
             .boxes()
             .flat_map(|(label, _)| label.conditions.iter().cloned())
             .collect::<IndexSet<_>>()
@@ -101,13 +98,13 @@ impl Diagram {
             None
         };
         // Every other wire's dims come from these.
-        self.0.open.sources.iter().for_each(|&wire| drop(self.0.ty(wire).substitute(&note)));
-        self.0.boxes().for_each(|(label, _)| drop(label.op.substitute(&note)));
+        self.graph().sources().iter().for_each(|&wire| drop(self.graph().ty(wire).substitute(&note)));
+        self.graph().boxes().for_each(|(label, _)| drop(label.op.substitute(&note)));
         found.into_inner().into_iter().collect()
     }
 
     /// The typed boxes, in an order in which they can run. Params are boxes too, named `param`.
     pub fn boxes(&self) -> impl Iterator<Item = Operation<'_>> {
-        self.0.boxes().map(|(label, edge)| Operation::new(&self.0, label, edge))
+        self.graph().operations()
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use open_hypergraphs::lax::{Hyperedge, NodeId};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Definition, Graph, Label};
 use crate::error::Location;
@@ -35,7 +35,7 @@ impl Port {
 /// One box of a diagram: an op with its attributes, operands and results.
 #[derive(Clone, Copy)]
 pub struct Operation<'a> {
-    graph: &'a Graph,
+    pub(crate) graph: &'a Graph,
     pub(crate) label: &'a Label,
     pub(crate) edge: &'a Hyperedge,
 }
@@ -53,6 +53,17 @@ impl<'a> Operation<'a> {
     /// An attribute as a graph file would spell it, its default included.
     pub fn attribute(&self, key: &str) -> Option<Value> {
         self.label.op.attribute(key)
+    }
+
+    /// Every attribute, as [`attribute`](Self::attribute) gives it.
+    pub fn attributes(&self) -> Map<String, Value> {
+        self.label.op.attribute_map()
+    }
+
+    /// The box that gives the operand at this position; `None` for an input of the diagram.
+    pub fn producer(&self, operand: usize) -> Option<Operation<'a>> {
+        let (label, edge) = self.graph.producer(*self.edge.sources.get(operand)?)?;
+        Some(Operation::new(self.graph, label, edge))
     }
 
     /// The wires that go in. One without a name of its own is called `%` and its number.
@@ -83,6 +94,19 @@ impl<'a> Operation<'a> {
     /// Where the op was written.
     pub fn location(&self) -> &'a Location {
         &self.label.origin.location
+    }
+
+    pub(crate) fn operand_types(&self) -> Vec<Type> {
+        self.graph.types(&self.edge.sources)
+    }
+
+    pub(crate) fn result_types(&self) -> Vec<Type> {
+        self.graph.types(&self.edge.targets)
+    }
+
+    /// Whether any of its results is marked.
+    pub(crate) fn gives_any(&self, marked: &[bool]) -> bool {
+        self.edge.targets.iter().any(|wire| marked[wire.0])
     }
 
     fn ports(&self, wires: &[NodeId]) -> Vec<Port> {

@@ -6,6 +6,7 @@ use open_hypergraphs::lax::NodeId;
 
 use super::{Builder, check};
 use crate::error::error;
+use crate::limits;
 use crate::ops::Op;
 use crate::types::{DType, Dim, Scalar, Type};
 
@@ -34,11 +35,13 @@ impl<'g> Wire<'g> {
         self.builder
     }
 
-    /// The inferred type. After a mistake it means nothing.
+    /// The inferred type. After a mistake it means nothing, but has every axis that the caller might index.
     pub fn ty(self) -> Type {
-        let state = self.builder.state.borrow();
-        let known = self.node.and_then(|node| state.graph.open.hypergraph.nodes.get(node.0));
-        known.cloned().unwrap_or_else(|| Type::new(DType::F32, ()))
+        let graph = &self.builder.state.borrow().graph;
+        match self.node.filter(|node| node.0 < graph.wire_count()) {
+            Some(node) => graph.ty(node).clone(),
+            None => Type::new(DType::F32, [Dim::ONE; limits::RANK]),
+        }
     }
 
     /// The type of the elements.
@@ -78,11 +81,9 @@ impl<'g> Wire<'g> {
 
     /// Gives the wire a name for graph files, errors and drawings. Inputs and params keep theirs.
     pub fn named(self, name: &str) -> Wire<'g> {
-        self.builder.with_graph(|graph| {
-            if let Some(slot) = self.node.and_then(|node| graph.names.get_mut(node.0)) {
-                slot.get_or_insert_with(|| name.into());
-            }
-        });
+        if let Some(node) = self.node {
+            self.builder.with_graph(|graph| graph.suggest_name(node, Some(&name.into())));
+        }
         self
     }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::style::{Font, Line, Role};
 use crate::diagram::Operation;
-use crate::ops::Op;
+use crate::ops::{Op, Work};
 use crate::types::Type;
 
 /// Characters of an attribute on a box; hovering shows more.
@@ -32,10 +32,10 @@ impl Caption {
         let scope = |call: &Operation| call.attribute("scope").as_ref().and_then(Value::as_str).map(str::to_owned);
         let scopes = || span(&scope(first).unwrap_or_default(), &scope(last).unwrap_or_default());
         let (role, title, details) = match op {
-            Op::Call(call) if count > 1 => {
+            Op::Invoke(call) if count > 1 => {
                 (Role::Call, format!("{} × {count}", call.definition.name()), vec![scopes()])
             }
-            Op::Call(call) => (Role::Call, call.definition.name().to_owned(), vec![scopes()]),
+            Op::Invoke(call) => (Role::Call, call.definition.name().to_owned(), vec![scopes()]),
             Op::Scan(scan) => {
                 (Role::Call, format!("scan {}", scan.body.name()), vec![format!("carries={}", scan.carries), scopes()])
             }
@@ -43,7 +43,7 @@ impl Caption {
                 let (then, otherwise) = (branch.then.name(), branch.otherwise.name());
                 (Role::Call, "if".to_owned(), vec![format!("then {then}"), format!("else {otherwise}"), scopes()])
             }
-            _ => (role(op.name()), op.name().to_owned(), settings(op)),
+            _ => (role(op), op.name().to_owned(), settings(op)),
         };
         let details = details.iter().filter(|text| !text.is_empty()).map(|text| Line::new(Font::Detail, text));
         let hint = if count > 1 { format!("{first} … {last}") } else { first.to_string() };
@@ -77,12 +77,11 @@ impl Caption {
     }
 }
 
-fn role(op: &str) -> Role {
-    match op {
-        "matmul" | "quantized_matmul" | "conv" | "attention" => Role::Product,
-        "reshape" | "transpose" | "broadcast" | "squeeze" | "unsqueeze" | "slice" | "narrow" | "split" | "concat"
-        | "assume" | "identity" | "cast" => Role::View,
-        _ => Role::Op,
+fn role(op: &Op) -> Role {
+    match op.rule().work() {
+        Work::Product => Role::Product,
+        Work::View => Role::View,
+        Work::Copy | Work::Other => Role::Op,
     }
 }
 

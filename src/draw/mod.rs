@@ -30,6 +30,7 @@ use crate::diagram::{Definition, Diagram};
 use crate::error::{Error, Result, bail, ensure, error, listed, suggest};
 use crate::formats::{FailedLoad, FaultyBox};
 use crate::limits;
+use crate::transform::{Fidelity, Rewrite};
 use net::Net;
 use read::Reader;
 use scene::Scene;
@@ -81,6 +82,8 @@ pub enum Direction {
 pub struct Drawing {
     name: String,
     diagram: Diagram,
+    /// For a rule: the sign between its sides, and its right side.
+    right: Option<(&'static str, Diagram)>,
     fault: Option<Arc<Fault>>,
     depth: usize,
     direction: Option<Direction>,
@@ -104,7 +107,19 @@ impl Drawing {
     /// A drawing with its calls folded.
     pub fn new(diagram: &Diagram) -> Drawing {
         let (name, diagram) = ("main".to_owned(), diagram.clone());
-        Drawing { name, diagram, fault: None, depth: 0, direction: None, unrolled: false }
+        Drawing { name, diagram, right: None, fault: None, depth: 0, direction: None, unrolled: false }
+    }
+
+    /// A drawing of a rule's two [sides](Rewrite::sides), with `=` between them: `≈` for an approximation, and `→` for
+    /// a change of meaning.
+    pub fn of_rule(rule: &Rewrite) -> Result<Drawing> {
+        let [left, right] = rule.sides()?;
+        let sign = match rule.fidelity {
+            Fidelity::Equal | Fidelity::EqualIfFinite => "=",
+            Fidelity::Close(_) => "≈",
+            Fidelity::Unrelated => "→",
+        };
+        Ok(Drawing { name: rule.name().to_owned(), right: Some((sign, right)), ..Drawing::new(&left) })
     }
 
     /// A drawing of a graph file. An ill-typed one is drawn as far as it checks, with the box at fault marked, and
@@ -162,9 +177,9 @@ impl Drawing {
         Ok(match format {
             Format::Svg => formats::svg::document(&self.scene(budget)?),
             Format::Tikz => formats::tikz::document(&self.scene(budget)?),
-            Format::Dot => formats::dot::document(&self.net(budget)?, self),
+            Format::Dot => formats::dot::document(&self.net(&self.both_sides()?, budget)?, self),
             Format::Html => {
-                let definitions = self.diagram.definitions();
+                let definitions = self.both_sides()?.definitions();
                 let mut scenes = vec![self.scene(budget)?];
                 for definition in &definitions {
                     scenes.push(self.showing(definition).depth(0).scene(budget)?);
@@ -180,15 +195,31 @@ impl Drawing {
     }
 
     fn showing(&self, definition: &Definition) -> Drawing {
-        Drawing { name: definition.name().to_owned(), diagram: definition.diagram().clone(), fault: None, ..*self }
+        Drawing {
+            name: definition.name().to_owned(),
+            diagram: definition.diagram().clone(),
+            right: None,
+            fault: None,
+            ..*self
+        }
     }
 
-    fn net(&self, budget: &mut Budget) -> Result<Net> {
-        Reader { unrolled: self.unrolled, budget }.outermost(&self.diagram, self.depth, self.fault.as_deref())
+    fn both_sides(&self) -> Result<Diagram> {
+        self.right.iter().try_fold(self.diagram.clone(), |left, (_, right)| left.tensor(right))
+    }
+
+    fn net(&self, diagram: &Diagram, budget: &mut Budget) -> Result<Net> {
+        Reader { unrolled: self.unrolled, budget }.outermost(diagram, self.depth, self.fault.as_deref())
     }
 
     fn scene(&self, budget: &mut Budget) -> Result<Scene> {
-        let net = self.net(budget)?;
+        let Some((sign, right)) = &self.right else { return self.scene_of(&self.diagram, budget) };
+        let downwards = self.clone().direction(self.direction.unwrap_or(Direction::Down));
+        Ok(downwards.scene_of(&self.diagram, budget)?.beside(sign, downwards.scene_of(right, budget)?))
+    }
+
+    fn scene_of(&self, diagram: &Diagram, budget: &mut Budget) -> Result<Scene> {
+        let net = self.net(diagram, budget)?;
         let left = *budget;
         let mut flowing = |direction| {
             *budget = left;

@@ -31,11 +31,11 @@ impl Reader<'_> {
     /// `sizes` are given for the inside of a frame.
     fn net(&mut self, diagram: &Diagram, sizes: Option<&Sizes>, depth: usize, fault: Option<&Fault>) -> Result<Net> {
         let (graph, boxes) = (diagram.graph(), Vec::from_iter(diagram.boxes()));
-        self.budget.spend(boxes.len() + graph.inputs.len() + graph.outputs.len())?;
+        self.budget.spend(boxes.len() + graph.sources().len() + graph.targets().len())?;
         let culprit = fault.and_then(|fault| fault.culprit.as_ref());
-        let mut uses = vec![0; graph.names.len()];
+        let mut uses = vec![0; graph.wire_count()];
         let at_fault = culprit.iter().flat_map(|culprit| &culprit.operands).filter_map(|(_, wire)| wire.as_ref());
-        let read = boxes.iter().flat_map(|each| &each.edge.sources).chain(&graph.open.targets).chain(at_fault);
+        let read = boxes.iter().flat_map(|each| &each.edge.sources).chain(graph.targets()).chain(at_fault);
         read.for_each(|wire| uses[wire.0] += 1);
 
         // The last box and the length of the chain that each box starts; `None` for the rest of a chain.
@@ -167,9 +167,9 @@ impl Draft<'_> {
     /// The inputs or the outputs. Those of one bundle share a node, which lists their names.
     fn add_boundary(&mut self, is_input: bool) {
         let graph = self.graph;
-        let (side, ports, wires) = match is_input {
-            true => ("input", &graph.inputs, &graph.open.sources),
-            false => ("output", &graph.outputs, &graph.open.targets),
+        let (side, ports): (_, Vec<_>) = match is_input {
+            true => ("input", graph.inputs().collect()),
+            false => ("output", graph.outputs().collect()),
         };
         #[derive(PartialEq, Eq, Hash)]
         enum Group {
@@ -177,7 +177,7 @@ impl Draft<'_> {
             Alone(usize),
         }
         let mut groups: IndexMap<Group, (NodeId, Vec<&str>)> = IndexMap::new();
-        for (position, (port, &wire)) in ports.iter().zip(wires).enumerate() {
+        for (position, (port, wire)) in ports.into_iter().enumerate() {
             let shown = self.bundles.get(&wire.0).copied();
             let key = shown.map_or(Group::Alone(position), |shown| Group::Bundle(shown.0));
             groups.entry(key).or_insert((shown.unwrap_or(wire), Vec::new())).1.push(&port.name);

@@ -59,12 +59,11 @@ impl Chain {
 pub(super) fn chains(graph: &Graph, boxes: &[Operation], uses: &[usize], may_bundle: bool) -> Vec<Chain> {
     let used_once =
         |wires: &[NodeId]| wires.iter().map(|wire| wire.0).filter(|&wire| may_bundle && uses[wire] == 1).collect();
-    let wiring =
-        Wiring { graph, uses, inputs: used_once(&graph.open.sources), outputs: used_once(&graph.open.targets) };
+    let wiring = Wiring { graph, uses, inputs: used_once(graph.sources()), outputs: used_once(graph.targets()) };
     let mut chains: Vec<Chain> = Vec::new();
     // The chain that each call's result might continue, and its length then.
     let mut open: HashMap<usize, (usize, usize)> = HashMap::new();
-    for (position, call) in boxes.iter().enumerate().filter(|(_, call)| matches!(call.label.op, Op::Call(_))) {
+    for (position, call) in boxes.iter().enumerate().filter(|(_, call)| matches!(call.label.op, Op::Invoke(_))) {
         let feeder = call.edge.sources.iter().filter_map(|wire| open.get(&wire.0).copied()).max();
         let continued =
             feeder.filter(|&(index, length)| chains[index].calls.len() == length).and_then(|(index, length)| {

@@ -159,6 +159,21 @@ impl Scene {
         }
         Scene { name: name.to_owned(), size: Point { x: size.x.ceil(), y: size.y.ceil() }, items }
     }
+
+    /// This scene, a sign, and another scene, in a row.
+    pub fn beside(self, sign: &str, right: Scene) -> Scene {
+        let lines = [Line::new(Font::Boundary, sign)];
+        let gap = block_size(&lines).x.ceil() + MARGIN;
+        let size = Point { x: self.size.x + gap + right.size.x, y: self.size.y.max(right.size.y) };
+        let middle = Point { x: self.size.x + gap / 2.0, y: size.y / 2.0 };
+        let mut items = vec![Item::new(&self.name, Shape::block(&lines, middle, Anchor::Middle))];
+        let name = self.name.clone();
+        for (x, side) in [(self.size.x + gap, right), (0.0, self)] {
+            let corner = Point { x, y: ((size.y - side.size.y) / 2.0).round() };
+            items.extend(side.items.into_iter().map(|item| item.shifted(corner)));
+        }
+        Scene { name, size, items }
+    }
 }
 
 fn message(error: &Error) -> Vec<Line> {

@@ -1,6 +1,7 @@
 //! What the interpreter asks of a backend.
 
 use super::Plan;
+use super::fusion::Compilers;
 use crate::error::Result;
 use crate::ops::primitive::Primitive;
 use crate::tensor::Tensor;
@@ -23,7 +24,14 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// Runs one primitive. An operand at its last use is handed over, not cloned, so it may be overwritten.
     fn apply(&self, primitive: &Primitive, operands: Vec<Self::Value>, call: &Call) -> Result<Self::Value>;
 
-    /// Sees the diagram before it is lowered, to replace regions of it with kernels of its own.
+    /// What makes its kernels for whole ops and for regions; see [`fusion`](crate::fusion). A backend that wraps another
+    /// and has its values passes that one's on, perhaps after some of its own.
+    fn compilers(&self) -> Result<Compilers<'_, Self::Value>> {
+        Ok(Vec::new())
+    }
+
+    /// Is called for each diagram that is about to be lowered, and may refuse it. Kernels come from
+    /// [`compilers`](Self::compilers).
     fn rewrite(&self, _plan: &mut Plan<'_, Self>) -> Result<()> {
         Ok(())
     }

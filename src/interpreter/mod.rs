@@ -1,17 +1,21 @@
 //! From a diagram to a program, and running it on any backend.
 
 mod backend;
+mod constants;
 mod fold;
+pub mod fusion;
+mod order;
 mod plan;
 mod profile;
 mod program;
 mod schedule;
 mod sizes;
+mod steps;
 mod walk;
 
 pub use backend::{Backend, Call};
+pub(crate) use constants::ConstantKey;
 pub use plan::Plan;
-pub(crate) use plan::{Action, Kernel, Step, Steps, WireId};
 pub use profile::KernelTime;
 #[cfg(feature = "pretrained")]
 pub(crate) use program::check_weights;

@@ -1,187 +1,119 @@
-//! A diagram on its way to being a program: a list of steps that a backend may rewrite.
+//! From a diagram to a schedule: inline, recognise, lower, fold, fuse and order.
 
 use std::fmt;
-use std::sync::Arc;
+use std::marker::PhantomData;
 
-use super::backend::{Backend, Call};
+use open_hypergraphs::lax::NodeId;
+
+use super::backend::Backend;
+use super::fold::{Folding, fold};
+use super::fusion::{self, Compilers};
 use super::schedule::Schedule;
-use crate::diagram::{Definition, Diagram, Origin, scoped_name};
+use super::steps::{Action, Step, Steps};
+use crate::diagram::{Definition, Diagram, Graph, Operation, scoped_name};
 use crate::error::Result;
 use crate::ops::Op;
 use crate::ops::primitive::{Lowered, Primitive};
-use crate::transform::Keep;
-use crate::types::{Dim, Type};
+use crate::transform::{Keep, Rewrite};
+use crate::types::Dim;
 use crate::weights::Weights;
 
-pub(crate) type WireId = usize;
-
-/// Work that a backend puts in the place of one or more steps.
-pub(crate) trait Kernel<B: Backend>: Send + Sync {
-    /// For listings and profiles.
-    fn name(&self) -> String;
-
-    /// Pushes a value for each of `calls`.
-    fn run(&self, backend: &B, operands: Vec<B::Value>, calls: &[Call], results: &mut Vec<B::Value>) -> Result<()>;
-
-    /// Arithmetic operations in one run, and bytes read that are not among the operands.
-    fn cost(&self, operands: &[Call], results: &[Call]) -> (f64, f64);
-}
-
-pub(crate) enum Action<B: Backend> {
-    /// A primitive, or an op that the backend asked to keep and has yet to replace.
-    Op(Op),
-    /// A tensor of the weights, not read yet.
-    Stored(String),
-    Value(B::Value),
-    Kernel(Box<dyn Kernel<B>>),
-    /// The schedules for a true and for a false condition.
-    Branch(Box<[Schedule<B>; 2]>),
-    Loop {
-        body: Box<Schedule<B>>,
-        carries: usize,
-    },
-}
-
-pub(crate) struct Step<B: Backend> {
-    pub action: Action<B>,
-    pub operands: Vec<WireId>,
-    pub results: Vec<WireId>,
-    pub origin: Origin,
-}
-
-impl<B: Backend> Step<B> {
-    pub fn primitive(&self) -> Option<&Primitive> {
-        if let Action::Op(Op::Lowered(lowered)) = &self.action { Some(&lowered.primitive) } else { None }
-    }
-}
-
-/// Steps in an order in which they can run, and the wires between them.
-pub(crate) struct Steps<B: Backend> {
-    pub list: Vec<Step<B>>,
-    pub types: Vec<Type>,
-    pub names: Vec<Option<Arc<str>>>,
-    pub inputs: Vec<WireId>,
-    pub outputs: Vec<WireId>,
-}
-
-impl<B: Backend> Steps<B> {
-    pub fn add_wire(&mut self, ty: Type) -> WireId {
-        self.types.push(ty);
-        self.names.push(None);
-        self.types.len() - 1
-    }
-
-    /// For each wire, the position of the step that gives it.
-    pub fn producers(&self) -> Vec<Option<usize>> {
-        let mut producers = vec![None; self.types.len()];
-        for (position, step) in self.list.iter().enumerate() {
-            step.results.iter().for_each(|&wire| producers[wire] = Some(position));
-        }
-        producers
-    }
-
-    /// Drops the steps that no output depends on.
-    pub fn prune(&mut self) {
-        let mut live = vec![false; self.types.len()];
-        self.outputs.iter().for_each(|&wire| live[wire] = true);
-        self.list.reverse();
-        self.list.retain(|step| {
-            let needed = step.results.iter().any(|&wire| live[wire]);
-            step.operands.iter().for_each(|&wire| live[wire] |= needed);
-            needed
-        });
-        self.list.reverse();
-    }
-}
-
-/// A diagram that is being prepared, as [`Backend::rewrite`] sees it. It has no public methods yet.
-pub struct Plan<'a, B: Backend> {
-    pub(crate) backend: &'a B,
-    pub(crate) weights: &'a Weights,
-    diagram: &'a Diagram,
-    /// What goes before the names of the diagram's params.
-    scope: &'a str,
-    /// Set by a backend that has lowered the diagram itself.
-    pub(crate) steps: Option<Steps<B>>,
-}
-
-impl<'a, B: Backend> Plan<'a, B> {
-    /// Inlines, lets the backend rewrite, lowers what is left, folds constants and schedules.
-    pub(super) fn schedule(
-        backend: &'a B,
-        weights: &'a Weights,
-        diagram: &'a Diagram,
-        scope: &'a str,
-    ) -> Result<Schedule<B>> {
-        let mut plan = Plan { backend, weights, diagram, scope, steps: None };
-        backend.rewrite(&mut plan)?;
-        let mut steps = plan.steps.take().map_or_else(|| plan.lower(&|_, _| false), Ok)?;
-        plan.fold(&mut steps, true)?;
-        Schedule::new(steps, diagram)
-    }
-
-    /// The diagram as primitives and the ops to `keep`. Arithmetic on constants is done; params and views of them
-    /// are left unread, for kernels to pack.
-    pub(crate) fn lower(&self, keep: Keep) -> Result<Steps<B>> {
-        let lowered = self.diagram.lower(keep)?;
-        let graph = lowered.graph();
-        let ids = |wires: &[open_hypergraphs::lax::NodeId]| wires.iter().map(|wire| wire.0).collect::<Vec<_>>();
-        let (types, names) = (graph.open.hypergraph.nodes.clone(), graph.names.clone());
-        let mut steps = Steps {
-            list: Vec::new(),
-            types,
-            names,
-            inputs: ids(&graph.open.sources),
-            outputs: ids(&graph.open.targets),
-        };
-        for (label, edge) in graph.boxes() {
-            let (mut operands, results, origin) = (ids(&edge.sources), ids(&edge.targets), label.origin.clone());
-            let action = match &label.op {
-                Op::Param(param) => {
-                    let name = scoped_name(self.scope, &param.name);
-                    let stored = self.weights.type_of(&name)?;
-                    if stored.dtype() == param.ty.dtype() {
-                        Action::Stored(name)
-                    } else {
-                        // Stored narrow: the cast is a step of its own, which a kernel may take over.
-                        operands.push(steps.add_wire(param.ty.with_dtype(stored.dtype())));
-                        let results = operands.clone();
-                        steps.list.push(Step {
-                            action: Action::Stored(name),
-                            operands: Vec::new(),
-                            results,
-                            origin: origin.clone(),
-                        });
-                        Action::Op(
-                            Lowered { primitive: Primitive::Cast, start: Dim::ZERO, result: param.ty.clone() }.into(),
-                        )
-                    }
-                }
-                Op::Lowered(Lowered { primitive: Primitive::Constant(tensor), .. }) => {
-                    Action::Value(self.backend.upload(tensor)?)
-                }
-                Op::If(op) => Action::Branch(Box::new([
-                    self.nested(&op.then, &op.scope)?,
-                    self.nested(&op.otherwise, &op.scope)?,
-                ])),
-                Op::Scan(op) => {
-                    Action::Loop { body: Box::new(self.nested(&op.body, &op.scope)?), carries: op.carries as usize }
-                }
-                op => Action::Op(op.clone()),
-            };
-            steps.list.push(Step { action, operands, results, origin });
-        }
-        self.fold(&mut steps, false)?;
-        Ok(steps)
-    }
-
-    fn nested(&self, definition: &Definition, scope: &str) -> Result<Schedule<B>> {
-        Plan::schedule(self.backend, self.weights, definition.diagram(), &scoped_name(self.scope, scope))
-    }
-}
+/// A diagram that is being prepared, as [`Backend::rewrite`] sees it. It has no public methods.
+pub struct Plan<'a, B: Backend>(PhantomData<&'a B>);
 
 impl<B: Backend> fmt::Debug for Plan<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Plan").finish_non_exhaustive()
+    }
+}
+
+/// Prepares one program: its diagram, and the bodies of its branches and loops.
+pub(super) struct Planner<'a, B: Backend> {
+    backend: &'a B,
+    weights: &'a Weights,
+    compilers: Compilers<'a, B::Value>,
+}
+
+impl<'a, B: Backend> Planner<'a, B> {
+    pub fn new(backend: &'a B, weights: &'a Weights) -> Result<Self> {
+        Ok(Planner { backend, weights, compilers: backend.compilers()? })
+    }
+
+    /// `scope` goes before the names of the diagram's params.
+    pub fn schedule(&mut self, diagram: &Diagram, scope: &str) -> Result<Schedule<B>> {
+        self.backend.rewrite(&mut Plan(PhantomData))?;
+        let lowered = self.lower(diagram)?;
+        let mut steps = self.steps(lowered.graph(), scope)?;
+        drop(lowered);
+        if !self.compilers.is_empty() {
+            fold(self.backend, self.weights, &mut steps, Folding::Computed)?;
+            fusion::fuse(self.backend, self.weights, &mut self.compilers, &mut steps)?;
+        }
+        fold(self.backend, self.weights, &mut steps, Folding::All)?;
+        Schedule::new(steps, diagram)
+    }
+
+    /// A backend of primitives alone runs the diagram as it is written, which makes it a reference for the others.
+    fn lower(&self, diagram: &Diagram) -> Result<Diagram> {
+        let keep: Keep = &|op, operands, results| fusion::is_taken(&self.compilers, op, operands, results);
+        if self.compilers.is_empty() {
+            return diagram.lower(keep);
+        }
+        diagram.inline_unless(keep)?.rewrite(Rewrite::standard())?.lower(keep)
+    }
+
+    fn steps(&mut self, graph: &Graph, scope: &str) -> Result<Steps<B>> {
+        let wires = || (0..graph.wire_count()).map(NodeId);
+        let mut steps = Steps {
+            list: Vec::new(),
+            types: wires().map(|wire| graph.ty(wire).clone()).collect(),
+            names: wires().map(|wire| graph.given_name(wire).cloned()).collect(),
+            inputs: graph.sources().to_vec(),
+            outputs: graph.targets().to_vec(),
+        };
+        for operation in graph.operations() {
+            let mut step = Step {
+                action: self.action(operation, scope)?,
+                operands: operation.edge.sources.clone(),
+                results: operation.edge.targets.clone(),
+                origin: operation.label.origin.clone(),
+            };
+            self.widen_separately(&mut step, &mut steps)?;
+            steps.list.push(step);
+        }
+        Ok(steps)
+    }
+
+    fn action(&mut self, operation: Operation, scope: &str) -> Result<Action<B>> {
+        let backend = self.backend;
+        let mut nested = |body: &Definition, own: &str| self.schedule(body.diagram(), &scoped_name(scope, own));
+        Ok(match &operation.label.op {
+            Op::Param(param) => Action::Stored(scoped_name(scope, &param.name)),
+            Op::Lowered(Lowered { primitive: Primitive::Constant(tensor), .. }) => {
+                Action::Value(backend.upload(tensor)?)
+            }
+            Op::If(op) => Action::Branch(Box::new([nested(&op.then, &op.scope)?, nested(&op.otherwise, &op.scope)?])),
+            Op::Scan(op) => Action::Loop { body: Box::new(nested(&op.body, &op.scope)?), carries: op.carries as usize },
+            op => Action::Op(op.clone()),
+        })
+    }
+
+    /// A param that is stored narrow is read by one step and cast by another, which a kernel may take over.
+    fn widen_separately(&self, step: &mut Step<B>, steps: &mut Steps<B>) -> Result<()> {
+        let Action::Stored(name) = &step.action else { return Ok(()) };
+        let stored = self.weights.type_of(name)?.dtype();
+        let result = steps.types[step.results[0].0].clone();
+        if stored != result.dtype() {
+            step.operands = vec![steps.add_wire(result.with_dtype(stored), None)];
+            let cast = Action::Op(Lowered { primitive: Primitive::Cast, start: Dim::ZERO, result }.into());
+            let action = std::mem::replace(&mut step.action, cast);
+            steps.list.push(Step {
+                action,
+                operands: Vec::new(),
+                results: step.operands.clone(),
+                origin: step.origin.clone(),
+            });
+        }
+        Ok(())
     }
 }

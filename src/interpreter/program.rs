@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::backend::{Backend, Call};
-use super::plan::Plan;
+use super::plan::Planner;
 use super::profile::{KernelTime, Profile};
 use super::schedule::Schedule;
 use super::walk::{Run, Shape};
@@ -55,7 +55,7 @@ impl Diagram {
     pub fn prepare<B: Backend>(&self, backend: B, weights: &Weights) -> Result<Program<B>> {
         let weights = &self.with_defaults(weights);
         let symbolic_params = check_weights(self, weights)?;
-        let mut schedule = Plan::schedule(&backend, weights, self, "")?;
+        let mut schedule = Planner::new(&backend, weights)?.schedule(self, "")?;
         schedule.contract.params = symbolic_params;
         Ok(Program { backend, schedule, outputs: self.outputs() })
     }

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use indexmap::IndexSet;
+use open_hypergraphs::lax::NodeId;
 use smallvec::SmallVec;
 
 use super::backend::Backend;
-use super::plan::{Action, Steps, WireId};
 use super::sizes::Contract;
+use super::steps::{Action, Steps};
 use crate::diagram::Diagram;
 use crate::error::{Result, listed};
 use crate::ops::Op;
@@ -18,9 +19,9 @@ use crate::types::Type;
 pub(super) enum Read {
     /// The `Value` step at this position, which never runs.
     Constant(usize),
-    Clone(WireId),
+    Clone(NodeId),
     /// The wire's last use.
-    Take(WireId),
+    Take(NodeId),
 }
 
 /// A step that does work.
@@ -29,7 +30,7 @@ pub(super) struct Task {
     pub reads: SmallVec<[Read; 4]>,
 }
 
-pub(crate) struct Schedule<B: Backend> {
+pub(super) struct Schedule<B: Backend> {
     pub(super) steps: Steps<B>,
     pub(super) contract: Contract,
     pub(super) tasks: Vec<Task>,
@@ -44,13 +45,14 @@ pub(crate) struct Schedule<B: Backend> {
 impl<B: Backend> Schedule<B> {
     pub(super) fn new(mut steps: Steps<B>, diagram: &Diagram) -> Result<Self> {
         steps.drop_unused_wires();
+        steps.order_by_memory();
         let producers = steps.producers();
         let mut is_read = vec![false; steps.types.len()];
         // Going backwards, the first read met is the last one made.
-        let mut reads = |wires: &[WireId]| {
-            let read = |&wire: &WireId| match producers[wire] {
+        let mut reads = |wires: &[NodeId]| {
+            let read = |&wire: &NodeId| match producers[wire.0] {
                 Some(position) if matches!(steps.list[position].action, Action::Value(_)) => Read::Constant(position),
-                _ if std::mem::replace(&mut is_read[wire], true) => Read::Clone(wire),
+                _ if std::mem::replace(&mut is_read[wire.0], true) => Read::Clone(wire),
                 _ => Read::Take(wire),
             };
             let mut reads: SmallVec<_> = wires.iter().rev().map(read).collect();
@@ -72,8 +74,9 @@ impl<B: Backend> Schedule<B> {
     }
 
     fn write(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
-        let name = |&wire: &WireId| self.steps.names[wire].as_deref().map_or_else(|| format!("%{wire}"), str::to_owned);
-        let typed = |wire: &WireId| format!("{}: {}", name(wire), self.steps.types[*wire]);
+        let name =
+            |&wire: &NodeId| self.steps.names[wire.0].as_deref().map_or_else(|| format!("%{}", wire.0), str::to_owned);
+        let typed = |wire: &NodeId| format!("{}: {}", name(wire), self.steps.types[wire.0]);
         writeln!(f, "({}) {{", listed(self.steps.inputs.iter().map(typed)))?;
         for step in self.tasks.iter().map(|task| &self.steps.list[task.position]) {
             let settings = if let Action::Op(op) = &step.action { op.settings() } else { Vec::new() };
@@ -102,7 +105,7 @@ impl<B: Backend> Steps<B> {
         let mut kept = IndexSet::new();
         let boxes = self.list.iter_mut().flat_map(|step| step.operands.iter_mut().chain(&mut step.results));
         for wire in self.inputs.iter_mut().chain(boxes).chain(&mut self.outputs) {
-            *wire = kept.insert_full(*wire).0;
+            wire.0 = kept.insert_full(wire.0).0;
         }
         self.types = kept.iter().map(|&wire| self.types[wire].clone()).collect();
         self.names = kept.iter().map(|&wire| self.names[wire].take()).collect();
@@ -115,7 +118,7 @@ impl<B: Backend> Action<B> {
             Action::Op(Op::Lowered(lowered)) => lowered.primitive.name(),
             Action::Op(op) => op.name().to_owned(),
             Action::Stored(_) | Action::Value(_) => "constant".to_owned(),
-            Action::Kernel(kernel) => kernel.name(),
+            Action::Fused(fused) => fused.kernel.name(),
             Action::Branch(_) => "if".to_owned(),
             Action::Loop { .. } => "scan".to_owned(),
         }

@@ -2,14 +2,16 @@
 
 use std::time::Instant;
 
+use open_hypergraphs::lax::NodeId;
 use smallvec::SmallVec;
 
 use super::backend::{Backend, Call};
-use super::plan::{Action, Step};
+use super::fusion::Invocation;
 use super::profile::Profile;
 use super::schedule::{Read, Schedule};
 use super::sizes::Sizes;
-use crate::error::{Result, bail, error};
+use super::steps::{Action, Step};
+use crate::error::{Result, bail, ensure, error};
 use crate::ops::Op;
 use crate::ops::primitive::Primitive;
 use crate::tensor::{Tensor, byte_count};
@@ -43,9 +45,9 @@ impl<'a, B: Backend> Run<'a, B> {
         Ok(Run { schedule, backend, sizes, shapes })
     }
 
-    fn calls(&self, wires: &[usize]) -> Calls<'_> {
+    fn calls(&self, wires: &[NodeId]) -> Calls<'_> {
         let call = |index: usize| Call { dtype: self.schedule.types[index].0.dtype(), shape: &self.shapes[index] };
-        wires.iter().map(|&wire| call(self.schedule.type_of[wire])).collect()
+        wires.iter().map(|&wire| call(self.schedule.type_of[wire.0])).collect()
     }
 
     pub fn output_calls(&self) -> Calls<'_> {
@@ -55,7 +57,7 @@ impl<'a, B: Backend> Run<'a, B> {
     pub fn walk(&self, inputs: Vec<B::Value>, mut profile: Option<&mut Profile>) -> Result<Vec<B::Value>> {
         let Schedule { steps, tasks, is_read, .. } = self.schedule;
         let mut slots: Vec<Option<B::Value>> = std::iter::repeat_with(|| None).take(steps.types.len()).collect();
-        steps.inputs.iter().zip(inputs).for_each(|(&wire, value)| slots[wire] = is_read[wire].then_some(value));
+        steps.inputs.iter().zip(inputs).for_each(|(&wire, value)| slots[wire.0] = is_read[wire.0].then_some(value));
         let mut results = Vec::new();
         for task in tasks {
             let step = &steps.list[task.position];
@@ -63,12 +65,13 @@ impl<'a, B: Backend> Run<'a, B> {
             let started = profile.is_some().then(Instant::now);
             self.step(step, operands, &calls, &mut results).map_err(|cause| step.origin.blame(cause))?;
             if let Some((profile, started)) = profile.as_deref_mut().zip(started) {
-                profile.record(started.elapsed(), &step.action, &self.calls(&step.operands), &calls);
+                let size_of = |symbol: &str| self.sizes.get(symbol);
+                profile.record(started.elapsed(), &step.action, &self.calls(&step.operands), &calls, &size_of);
             }
             step.results
                 .iter()
                 .zip(results.drain(..))
-                .for_each(|(&wire, value)| slots[wire] = is_read[wire].then_some(value));
+                .for_each(|(&wire, value)| slots[wire.0] = is_read[wire.0].then_some(value));
         }
         self.read(&self.schedule.output_reads, &mut slots)
     }
@@ -81,8 +84,8 @@ impl<'a, B: Backend> Run<'a, B> {
                     Action::Value(value) => Some(value.clone()),
                     _ => None,
                 },
-                Read::Clone(wire) => slots[wire].clone(),
-                Read::Take(wire) => slots[wire].take(),
+                Read::Clone(wire) => slots[wire.0].clone(),
+                Read::Take(wire) => slots[wire.0].take(),
             };
             values.push(value.ok_or_else(|| error!(Backend, "a kernel gave too few results"))?);
         }
@@ -106,7 +109,10 @@ impl<'a, B: Backend> Run<'a, B> {
             Action::Loop { body, carries } => {
                 *results = self.scan(body, *carries, operands, &self.calls(&step.operands), calls)?
             }
-            action => perform(self.backend, action, operands, calls, &|symbol| self.sizes.get(symbol), results)?,
+            action => {
+                let given = if let Action::Fused(_) = action { self.calls(&step.operands) } else { Calls::new() };
+                perform(self.backend, action, operands, &given, calls, &|symbol| self.sizes.get(symbol), results)?
+            }
         }
         Ok(())
     }
@@ -150,18 +156,24 @@ impl<'a, B: Backend> Run<'a, B> {
     }
 }
 
-/// Runs any action but control flow.
+/// Runs any action but control flow. Only kernels are told what they are `given`.
 pub(super) fn perform<B: Backend>(
     backend: &B,
     action: &Action<B>,
     operands: Vec<B::Value>,
+    given: &[Call],
     calls: &[Call],
     size_of: &dyn Fn(&str) -> Option<i64>,
     results: &mut Vec<B::Value>,
 ) -> Result<()> {
     match action {
         Action::Value(value) => results.push(value.clone()),
-        Action::Kernel(kernel) => kernel.run(backend, operands, calls, results)?,
+        Action::Fused(fused) => {
+            *results =
+                fused.kernel.run(operands, &Invocation { operands: given, results: calls, ticket: fused.ticket })?;
+            let (count, wanted) = (results.len(), calls.len());
+            ensure!(count == wanted, Backend, "has a kernel that gave {count} results, not {wanted}");
+        }
         Action::Op(Op::Lowered(lowered)) => {
             let Some(start) = lowered.start.evaluate(size_of) else {
                 bail!(Limit, "starts at {}, which overflows", lowered.start)

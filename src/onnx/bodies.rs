@@ -25,7 +25,7 @@ impl<'a, 'g> Captures<'a, 'g> {
         let is_source = |wire| sheet.producer(wire).is_some_and(|producer| producer.operands.is_empty());
         let mut operands: Vec<Wire> = wires.iter().copied().filter(|&wire| !is_source(wire)).collect();
         let mut symbols: BTreeSet<&str> = sheet.g.with_graph(|graph| {
-            let inputs = graph.open.sources.iter().flat_map(|&input| graph.ty(input).shape());
+            let inputs = graph.sources().iter().flat_map(|&input| graph.ty(input).shape());
             inputs.flat_map(|size| size.symbols()).collect()
         });
         for ty in operands.iter().map(|wire| wire.ty()).chain(own_inputs.iter().cloned()) {

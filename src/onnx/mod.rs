@@ -13,7 +13,6 @@ mod bodies;
 mod facts;
 mod fit;
 mod functions;
-mod fuse;
 mod learned;
 mod node;
 mod ops;

@@ -16,6 +16,8 @@ pub(super) struct Sheet<'g> {
     pub g: &'g Builder,
     pub params: &'g Params,
     facts: RefCell<HashMap<usize, Fact>>,
+    /// The wires whose facts rest on a param, and so last only until that is trained.
+    provisional: RefCell<HashSet<Option<NodeId>>>,
 }
 
 /// A box, read back.
@@ -27,7 +29,7 @@ pub(super) struct Producer<'g> {
 
 impl<'g> Sheet<'g> {
     pub fn new(g: &'g Builder, params: &'g Params) -> Self {
-        Sheet { g, params, facts: RefCell::default() }
+        Sheet { g, params, facts: RefCell::default(), provisional: RefCell::default() }
     }
 
     pub fn input(&self, name: &str, ty: Type, fact: Fact) -> Wire<'g> {
@@ -60,6 +62,10 @@ impl<'g> Sheet<'g> {
             let before = pending.len();
             pending.extend(unknown);
             if pending.len() == before {
+                let mut provisional = self.provisional.borrow_mut();
+                if matches!(op, Op::Param(_)) || operands.iter().any(|operand| provisional.contains(&operand.node())) {
+                    provisional.extend(results.iter().map(|result| result.node()));
+                }
                 let operands: Vec<_> =
                     operands.iter().map(|&each| (each.ty(), self.noted(each).unwrap_or(Fact::Opaque))).collect();
                 let types: Vec<Type> = results.iter().map(|result| result.ty()).collect();
@@ -78,6 +84,13 @@ impl<'g> Sheet<'g> {
         self.fact(wire).tensor()?.scalars().next()
     }
 
+    /// A literal for a float that exporters compute from sizes and constants, such as the scale of an attention.
+    pub fn as_literal(&self, wire: Wire<'g>) -> Option<Wire<'g>> {
+        let is_computed = wire.dtype().is_float() && !self.producer(wire)?.operands.is_empty();
+        let value = is_computed.then(|| self.number(wire))??;
+        (!self.provisional.borrow().contains(&wire.node())).then(|| self.g.full(wire.dtype(), wire.shape(), value))
+    }
+
     fn noted(&self, wire: Wire<'g>) -> Option<Fact> {
         match wire.node().filter(|_| facts::is_small(&wire.ty())) {
             Some(node) => self.facts.borrow().get(&node.0).cloned(),
@@ -89,28 +102,23 @@ impl<'g> Sheet<'g> {
         self.facts.borrow_mut().extend(wire.node().map(|node| (node.0, fact)));
     }
 
-    /// The diagram, without the arithmetic on shapes and the boxes that were fused.
+    /// The diagram, without the arithmetic on shapes.
     pub fn finish<'n>(&self, outputs: impl IntoIterator<Item = (&'n str, Wire<'g>)>) -> Result<Diagram> {
-        let (draft, g) = (self.g.finish(outputs)?, Builder::new());
-        let (graph, needed) = (draft.graph(), needed_wires(draft.graph()));
-        let copies = g.replay(graph, &g.inputs_of(&draft), |position, label, operands| {
-            let is_needed = graph.open.hypergraph.adjacency[position].targets.iter().any(|wire| needed[wire.0]);
-            Ok(if is_needed { g.push_all(label.op.clone(), operands) } else { Vec::new() })
-        })?;
-        g.finish(graph.outputs.iter().map(|port| &*port.name).zip(copies.of(&graph.open.targets)))
+        let draft = self.g.finish(outputs)?;
+        draft.graph().keeping(&needed_wires(draft.graph())).map(Diagram::new)
     }
 }
 
 /// The wires that outputs depend on, and those of boxes that were read only for a shape that rests on a condition.
 fn needed_wires(graph: &Graph) -> Vec<bool> {
-    let mut needed = graph.live_wires();
-    let live = graph.boxes().filter(|(_, edge)| edge.targets.iter().any(|wire| needed[wire.0]));
-    let mut recorded: HashSet<_> = live.flat_map(|(label, _)| &label.conditions).collect();
+    let live = graph.live_wires();
+    let of_live_boxes = graph.operations().filter(|each| each.gives_any(&live)).flat_map(|each| &each.label.conditions);
+    let mut recorded: HashSet<_> = of_live_boxes.collect();
+    let mut roots = graph.targets().to_vec();
     for (label, edge) in graph.boxes().rev() {
-        let fresh = label.conditions.iter().filter(|&condition| recorded.insert(condition)).count();
-        if fresh > 0 || edge.targets.iter().any(|wire| needed[wire.0]) {
-            edge.sources.iter().chain(&edge.targets).for_each(|wire| needed[wire.0] = true);
+        if label.conditions.iter().filter(|&condition| recorded.insert(condition)).count() > 0 {
+            roots.extend(&edge.targets);
         }
     }
-    needed
+    graph.wires_behind(roots)
 }

@@ -12,10 +12,11 @@ use super::functions::Functions;
 use super::node::Node;
 use super::params::Params;
 use super::sheet::Sheet;
-use super::{Model, fuse, learned, ops, ports, proto, tensors};
+use super::{Model, learned, ops, ports, proto, tensors};
 use crate::diagram::{Builder, Diagram, Origin, Wire};
 use crate::error::{Error, Location, Result, bail, ensure, error};
 use crate::tensor::Tensor;
+use crate::transform::Rewrite;
 use crate::weights::Weights;
 
 /// Before these, broadcasting had other rules; after them, an op may mean something else.
@@ -106,6 +107,7 @@ impl<'m> Import<'m> {
             return Err(self.refusal());
         };
         let diagram = sheet.finish(graph.outputs.iter().map(|port| port.name.as_str()).zip(outputs))?;
+        let diagram = diagram.rewrite(Rewrite::standard())?;
         let weights = self.params.weights_of(&diagram)?;
         Ok((diagram, weights))
     }
@@ -220,7 +222,7 @@ impl<'a> Frame<'a> {
         let outer = sheet.g.set_origin(Some(Origin { op, location }));
         let site = Node::new(self, sheet, names, node, inputs);
         let results = rule.apply(&site).map(|wires| {
-            wires.into_iter().map(|wire| Slot::Wire(fuse::fused(sheet, wire).unwrap_or(wire))).collect::<Vec<_>>()
+            wires.into_iter().map(|wire| Slot::Wire(sheet.as_literal(wire).unwrap_or(wire))).collect::<Vec<_>>()
         });
         sheet.g.set_origin(outer);
         results.and_then(|results| site.check_all_understood(results.len()).map(|()| results))

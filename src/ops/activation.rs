@@ -55,7 +55,7 @@ op!(pub(crate) Gelu "gelu" { approximate: bool = false });
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u), where 2u is this times `x + CUBIC * x^3`.
 const TANH_FORM: f64 = FRAC_2_SQRT_PI * SQRT_2;
-const CUBIC: f64 = 0.044715;
+pub(crate) const CUBIC: f64 = 0.044715;
 
 impl Gelu {
     fn gate<'g>(&self, x: Wire<'g>) -> Wire<'g> {

@@ -7,7 +7,7 @@ op! {
     /// The settings of an [`attention`](Wire::attention): `Attention::default().causal(true)`.
     #[derive(Default)]
     #[must_use]
-    pub Attention "attention" { causal: bool = false, scale: Option<Scalar> = None }
+    pub Attention "attention" { causal: bool = false, scale: Option<Scalar> = None, fill: Option<Scalar> = None }
 }
 
 impl Attention {
@@ -19,6 +19,12 @@ impl Attention {
     /// Multiplies the scores by this instead of `1 / sqrt(d)`.
     pub fn scale(self, scale: f64) -> Attention {
         Attention { scale: Some(scale.into()), ..self }
+    }
+
+    /// Gives the keys that a bool mask hides this score instead of `-inf`, and takes a plain softmax, as code does that
+    /// spells attention out with `masked_fill`. A query whose scores are all `-inf` then gives NaN, not zeros.
+    pub fn fill(self, fill: f64) -> Attention {
+        Attention { fill: Some(fill.into()), ..self }
     }
 
     /// The factor on the scores, as a scalar of the dtype of `q`.
@@ -34,7 +40,9 @@ impl Attention {
         let (g, [b, h, s, _], t) = (q.builder(), q.shape_n(), k.dim(2));
         let mut scores = grouped(q, k).matmul(k.t()).reshape((b, h, s, t)) * self.factor(q);
         scores = match mask {
-            Some(sees) if sees.dtype() == DType::Bool => sees.select(scores, f64::NEG_INFINITY),
+            Some(sees) if sees.dtype() == DType::Bool => {
+                sees.select(scores, g.full(scores.dtype(), (), self.fill.unwrap_or(f64::NEG_INFINITY.into())))
+            }
             Some(bias) => scores + bias.cast(scores.dtype()),
             None => scores,
         };
@@ -48,6 +56,9 @@ impl Attention {
     /// How much each query attends to each key, `[b, h, s, t]`.
     pub(crate) fn weights<'g>(&self, q: Wire<'g>, k: Wire<'g>, mask: Option<Wire<'g>>) -> Wire<'g> {
         let scores = self.scores(q, k, mask);
+        if self.fill.is_some() {
+            return scores.softmax(-1);
+        }
         // A softmax, but a row that sees nothing gives zeros.
         let peak = scores.max(keepdims(-1)).stop_gradient();
         let blind = peak.eq(f64::NEG_INFINITY);
@@ -63,6 +74,18 @@ pub(crate) fn grouped<'g>(x: Wire<'g>, keys: Wire<'g>) -> Wire<'g> {
 }
 
 impl Rule for Attention {
+    fn work(&self) -> Work {
+        Work::Product
+    }
+
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        // The scale, the maximum, the subtraction, the exponential, the sum and the division.
+        const PER_SCORE: i64 = 6;
+        let (queries, values) = (operands[0].shape(), operands[2].shape());
+        let scores = queries[0] * queries[1] * queries[2] * values[2];
+        scores * ((queries[3] + values[3]) * 2 + PER_SCORE)
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         3..=4
     }
@@ -85,7 +108,9 @@ impl Rule for Attention {
             check::broadcasts_to(mask.shape(), &[b, h, s, t])?;
         }
         self.scale.map_or(Ok(()), |scale| check::literal(scale, DType::F64))?;
-        Ok(vec![Type::new(check::floating(&operands[..3])?, [b, h, s, value_size])])
+        let dtype = check::floating(&operands[..3])?;
+        self.fill.map_or(Ok(()), |fill| check::literal(fill, dtype.widened()))?;
+        Ok(vec![Type::new(dtype, [b, h, s, value_size])])
     }
 
     fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
@@ -105,6 +130,9 @@ impl Rule for Attention {
         let weights = blind.select(0, blind.select(0, scores).softmax(-1));
         let d_weights = grouped(dy, k).matmul(v.t()).reshape(weights.shape());
         let d_scores = weights * (d_weights - (dy * y).sum(keepdims(-1)));
+        // A filled score is a constant, though it may have weight.
+        let sees = at.operands.get(3).filter(|mask| mask.dtype() == DType::Bool && self.fill.is_some());
+        let d_scores = sees.map_or(d_scores, |sees| sees.select(d_scores, 0));
         let dq = grouped(d_scores, k).matmul(k).reshape(q.shape()) * self.factor(q);
         let dk = grouped(d_scores, k).t().matmul(grouped(q, k)) * self.factor(q);
         Derivative::of([dq, dk, grouped(weights, k).t().matmul(grouped(dy, k)), d_scores])

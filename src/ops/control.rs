@@ -5,11 +5,15 @@ use super::prelude::*;
 use crate::diagram::{Definition, Scope, scoped_name};
 use crate::error::listed;
 
-op!(pub(crate) Call "call" { definition: Definition, scope: String = String::new() });
+op!(pub(crate) Invoke "call" { definition: Definition, scope: String = String::new() });
 
-impl Rule for Call {
+impl Rule for Invoke {
     fn arity(&self) -> RangeInclusive<usize> {
         0..=usize::MAX
+    }
+
+    fn result_count(&self) -> usize {
+        self.definition.result_count()
     }
 
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
@@ -22,6 +26,10 @@ op!(pub(crate) If "if" { then: Definition, otherwise as "else": Definition, scop
 impl Rule for If {
     fn arity(&self) -> RangeInclusive<usize> {
         1..=usize::MAX
+    }
+
+    fn result_count(&self) -> usize {
+        self.then.result_count()
     }
 
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
@@ -41,6 +49,10 @@ op!(pub(crate) Scan "scan" { body: Definition, carries: i64, scope: String = Str
 impl Rule for Scan {
     fn arity(&self) -> RangeInclusive<usize> {
         1..=usize::MAX
+    }
+
+    fn result_count(&self) -> usize {
+        self.body.result_count()
     }
 
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
@@ -75,11 +87,26 @@ impl Op {
     /// The definitions that this op runs, each under its attribute's key.
     pub fn definitions(&self) -> Vec<(&'static str, &Definition)> {
         match self {
-            Op::Call(call) => vec![("definition", &call.definition)],
+            Op::Invoke(call) => vec![("definition", &call.definition)],
             Op::If(branch) => vec![("then", &branch.then), ("else", &branch.otherwise)],
             Op::Scan(scan) => vec![("body", &scan.body)],
             _ => Vec::new(),
         }
+    }
+
+    /// This op running other definitions. `image` is given each of its own, and the scope of that one's params.
+    pub fn with_definitions(&self, mut image: impl FnMut(&Definition, &str) -> Result<Definition>) -> Result<Op> {
+        let mut op = self.clone();
+        match &mut op {
+            Op::Invoke(call) => call.definition = image(&call.definition, &call.scope)?,
+            Op::If(branch) => {
+                branch.then = image(&branch.then, &branch.scope)?;
+                branch.otherwise = image(&branch.otherwise, &branch.scope)?;
+            }
+            Op::Scan(scan) => scan.body = image(&scan.body, &scan.scope)?,
+            _ => {}
+        }
+        Ok(op)
     }
 
     /// What the op gives each of its definitions, out of its own `operands`.
@@ -97,7 +124,7 @@ impl Op {
     /// This op with `prefix` before the names of the params that it reads.
     pub fn scoped(mut self, prefix: &str) -> Op {
         match &mut self {
-            Op::Call(Call { scope: name, .. })
+            Op::Invoke(Invoke { scope: name, .. })
             | Op::If(If { scope: name, .. })
             | Op::Scan(Scan { scope: name, .. })
             | Op::Param(super::source::Param { name, .. }) => *name = scoped_name(prefix, name),
@@ -111,14 +138,14 @@ impl<'g> Scope<'g> {
     /// Runs a definition, whose params are found within this scope.
     #[track_caller]
     pub fn call(self, definition: &Definition, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
-        let call = Call { definition: definition.clone(), scope: self.name() };
+        let call = Invoke { definition: definition.clone(), scope: self.name() };
         self.builder().push_many(call, operands, definition.result_count())
     }
 
     /// [`call`](Self::call) for a known number of results: `let [y] = p.call_n(&layer, &[x])`.
     #[track_caller]
     pub fn call_n<const N: usize>(self, definition: &Definition, operands: &[Wire<'g>]) -> [Wire<'g>; N] {
-        self.builder().push_n(Call { definition: definition.clone(), scope: self.name() }, operands)
+        self.builder().push_n(Invoke { definition: definition.clone(), scope: self.name() }, operands)
     }
 
     /// The `if` op: runs only the definition that a `bool[]` chooses.

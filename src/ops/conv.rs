@@ -50,6 +50,16 @@ impl Conv {
 }
 
 impl Rule for Conv {
+    fn work(&self) -> Work {
+        Work::Product
+    }
+
+    fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
+        let taps: Dim = operands[1].shape()[1..].iter().copied().product();
+        let biases = operands.len() - 2;
+        results[0].count() * (taps * 2 + biases)
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         2..=3
     }
@@ -75,14 +85,16 @@ impl Rule for Conv {
 
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let (x, w, result) = (operands[0], operands[1], site.result().shape());
+        if let Some(bias) = operands.get(2) {
+            let per_channel = [vec![w.dim(0)], vec![Dim::ONE; result.len() - 2]].concat();
+            return vec![x.conv(w, None, self.clone()) + bias.reshape(per_channel)];
+        }
         let (batch, groups, channels) = (x.dim(0), self.groups, w.dim(1));
         let places: Dim = result[2..].iter().copied().product();
         let taps: Dim = w.shape().into_iter().skip(2).product();
         let patches = x.unfold(self.window(&w.shape())).reshape((batch, groups, channels, places, taps));
         let patches = patches.t().reshape((batch, groups, channels * taps, places));
-        let y = w.reshape((groups, w.dim(0).floor_div(groups), channels * taps)).matmul(patches).reshape(result);
-        let per_channel = [vec![w.dim(0)], vec![Dim::ONE; result.len() - 2]].concat();
-        vec![operands.get(2).map_or(y, |bias| y + bias.reshape(per_channel))]
+        vec![w.reshape((groups, w.dim(0).floor_div(groups), channels * taps)).matmul(patches).reshape(result)]
     }
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {

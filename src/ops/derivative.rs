@@ -52,14 +52,6 @@ impl<'g> Wire<'g> {
         total.cast(ty.dtype()).conform(ty)
     }
 
-    /// Whether a `transpose` gave this wire.
-    pub(super) fn is_transpose(self) -> bool {
-        self.builder().with_graph(|graph| {
-            let producer = self.node().and_then(|wire| graph.producer(wire));
-            producer.is_some_and(|(label, _)| matches!(label.op, super::Op::Transpose(_)))
-        })
-    }
-
     pub(crate) fn reversed(self, axis: i64) -> Wire<'g> {
         self.slice(axis, super::slice::step(.., -1))
     }

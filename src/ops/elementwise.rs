@@ -21,6 +21,10 @@ impl UnaryFn {
 }
 
 impl Rule for Unary {
+    fn work(&self) -> Work {
+        if matches!(self.kind, UnaryFn::Identity | UnaryFn::StopGradient) { Work::View } else { Work::Other }
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         use UnaryFn::*;
         let dtype = operands[0].dtype();
@@ -99,6 +103,13 @@ words!(pub(crate) BinaryFn {
     Minimum "minimum", Eq "eq", Ne "ne", Lt "lt", Le "le", Gt "gt", Ge "ge", And "and", Or "or", Xor "xor",
 });
 op!(pub(crate) Binary(BinaryFn) {});
+
+impl BinaryFn {
+    pub fn commutes(self) -> bool {
+        use BinaryFn::*;
+        matches!(self, Add | Mul | Maximum | Minimum | Eq | Ne | And | Or | Xor)
+    }
+}
 
 impl Rule for Binary {
     fn arity(&self) -> RangeInclusive<usize> {
@@ -202,6 +213,10 @@ impl Rule for Where {
 op!(pub(crate) Cast "cast" { dtype: DType });
 
 impl Rule for Cast {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         Ok(vec![operands[0].with_dtype(self.dtype)])
     }

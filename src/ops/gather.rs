@@ -29,6 +29,10 @@ fn scatter_dtype(x: Wire, updates: Wire) -> DType {
 op!(pub(crate) Gather "gather" { axis: i64 });
 
 impl Rule for Gather {
+    fn work(&self) -> Work {
+        Work::Copy
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         2..=2
     }
@@ -51,6 +55,10 @@ impl Rule for Gather {
 op!(pub(crate) ScatterAdd "scatter_add" { axis: i64 });
 
 impl Rule for ScatterAdd {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[2].count()
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         3..=3
     }
@@ -77,6 +85,10 @@ impl Rule for ScatterAdd {
 op!(pub(crate) CheckIndex "check_index" { size: Dim });
 
 impl Rule for CheckIndex {
+    fn work(&self) -> Work {
+        Work::Copy
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         check_indices(&operands[0])?;
         check.sizes(&[self.size])?;
@@ -98,6 +110,10 @@ fn taken_along(x: &Type, indices: &Type, axis: i64) -> Result<Vec<Dim>> {
 }
 
 impl Rule for TakeAlongAxis {
+    fn work(&self) -> Work {
+        Work::Copy
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         2..=2
     }
@@ -138,6 +154,10 @@ words! {
 op!(pub(crate) ScatterAlongAxis "scatter_along_axis" { axis: i64, combine: Combine = Combine::Replace });
 
 impl Rule for ScatterAlongAxis {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[2].count()
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         3..=3
     }

@@ -6,6 +6,10 @@ use crate::limits;
 op!(pub(crate) Concat "concat" { axis: i64 });
 
 impl Rule for Concat {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         1..=usize::MAX
     }
@@ -39,6 +43,15 @@ impl Rule for Concat {
 op!(pub(crate) Split "split" { axis: i64, parts: Option<i64> = None, sizes: Option<Vec<Dim>> = None });
 
 impl Rule for Split {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
+    fn result_count(&self) -> usize {
+        let parts = self.parts.and_then(|parts| usize::try_from(parts).ok());
+        parts.or(self.sizes.as_ref().map(Vec::len)).unwrap_or(1).min(limits::PARTS)
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, axis) = (&operands[0], check::axis(self.axis, operands[0].rank())?);
         let whole = x.shape()[axis];
@@ -77,6 +90,10 @@ impl Rule for Split {
 op!(pub(crate) Pad "pad" { padding: Vec<[Dim; 2]>, value: Scalar = Scalar::Int(0) });
 
 impl Rule for Pad {
+    fn work(&self) -> Work {
+        Work::Copy
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, given) = (&operands[0], self.padding.len());
         ensure!(given == x.rank(), Attribute, "needs `padding` for each of {} axes, not {given}", x.rank());

@@ -5,6 +5,14 @@ use super::prelude::*;
 op!(pub(crate) Matmul "matmul" {});
 
 impl Rule for Matmul {
+    fn work(&self) -> Work {
+        Work::Product
+    }
+
+    fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
+        results[0].count() * operands[0].shape()[operands[0].rank() - 1] * 2
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         2..=2
     }
@@ -46,12 +54,7 @@ impl Rule for Matmul {
         let over_batch = |left: Wire<'g>, right: Wire<'g>| left.flatten_rows().t().matmul(right.flatten_rows());
         let da =
             if rows.rank() == 2 && dy.rank() > 2 { over_batch(dy.t(), columns.t()) } else { dy.matmul(columns.t()) };
-        let db = match columns.rank() {
-            // For `x @ w.T`, this leaves the gradient of `w` in the order in which `w` is stored.
-            2 if b.is_transpose() => over_batch(dy, rows).t(),
-            2 => over_batch(rows, dy),
-            _ => rows.t().matmul(dy),
-        };
+        let db = if columns.rank() == 2 { over_batch(rows, dy) } else { rows.t().matmul(dy) };
         Derivative::of([da, if b.rank() == 1 { db.squeeze(1) } else { db }])
     }
 }

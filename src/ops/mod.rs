@@ -20,6 +20,7 @@ pub(crate) mod reduce;
 mod reference;
 pub(crate) mod rotary;
 mod rule;
+mod same;
 pub(crate) mod slice;
 pub(crate) mod softmax;
 pub(crate) mod source;
@@ -27,11 +28,11 @@ pub(crate) mod typing;
 pub(crate) mod view;
 pub(crate) mod window;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub(crate) use attribute::{Attribute, Definitions, Fields, Spelling, Substitution};
 pub(crate) use derivative::{Derivative, Reverse};
-pub(crate) use rule::Rule;
+pub(crate) use rule::{Rule, Site, Work};
 
 use crate::error::{Result, bail, suggest};
 
@@ -42,7 +43,7 @@ mod prelude {
     pub(super) use super::attribute::{op, words};
     pub(super) use super::derivative::{Derivative, Reverse};
     pub(super) use super::primitive::Primitive;
-    pub(super) use super::rule::{Promotion, Rule, Site};
+    pub(super) use super::rule::{Promotion, Rule, Site, Work};
     pub(super) use crate::diagram::check::{self, Check};
     pub(super) use crate::diagram::{Builder, Wire};
     pub(super) use crate::error::{Result, bail, ensure};
@@ -157,7 +158,7 @@ op_table! {
         window::Unfold,
     }
     Structural {
-        control::Call,
+        control::Invoke,
         control::If,
         control::Scan,
         primitive::Lowered,
@@ -168,5 +169,18 @@ op_table! {
 impl Op {
     pub fn attribute(&self, key: &str) -> Option<Value> {
         self.attributes().into_iter().find(|(own, ..)| *own == key).map(|(_, value, _)| value)
+    }
+
+    pub fn attribute_map(&self) -> Map<String, Value> {
+        self.attributes().into_iter().map(|(key, value, _)| (key.to_owned(), value)).collect()
+    }
+
+    /// Any op that runs no definition, by its name and an object of attributes.
+    pub fn from_json(name: &str, attributes: &Value) -> Result<Op> {
+        let Value::Object(values) = attributes else {
+            bail!(Attribute, "the attributes of `{name}` must be a JSON object")
+        };
+        let definitions = &|_: &str| bail!(Graph, "use the methods of `Scope` to run a definition");
+        Op::read(name, &Fields { values, definitions })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::reduce::keepdims;
+use crate::diagram::Operand;
 
 fn normalized(operands: &[Type], eps: Scalar) -> Result<Vec<Type>> {
     let x = &operands[0];
@@ -14,8 +15,17 @@ fn normalized(operands: &[Type], eps: Scalar) -> Result<Vec<Type>> {
     Ok(vec![x.with_dtype(check::floating(operands)?)])
 }
 
+/// What an RMS norm takes the root of. Definitions and the rules that recognise them share this and [`centred`].
+pub(crate) fn mean_square<'g>(x: Wire<'g>, eps: impl Operand<'g>) -> Wire<'g> {
+    (x * x).mean(keepdims(-1)) + eps
+}
+
+pub(crate) fn centred(x: Wire) -> Wire {
+    x - x.mean(keepdims(-1))
+}
+
 fn inverse_rms(x: Wire, eps: Scalar) -> Wire {
-    ((x * x).mean(keepdims(-1)) + eps.to_f64()).rsqrt()
+    mean_square(x, eps.to_f64()).rsqrt()
 }
 
 /// The gradients that `rms_norm` passes to `x` and to its weight.
@@ -28,6 +38,10 @@ fn through_scaling<'g>(x: Wire<'g>, weight: Wire<'g>, dy: Wire<'g>, eps: Scalar)
 op!(pub(crate) LayerNorm "layer_norm" { eps: Scalar = Scalar::Float(1e-5) });
 
 impl Rule for LayerNorm {
+    fn flops(&self, _: &[Type], results: &[Type]) -> Dim {
+        results[0].count() * 7
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         3..=3
     }
@@ -42,12 +56,11 @@ impl Rule for LayerNorm {
 
     fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let (x, weight, bias) = (operands[0], operands[1], operands[2]);
-        vec![(x - x.mean(keepdims(-1))).rms_norm(weight, self.eps.to_f64()) + bias]
+        vec![centred(x).rms_norm(weight, self.eps.to_f64()) + bias]
     }
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
         let ((x, _, dy), weight) = (at.first(), at.operands[1]);
-        let centred = |x: Wire<'g>| x - x.mean(keepdims(-1));
         let [dx, d_weight] = through_scaling(centred(x), weight, dy, self.eps);
         Derivative::of([centred(dx), d_weight, dy])
     }
@@ -56,6 +69,10 @@ impl Rule for LayerNorm {
 op!(pub(crate) RmsNorm "rms_norm" { eps: Scalar = Scalar::Float(1e-5) });
 
 impl Rule for RmsNorm {
+    fn flops(&self, _: &[Type], results: &[Type]) -> Dim {
+        results[0].count() * 4
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         2..=2
     }

@@ -9,6 +9,10 @@ words!(pub(crate) Extreme { Largest "argmax", Smallest "argmin" });
 op!(pub(crate) ArgExtreme(Extreme) { axis: Option<i64> = None, keepdims: bool = false, nan: Nan = Nan::Skip });
 
 impl Rule for ArgExtreme {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[0].count()
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, axes) = (&operands[0], Axes::new(&self.axis.map(|axis| vec![axis]), self.keepdims));
         check::real(x.dtype())?;
@@ -30,6 +34,14 @@ impl Rule for ArgExtreme {
 op!(pub(crate) TopK "top_k" { k: Dim, axis: i64 = -1 });
 
 impl Rule for TopK {
+    fn result_count(&self) -> usize {
+        2
+    }
+
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[0].count()
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, axis) = (&operands[0], check::axis(self.axis, operands[0].rank())?);
         check::real(x.dtype())?;

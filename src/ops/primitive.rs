@@ -300,6 +300,17 @@ impl Spelling for Lowered {
 }
 
 impl Rule for Lowered {
+    fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
+        match &self.primitive {
+            Primitive::Matmul => super::matmul::Matmul {}.flops(operands, results),
+            Primitive::Map(_) | Primitive::Cumulate { .. } => results[0].count(),
+            Primitive::Reduce { .. } | Primitive::Argsort { .. } | Primitive::Fold(_) => operands[0].count(),
+            Primitive::Window { axes, .. } => axes.iter().fold(results[0].count(), |count, axis| count * axis.size),
+            Primitive::Scatter { .. } => operands[2].count(),
+            _ => Dim::ZERO,
+        }
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         0..=usize::MAX
     }

@@ -9,6 +9,14 @@ const LARGEST_BLOCK: i64 = 1024;
 op!(pub(crate) QuantizedMatmul "quantized_matmul" {});
 
 impl Rule for QuantizedMatmul {
+    fn work(&self) -> Work {
+        Work::Product
+    }
+
+    fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
+        results[0].count() * operands[0].shape()[operands[0].rank() - 1] * 2
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         3..=3
     }

@@ -106,6 +106,10 @@ words!(pub(crate) Reduction { Sum "sum", Prod "prod", Max "max", Min "min", Any 
 op!(pub(crate) Reduce(Reduction) { axes: Option<Vec<i64>> = None, keepdims: bool = false });
 
 impl Rule for Reduce {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[0].count()
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, axes) = (&operands[0], Axes::new(&self.axes, self.keepdims));
         let dtype = match self.kind {
@@ -163,6 +167,10 @@ words!(pub(crate) AverageFn { Mean "mean", Norm "norm" });
 op!(pub(crate) Average(AverageFn) { axes: Option<Vec<i64>> = None, keepdims: bool = false });
 
 impl Rule for Average {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[0].count() * if self.kind == AverageFn::Norm { 2 } else { 1 }
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let x = &operands[0];
         let dtype = if self.kind == AverageFn::Mean { x.dtype().float_valued() } else { magnitude_dtype(x.dtype()) };
@@ -195,6 +203,10 @@ words!(pub(crate) SpreadFn { Var "var", Std "std" });
 op!(pub(crate) Spread(SpreadFn) { axes: Option<Vec<i64>> = None, keepdims: bool = false, ddof: i64 = 0 });
 
 impl Rule for Spread {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[0].count() * 4
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         ensure!(self.ddof >= 0, Attribute, "cannot take the negative `ddof` {}", self.ddof);
         Ok(vec![Axes::new(&self.axes, self.keepdims).reduced(&operands[0], magnitude_dtype(operands[0].dtype()))?])

@@ -5,6 +5,10 @@ use super::prelude::*;
 op!(pub(crate) Rotary "rotary" {});
 
 impl Rule for Rotary {
+    fn flops(&self, _: &[Type], results: &[Type]) -> Dim {
+        results[0].count() * 3
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         3..=3
     }

@@ -15,6 +15,11 @@ pub(crate) trait Rule {
         1..=1
     }
 
+    /// How many results it has, which is known even where it does not check.
+    fn result_count(&self) -> usize {
+        1
+    }
+
     /// The results' types. An error's message follows the op's name: "cannot contract 64 with 32".
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>>;
 
@@ -32,6 +37,28 @@ pub(crate) trait Rule {
     fn derivative<'g>(&self, _at: Reverse<'_, 'g>) -> Derivative<'g> {
         Derivative::OfDefinition
     }
+
+    fn work(&self) -> Work {
+        Work::Other
+    }
+
+    /// Its arithmetic by the textbook formula, which `docs/cost.md` gives users. Costs and profiles both count this.
+    fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
+        let computes = !operands.is_empty() && !matches!(self.work(), Work::View | Work::Copy);
+        if computes { results[0].count() } else { Dim::ZERO }
+    }
+}
+
+/// The kind of work that an op does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Work {
+    /// It passes its operands' elements on in another arrangement or dtype.
+    View,
+    /// It picks, repeats or pads elements, with no arithmetic.
+    Copy,
+    /// Sums of products, where a model's time goes.
+    Product,
+    Other,
 }
 
 /// Some operands are rounded to `common`, and the op then computes in `working`.

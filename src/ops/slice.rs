@@ -29,6 +29,10 @@ impl Slice {
 }
 
 impl Rule for Slice {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, axis) = (&operands[0], check::axis(self.axis, operands[0].rank())?);
         ensure!(self.step != 0, Attribute, "cannot take a step of 0");
@@ -68,6 +72,10 @@ fn placed<'g>(part: Wire<'g>, whole: Wire<'g>, axis: i64, start: Dim) -> Wire<'g
 op!(pub(crate) Narrow "narrow" { axis: i64, start: Dim, length: Dim });
 
 impl Rule for Narrow {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, axis) = (&operands[0], check::axis(self.axis, operands[0].rank())?);
         check.sizes(&[self.length])?;

@@ -7,6 +7,10 @@ words!(pub(crate) SoftmaxFn { Plain "softmax", Log "log_softmax" });
 op!(pub(crate) Softmax(SoftmaxFn) { axis: i64 = -1 });
 
 impl Rule for Softmax {
+    fn flops(&self, _: &[Type], results: &[Type]) -> Dim {
+        results[0].count() * 5
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         check::axis(self.axis, operands[0].rank())?;
         Ok(vec![operands[0].with_dtype(check::floating(operands)?)])

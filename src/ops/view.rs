@@ -6,6 +6,10 @@ use crate::error::listed;
 op!(pub(crate) Reshape "reshape" { shape: Vec<Dim> });
 
 impl Rule for Reshape {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, wildcard) = (&operands[0], Dim::from(-1));
         let known: Vec<Dim> = self.shape.iter().copied().filter(|&dim| dim != wildcard).collect();
@@ -46,6 +50,10 @@ fn retype<'g>(site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
 op!(pub(crate) Assume "assume" { ty as "type": Type });
 
 impl Rule for Assume {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, ty) = (&operands[0], &self.ty);
         ensure!(x.dtype() == ty.dtype(), DType, "cannot turn {x} into {ty}: the dtypes differ");
@@ -61,13 +69,18 @@ impl Rule for Assume {
     }
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
-        Derivative::of([at.seeds[0].conform(&at.operands[0].ty())])
+        let (x, _, dy) = at.first();
+        Derivative::of([dy.conform(&x.ty().with_dtype(dy.dtype()))])
     }
 }
 
 op!(pub(crate) Transpose "transpose" { perm: Vec<i64> });
 
 impl Rule for Transpose {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, given) = (&operands[0], self.perm.len());
         ensure!(given == x.rank(), Axis, "needs `perm` to list all {} axes, not {given}", x.rank());
@@ -92,6 +105,10 @@ impl Rule for Transpose {
 op!(pub(crate) Broadcast "broadcast" { shape: Vec<Dim> });
 
 impl Rule for Broadcast {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         check.sizes(&self.shape)?;
         check::broadcasts_to(operands[0].shape(), &self.shape)?;
@@ -112,6 +129,10 @@ words!(pub(crate) UnitAxis { Remove "squeeze", Insert "unsqueeze" });
 op!(pub(crate) Squeeze(UnitAxis) { axis: i64 });
 
 impl Rule for Squeeze {
+    fn work(&self) -> Work {
+        Work::View
+    }
+
     fn infer(&self, _: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let mut shape = operands[0].shape().to_vec();
         if self.kind == UnitAxis::Insert {

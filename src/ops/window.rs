@@ -126,6 +126,10 @@ words! {
 window_op!(ReduceWindow "reduce_window" { pool as "kind": Pool, } { count_padding: bool = true });
 
 impl Rule for ReduceWindow {
+    fn flops(&self, _: &[Type], results: &[Type]) -> Dim {
+        self.window.iter().fold(results[0].count(), |count, &size| count * size)
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         let (x, given) = (&operands[0], self.window.len());
         ensure!(given == x.rank(), Attribute, "needs `window` for each of {} axes, not {given}", x.rank());
@@ -191,6 +195,10 @@ impl ReduceWindow {
 window_op!(Unfold "unfold" {} {});
 
 impl Rule for Unfold {
+    fn work(&self) -> Work {
+        Work::Copy
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         Ok(vec![operands[0].with_shape(self.window().unfolded(check, operands[0].shape())?)])
     }
@@ -207,6 +215,10 @@ impl Rule for Unfold {
 window_op!(Fold "fold" { shape: Vec<Dim>, } {});
 
 impl Rule for Fold {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        operands[0].count()
+    }
+
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
         check.sizes(&self.shape)?;
         let (x, wanted) = (&operands[0], operands[0].with_shape(self.window().unfolded(check, &self.shape)?));

@@ -18,7 +18,7 @@ mod data;
 mod initial;
 mod objective;
 mod optimizer;
-mod session;
+mod stepper;
 mod trainer;
 
 pub use optimizer::Optimizer;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::data::Examples;
 use super::objective::Objective;
-use super::session::Session;
+use super::stepper::Stepper;
 use super::{Optimizer, initial};
 use crate::diagram::{Diagram, Port};
 use crate::error::{Result, ensure, suggest};
@@ -145,7 +145,7 @@ impl Trainer {
         let first: Vec<Tensor> =
             params.iter().map(|param| initial::value(param, start, &mut rng.fork())).collect::<Result<_>>()?;
         let objective = Objective::new(&self.diagram, &self.loss, &params)?;
-        let mut session = Session::new(backend, &objective, self.optimizer, !held_out.is_empty(), &first, start)?;
+        let mut stepper = Stepper::new(backend, &objective, self.optimizer, !held_out.is_empty(), &first, start)?;
 
         let steps = (training.len().div_ceil(self.batch_size) as u64).saturating_mul(self.epochs as u64);
         let mut step = 0;
@@ -155,20 +155,20 @@ impl Trainer {
             for rows in training.chunks(self.batch_size) {
                 let rate = self.rate_after(step as f64 / steps as f64);
                 step += 1;
-                let loss = session.step(&examples.batch(rows)?, rate, step)?;
+                let loss = stepper.step(&examples.batch(rows)?, rate, step)?;
                 check_loss(loss, step, epoch)?;
                 total += loss * rows.len() as f64;
                 seen += rows.len();
                 let ends_epoch = seen == training.len();
                 let validation =
-                    if ends_epoch { session.score(&examples, &held_out, self.batch_size)? } else { Vec::new() };
+                    if ends_epoch { stepper.score(&examples, &held_out, self.batch_size)? } else { Vec::new() };
                 let progress = Progress { epoch, step, steps, loss: total / seen as f64, ends_epoch, validation };
                 if on_step(&progress).is_break() {
                     break 'run;
                 }
             }
         }
-        session.into_weights(&params, start.clone())
+        stepper.into_weights(&params, start.clone())
     }
 
     fn check_settings(&self) -> Result<()> {

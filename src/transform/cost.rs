@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use crate::diagram::{Definition, Diagram, Operation};
+use crate::diagram::{Definition, Diagram};
 use crate::error::{Error, Result};
+use crate::ops::Op;
 use crate::types::{Allowance, Dim, Type};
 
 /// The arithmetic of one run of a diagram, and the size of its weights, in terms of its symbols.
@@ -68,6 +69,16 @@ impl Diagram {
     }
 }
 
+impl Op {
+    /// The arithmetic of one box that is no `if` or `scan`.
+    pub(crate) fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
+        let Op::Invoke(call) = self else { return self.rule().flops(operands, results) };
+        let sizes = call.definition.bind(operands);
+        let own: Dim = tally(call.definition.diagram(), &mut HashMap::new()).into_values().sum();
+        own.substitute(&|symbol| sizes.get(symbol).copied())
+    }
+}
+
 type Tally = IndexMap<&'static str, Dim>;
 
 /// `known` has each definition's tally in its own symbols, so that none is read twice.
@@ -75,7 +86,7 @@ fn tally(diagram: &Diagram, known: &mut HashMap<usize, Tally>) -> Tally {
     // Equal terms are counted before they are summed, since every symbolic partial sum is interned.
     let mut terms: IndexMap<(&'static str, Dim), i64> = IndexMap::new();
     for operation in diagram.boxes() {
-        let operands: Vec<Type> = operation.operands().iter().map(|port| port.ty().clone()).collect();
+        let operands = operation.operand_types();
         let mut run = |definition: &Definition| -> Vec<(&'static str, Dim)> {
             if !known.contains_key(&definition.identity()) {
                 let own = tally(definition.diagram(), known);
@@ -85,17 +96,17 @@ fn tally(diagram: &Diagram, known: &mut HashMap<usize, Tally>) -> Tally {
             let bound = |(&op, flops): (_, &Dim)| (op, flops.substitute(&|symbol| sizes.get(symbol).copied()));
             known[&definition.identity()].iter().map(bound).collect()
         };
-        let shares = match (operation.name(), &operation.definitions()[..]) {
-            ("scan", [body]) => {
+        let shares = match &operation.label.op {
+            Op::Scan(scan) => {
                 let steps = operands[operands.len() - 1].shape()[0];
-                run(body).into_iter().map(|(op, flops)| (op, flops * steps)).collect()
+                run(&scan.body).into_iter().map(|(op, flops)| (op, flops * steps)).collect()
             }
-            ("if", [then, otherwise]) => {
+            Op::If(branch) => {
                 let mut total = |branch| run(branch).into_iter().map(|(_, flops)| flops).sum::<Dim>();
-                vec![("if", total(then).max(total(otherwise)))]
+                vec![("if", total(&branch.then).max(total(&branch.otherwise)))]
             }
-            (_, [definition]) => run(definition),
-            (op, _) => vec![(op, flops(&operation, &operands))],
+            Op::Invoke(call) => run(&call.definition),
+            op => vec![(op.name(), op.flops(&operands, &operation.result_types()))],
         };
         shares.into_iter().for_each(|share| *terms.entry(share).or_default() += 1);
     }
@@ -105,42 +116,4 @@ fn tally(diagram: &Diagram, known: &mut HashMap<usize, Tally>) -> Tally {
         *total = *total + flops * count;
     }
     tally
-}
-
-/// Per score: the scale, the maximum, the subtraction, the exponential, the sum and the division.
-const PER_SCORE: i64 = 6;
-
-/// The arithmetic of one box, by the textbook formula. `docs/cost.md` lists these for users.
-fn flops(operation: &Operation, operands: &[Type]) -> Dim {
-    let Some(first) = operands.first() else { return Dim::ZERO };
-    let result = operation.results().first().map_or(Dim::ZERO, |port| port.ty().count());
-    let last = |ty: &Type| ty.shape().last().copied().unwrap_or(Dim::ONE);
-    match operation.name() {
-        "identity" | "stop_gradient" | "cast" | "assume" | "reshape" | "transpose" | "broadcast" | "squeeze"
-        | "unsqueeze" | "slice" | "narrow" | "concat" | "split" | "pad" | "gather" | "take_along_axis" | "unfold"
-        | "check_index" => Dim::ZERO,
-        "matmul" | "quantized_matmul" => result * last(first) * 2,
-        "conv" => {
-            let taps: Dim = operands[1].shape()[1..].iter().copied().product();
-            result * (taps * 2 + operands.len().saturating_sub(2))
-        }
-        "attention" => {
-            let scores = first.shape()[..3].iter().copied().product::<Dim>() * operands[1].shape()[2];
-            scores * ((last(first) + last(&operands[2])) * 2 + PER_SCORE)
-        }
-        "reduce_window" => {
-            let window = operation.attribute("window").unwrap_or_default();
-            window.as_array().into_iter().flatten().filter_map(|size| size.as_i64()).fold(result, |n, size| n * size)
-        }
-        "scatter_add" | "scatter_along_axis" => operands[2].count(),
-        "sum" | "prod" | "max" | "min" | "any" | "all" | "mean" | "argmax" | "argmin" | "top_k" | "fold" => {
-            first.count()
-        }
-        "norm" => first.count() * 2,
-        "var" | "std" | "rms_norm" => first.count() * 4,
-        "softmax" | "log_softmax" => result * 5,
-        "layer_norm" => result * 7,
-        "rotary" => result * 3,
-        _ => result,
-    }
 }

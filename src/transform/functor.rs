@@ -1,8 +1,11 @@
 //! The one mechanism for translating a diagram box by box.
 
-use serde_json::Value;
+use std::cell::Cell;
 
-use crate::diagram::{Builder, Wire};
+use serde_json::{Map, Value};
+
+use super::mapper::Frame;
+use crate::diagram::{Builder, Operation, Wire, scoped_name};
 use crate::error::Result;
 use crate::ops::Op;
 use crate::types::Type;
@@ -29,9 +32,12 @@ pub trait Functor {
 pub struct SourceOp<'a, 'g> {
     pub(super) g: &'g Builder,
     pub(crate) op: &'a Op,
+    pub(super) operation: Operation<'a>,
     pub(super) operands: &'a [Vec<Wire<'g>>],
     pub(super) operand_types: &'a [Type],
     pub(super) result_types: &'a [Type],
+    pub(super) frame: &'a Frame<'a>,
+    pub(super) scope_was_read: &'a Cell<bool>,
 }
 
 impl<'a, 'g> SourceOp<'a, 'g> {
@@ -43,6 +49,24 @@ impl<'a, 'g> SourceOp<'a, 'g> {
     /// An attribute as a graph file would spell it, its default included.
     pub fn attribute(&self, key: &str) -> Option<Value> {
         self.op.attribute(key)
+    }
+
+    /// Every attribute, as [`attribute`](Self::attribute) gives it.
+    pub fn attributes(&self) -> Map<String, Value> {
+        self.op.attribute_map()
+    }
+
+    /// The scopes of the calls around the box, joined as in a param's full name: `layers.3`. A definition within which
+    /// this is asked is translated for each of its calls, so the answers may differ.
+    pub fn scope(&self) -> String {
+        self.scope_was_read.set(true);
+        scoped_name(&self.frame.outer_scope, &self.frame.scope)
+    }
+
+    /// The box as it stands in its own diagram or definition, before the translation. It has the names of its wires,
+    /// and [what produced](Operation::producer) each operand.
+    pub fn operation(&self) -> Operation<'a> {
+        self.operation
     }
 
     /// For each operand, the wires that stand for it.
@@ -92,6 +116,7 @@ impl<'g> OpImage<'g> {
     }
 
     /// The same op on the operands' images; `call`, `if` and `scan` run the images of their definitions.
+    /// A custom op whose body the functor changes becomes an ordinary definition, without derivative or kernel.
     pub fn keep() -> Self {
         OpImage(Choice::Keep)
     }

@@ -2,19 +2,25 @@
 
 use super::functor::{Functor, OpImage, SourceOp};
 use super::mapper::{Frame, Mapper};
-use crate::diagram::{Builder, Diagram};
+use crate::diagram::{Builder, Definition, Diagram};
 use crate::error::Result;
 use crate::ops::{Level, Op};
 use crate::types::Type;
 
-/// Says whether a backend has its own kernel for an op on operands of these types.
-pub(crate) type Keep<'a> = &'a dyn Fn(&Op, &[Type]) -> bool;
+/// Says whether a backend has its own kernel for an op with operands and results of these types.
+pub(crate) type Keep<'a> = &'a dyn Fn(&Op, &[Type], &[Type]) -> bool;
 
-struct Inline;
+/// Inlines every call but those of custom ops that are to be kept.
+struct Inline<'a>(Keep<'a>);
 
-impl Functor for Inline {
+impl Functor for Inline<'_> {
     fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
-        Ok(if source.op.definitions().is_empty() { OpImage::keep() } else { OpImage::inline() })
+        let is_kept = || self.0(source.op, source.operand_types(), source.result_types());
+        Ok(match source.op {
+            Op::Invoke(call) if call.definition.is_custom_op() && is_kept() => OpImage::verbatim(),
+            Op::Invoke(_) => OpImage::inline(),
+            _ => OpImage::keep(),
+        })
     }
 }
 
@@ -22,27 +28,38 @@ struct Lower<'a>(Keep<'a>);
 
 impl Functor for Lower<'_> {
     fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
+        let is_kept = || self.0(source.op, source.operand_types(), source.result_types());
         Ok(match source.op {
-            Op::Call(_) => OpImage::inline(),
-            op if op.level() == Level::Structural || self.0(op, source.operand_types()) => OpImage::verbatim(),
+            Op::Invoke(call) if !(call.definition.is_custom_op() && is_kept()) => OpImage::inline(),
+            op if op.level() == Level::Structural || is_kept() => OpImage::verbatim(),
             _ => OpImage::lower(),
         })
     }
 }
 
 impl Diagram {
-    /// The same program with every `call` replaced by its definition's boxes.
+    /// The same program with every `call` replaced by its definition's boxes. A [custom op](Self::custom_op) stays.
     pub fn inline(&self) -> Result<Diagram> {
-        self.map(&Inline)
+        self.map(&Inline(&|_, _, _| true))
+    }
+
+    /// [`inline`](Self::inline), at no cost where there is nothing to do.
+    pub(crate) fn without_calls(&self) -> Result<Diagram> {
+        self.inline_unless(&|_, _, _| true)
+    }
+
+    /// Inlines custom ops too, unless they are to be kept.
+    pub(crate) fn inline_unless(&self, keep: Keep) -> Result<Diagram> {
+        if self.graph().has_definitions() { self.map(&Inline(keep)) } else { Ok(self.clone()) }
     }
 
     /// A typed listing of the program in the primitives that backends run.
     pub fn lowered_listing(&self) -> Result<String> {
-        let lowered = self.lower(&|_, _| false)?;
+        let lowered = self.lower(&|_, _, _| false)?;
         let mut listing = lowered.body_listing("main");
         for definition in lowered.definitions() {
-            listing =
-                format!("{listing}\n{}", definition.diagram().lower(&|_, _| false)?.body_listing(definition.name()));
+            let body = definition.diagram().lower(&|_, _, _| false)?;
+            listing = format!("{listing}\n{}", body.body_listing(definition.name()));
         }
         Ok(listing)
     }
@@ -54,5 +71,13 @@ impl Diagram {
         let mut mapper = Mapper::new(&functor);
         mapper.prunes = true;
         mapper.diagram(&Builder::unconditional().sharing(), self, &Frame::default())
+    }
+}
+
+impl Definition {
+    /// The body as a call on operands of these types runs it: in the caller's symbols, and inlined.
+    pub(crate) fn instance(&self, operands: &[Type]) -> Result<Diagram> {
+        let frame = Frame { sizes: self.bind(operands), ..Frame::default() };
+        Mapper::new(&Inline(&|_, _, _| true)).diagram(&Builder::new(), self.diagram(), &frame)
     }
 }

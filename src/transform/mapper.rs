@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::definitions::DefinitionImages;
 use super::functor::{Choice, Functor, OpImage, SourceOp};
-use crate::diagram::{Builder, Definition, Diagram, Graph, Label, Origin, Wire, scoped_name};
-use crate::error::{Result, bail, ensure, error, listed};
-use crate::ops::control::{Call, If, Scan};
+use crate::diagram::{Builder, Definition, Diagram, Graph, Operation, Origin, Wire, scoped_name};
+use crate::error::{Result, bail, ensure, listed};
 use crate::ops::{Level, Op};
 use crate::types::{Allowance, Dim, Type};
 
@@ -18,8 +18,10 @@ impl Diagram {
 }
 
 /// How the boxes of one diagram are read: within a scope, with symbols replaced, or on behalf of another box.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Frame<'a> {
+    /// The scope of the calls around the diagram that stay calls, which therefore goes on no name.
+    pub outer_scope: String,
     pub scope: String,
     pub sizes: HashMap<&'a str, Dim>,
     pub origin: Option<Origin>,
@@ -35,46 +37,53 @@ impl Frame<'_> {
     }
 }
 
-/// For each wire of the source, the wires that stand for it.
+/// For each of some wires of the source, the wires that stand for it.
 type Bundles<'g> = Vec<Vec<Wire<'g>>>;
+
+/// Sees each named wire under its full name, and gives the wire to go on with.
+pub(super) type Tap<'a> = &'a mut dyn for<'g> FnMut(&str, Wire<'g>) -> Wire<'g>;
 
 pub(super) struct Mapper<'f> {
     functor: &'f dyn Functor,
-    /// Each definition met so far and its image, by the identity of the former.
-    images: HashMap<usize, (Definition, Definition)>,
+    definitions: DefinitionImages,
     /// Whether to leave out boxes that no output depends on.
     pub prunes: bool,
+    pub tap: Option<Tap<'f>>,
 }
 
 impl<'f> Mapper<'f> {
     pub fn new(functor: &'f dyn Functor) -> Self {
-        Mapper { functor, images: HashMap::new(), prunes: false }
+        Mapper { functor, definitions: DefinitionImages::default(), prunes: false, tap: None }
     }
 
     pub fn diagram(&mut self, g: &Builder, diagram: &Diagram, frame: &Frame) -> Result<Diagram> {
         let (source, functor) = (diagram.graph(), self.functor);
-        let (mut inputs, mut outputs, mut metas) = (Vec::new(), Vec::new(), Vec::new());
-        for (port, &wire) in source.inputs.iter().zip(&source.open.sources) {
+        let mut inputs = Vec::new();
+        let mut input_metas = Vec::new();
+        for (port, wire) in source.inputs() {
             let types = functor.map_type(&frame.ty(source.ty(wire)));
             let input =
                 |(index, ty): (usize, &Type)| g.input(&functor.port_name(&port.name, index, types.len()), ty.clone());
             inputs.push(types.iter().enumerate().map(input).collect());
-            metas.extend(types.iter().map(|_| port.meta.clone()));
+            input_metas.extend(types.iter().map(|_| port.meta.clone()));
         }
         g.status()?;
+        let mut outputs = Vec::new();
+        let mut output_metas = Vec::new();
         let images = Allowance::default().pay_for(|| self.splice(g, source, inputs, frame))?;
-        for (port, wires) in source.outputs.iter().zip(images) {
-            outputs.extend(
-                wires
-                    .iter()
-                    .enumerate()
-                    .map(|(index, &wire)| (functor.port_name(&port.name, index, wires.len()), wire)),
-            );
-            metas.extend(wires.iter().map(|_| port.meta.clone()));
+        for ((port, _), wires) in source.outputs().zip(images) {
+            for (index, &wire) in wires.iter().enumerate() {
+                outputs.push((functor.port_name(&port.name, index, wires.len()), wire));
+                output_metas.push(port.meta.clone());
+            }
         }
         let mut image = g.finish(outputs)?;
         let graph = image.graph_mut();
-        graph.inputs.iter_mut().chain(&mut graph.outputs).zip(metas).for_each(|(port, meta)| port.meta = meta);
+        // A tap may have added inputs.
+        input_metas.resize(graph.sources().len(), None);
+        for (port, meta) in graph.port_labels_mut().zip(input_metas.into_iter().chain(output_metas)) {
+            port.meta = meta;
+        }
         graph.file = source.file.clone();
         Ok(image)
     }
@@ -84,142 +93,158 @@ impl<'f> Mapper<'f> {
         &mut self,
         g: &'g Builder,
         source: &Graph,
-        inputs: Bundles<'g>,
+        mut inputs: Bundles<'g>,
         frame: &Frame,
     ) -> Result<Bundles<'g>> {
-        let mut images = vec![Vec::new(); source.names.len()];
-        source.open.sources.iter().zip(inputs).for_each(|(wire, bundle)| images[wire.0] = bundle);
-        let live = self.prunes.then(|| source.live_wires());
-        for (label, edge) in source.boxes() {
-            if live.as_ref().is_some_and(|live| !edge.targets.iter().any(|wire| live[wire.0])) {
-                continue;
-            }
-            let types = |wires: &[_]| wires.iter().map(|&wire| frame.ty(source.ty(wire))).collect::<Vec<_>>();
-            let operands: Bundles = edge.sources.iter().map(|wire| images[wire.0].clone()).collect();
-            let (op, operand_types, result_types) =
-                (&frame.op(&label.op), &types(&edge.sources), &types(&edge.targets));
-            let origin = frame.origin.as_ref().unwrap_or(&label.origin);
-            let outer = g.set_origin(Some(origin.clone()));
-            let results =
-                self.image(&SourceOp { g, op, operands: &operands, operand_types, result_types }, label, origin);
-            g.set_origin(outer);
-            for (wire, bundle) in edge.targets.iter().zip(results.map_err(|cause| cause.at(origin.location.clone()))?) {
-                for (index, image) in bundle.iter().enumerate().filter(|_| frame.origin.is_none()) {
-                    if let Some(name) = &source.names[wire.0] {
-                        image.named(&self.functor.port_name(&scoped_name(&frame.scope, name), index, bundle.len()));
-                    }
-                }
-                images[wire.0] = bundle;
-            }
+        for (&wire, bundle) in source.sources().iter().zip(&mut inputs) {
+            self.pass_on_name(source.given_name(wire).map(AsRef::as_ref), bundle, frame, false);
         }
-        Ok(source.open.targets.iter().map(|wire| images[wire.0].clone()).collect())
+        let live = self.prunes.then(|| source.live_wires());
+        let images = source.walk(inputs, |operation, operands| {
+            if live.as_ref().is_some_and(|live| !operation.gives_any(live)) {
+                return Ok(Vec::new());
+            }
+            let origin = frame.origin.as_ref().unwrap_or(&operation.label.origin);
+            let outer = g.set_origin(Some(origin.clone()));
+            let results = self.image(g, operation, &operands, frame, origin);
+            g.set_origin(outer);
+            let mut results = results.map_err(|cause| cause.at(origin.location.clone()))?;
+            for (&wire, bundle) in operation.edge.targets.iter().zip(&mut results) {
+                self.pass_on_name(source.given_name(wire).map(AsRef::as_ref), bundle, frame, true);
+            }
+            Ok(results)
+        })?;
+        Ok(images.of(source.targets()))
     }
 
-    fn image<'g>(&mut self, source: &SourceOp<'_, 'g>, label: &Label, origin: &Origin) -> Result<Bundles<'g>> {
-        let (g, op, name) = (source.g, source.op, source.name());
-        let choice = self.functor.map_op(source).and_then(|OpImage(choice)| g.status().map(|()| choice));
+    /// An input of an inlined definition is the caller's wire, so the tap sees its name but it does not take that.
+    fn pass_on_name(&mut self, name: Option<&str>, bundle: &mut [Wire], frame: &Frame, is_result: bool) {
+        let Some(name) = name.filter(|_| frame.origin.is_none() && (is_result || self.tap.is_some())) else { return };
+        let (name, count) = (scoped_name(&frame.scope, name), bundle.len());
+        for (index, wire) in bundle.iter_mut().enumerate() {
+            let name = self.functor.port_name(&name, index, count);
+            if is_result {
+                wire.named(&name);
+            }
+            if let Some(tap) = &mut self.tap {
+                *wire = tap(&name, *wire);
+            }
+        }
+    }
+
+    fn image<'g>(
+        &mut self,
+        g: &'g Builder,
+        operation: Operation,
+        operands: &[Vec<Wire<'g>>],
+        frame: &Frame,
+        origin: &Origin,
+    ) -> Result<Bundles<'g>> {
+        let types = |wires: &[_]| wires.iter().map(|&wire| frame.ty(operation.graph.ty(wire))).collect::<Vec<_>>();
+        let op = &frame.op(&operation.label.op);
+        let operand_types = &types(&operation.edge.sources);
+        let result_types = &types(&operation.edge.targets);
+        let name = op.name();
+        let scope_was_read = self.definitions.scope_was_read();
+        let source = SourceOp { g, op, operation, operands, operand_types, result_types, frame, scope_was_read };
+        let choice = self.functor.map_op(&source).and_then(|OpImage(choice)| g.status().map(|()| choice));
         let choice = choice.map_err(|cause| cause.note(format!("in the functor's rule for `{name}`")))?;
-        let wanted: Vec<Vec<Type>> = source.result_types.iter().map(|ty| self.functor.map_type(ty)).collect();
+        let wanted: Vec<Vec<Type>> = result_types.iter().map(|ty| self.functor.map_type(ty)).collect();
+        let keep = |op: Op| keep(g, op, operation, &operands.concat(), &wanted.concat());
+        let outer_scope = frame.outer_scope.clone();
         let wires = match (choice, op) {
             (Choice::Wires(wires), _) => wires,
-            (Choice::Verbatim, _) => self.keep(source, op.clone(), label, &wanted)?,
-            (Choice::Inline, Op::Call(Call { definition, scope })) => {
-                let frame = Frame { scope: scope.clone(), sizes: definition.bind(source.operand_types), origin: None };
-                let results = self.splice(g, definition.graph(), source.operands.to_vec(), &frame)?;
-                results.concat()
+            (Choice::Verbatim, _) => keep(op.clone())?,
+            (Choice::Inline, Op::Invoke(call)) => {
+                let sizes = call.definition.bind(operand_types);
+                let frame = Frame { outer_scope, scope: call.scope.clone(), sizes, origin: None };
+                self.splice(g, call.definition.graph(), operands.to_vec(), &frame)?.concat()
             }
-            (_, Op::Call(_) | Op::If(_) | Op::Scan(_)) => {
-                let control = self.control(source)?;
-                self.keep(source, control, label, &wanted)?
-            }
-            (Choice::Keep, _) => self.keep(source, op.clone(), label, &wanted)?,
+            (_, Op::Invoke(_) | Op::If(_) | Op::Scan(_)) => keep(self.control(op, operands, &outer_scope)?)?,
+            (Choice::Keep, _) => keep(op.clone())?,
             (choice, _)
                 if op.level() == Level::Derived || op.level() == Level::Basic && matches!(choice, Choice::Lower) =>
             {
-                let expansion = op.expansion(source.operand_types, source.result_types)?;
-                let frame = Frame { origin: Some(origin.clone()), ..Frame::default() };
-                self.splice(g, expansion.graph(), source.operands.to_vec(), &frame)?.concat()
+                let expansion = op.expansion(operand_types, result_types)?;
+                let outer_scope = scoped_name(&outer_scope, &frame.scope);
+                let frame = Frame { outer_scope, origin: Some(origin.clone()), ..Frame::default() };
+                self.splice(g, expansion.graph(), operands.to_vec(), &frame)?.concat()
             }
             _ => {
-                let mut types = source.operand_types.iter().chain(source.result_types);
-                if let Some(changed) = types.find(|&ty| self.functor.map_type(ty) != [ty.clone()]) {
-                    let within = if origin.op == name {
-                        String::new()
-                    } else {
-                        format!(" (in the definition of `{}`)", origin.op)
-                    };
-                    bail!(Functor, "the functor changes the type {changed}, but has no rule for `{name}`{within}");
-                }
-                self.keep(source, op.clone(), label, &wanted)?
+                self.require_unchanged(operand_types.iter().chain(result_types), name, origin)?;
+                keep(op.clone())?
             }
         };
         g.status()?;
-        let (gave, needs) = (wires.iter().map(|wire| wire.ty()).collect::<Vec<_>>(), wanted.concat());
-        let own = wires.iter().all(|wire| std::ptr::eq(wire.builder(), g));
-        ensure!(own, Functor, "the functor's rule for `{name}` gives a wire of another builder");
-        ensure!(
-            gave == needs,
-            Functor,
-            "the functor's rule for `{name}` gives ({}), not ({})",
-            listed(&gave),
-            listed(&needs)
-        );
+        check_image(g, name, &wires, &wanted.concat())?;
         let mut wires = wires.into_iter();
         Ok(wanted.iter().map(|bundle| wires.by_ref().take(bundle.len()).collect()).collect())
     }
 
-    fn keep<'g>(
-        &self,
-        source: &SourceOp<'_, 'g>,
-        op: Op,
-        label: &Label,
-        wanted: &[Vec<Type>],
-    ) -> Result<Vec<Wire<'g>>> {
-        let (g, wanted) = (source.g, wanted.concat());
-        let before = g.with_graph(|graph| graph.boxes().len());
-        let wires = g.push_many(op, &source.operands.concat(), wanted.len());
-        g.with_graph(|graph| {
-            let is_new = graph.boxes().len() > before;
-            if let Some(added) = graph.last_label().filter(|_| is_new) {
-                added.meta = label.meta.clone();
-            }
-        });
-        // With symbols replaced, a rule may reach the same size by other arithmetic.
-        let restated = |(&wire, ty): (&Wire<'g>, &Type)| {
-            if wire.dtype() == ty.dtype() && wire.rank() == ty.rank() { wire.conform(ty) } else { wire }
-        };
-        let wires = wires.iter().zip(&wanted).map(restated).collect();
-        g.status().map(|()| wires)
+    /// An op that has no rule can stay only if its types do.
+    fn require_unchanged<'a>(&self, types: impl Iterator<Item = &'a Type>, op: &str, origin: &Origin) -> Result<()> {
+        let mut changed = types.filter(|&ty| self.functor.map_type(ty) != [ty.clone()]);
+        let Some(changed) = changed.next() else { return Ok(()) };
+        let within = if origin.op == op { String::new() } else { format!(" (in the definition of `{}`)", origin.op) };
+        bail!(Functor, "the functor changes the type {changed}, but has no rule for `{op}`{within}")
     }
 
     /// A `call`, `if` or `scan` of the images of its definitions.
-    fn control(&mut self, source: &SourceOp) -> Result<Op> {
-        Ok(match source.op.clone() {
-            Op::Call(call) => Call { definition: self.definition(&call.definition)?, ..call }.into(),
-            Op::If(branch) => {
-                let [_] = source.operands[0][..] else {
-                    return Err(error!(
-                        Functor,
-                        "the functor turns the condition of an `if` into several wires, and has no rule for `if`"
-                    ));
-                };
-                If { then: self.definition(&branch.then)?, otherwise: self.definition(&branch.otherwise)?, ..branch }
-                    .into()
-            }
-            Op::Scan(scan) => {
-                let carries = source.operands[..scan.carries as usize].concat().len() as i64;
-                Scan { body: self.definition(&scan.body)?, carries, ..scan }.into()
-            }
-            other => other,
-        })
-    }
-
-    fn definition(&mut self, definition: &Definition) -> Result<Definition> {
-        if let Some((_, image)) = self.images.get(&definition.identity()) {
-            return Ok(image.clone());
+    fn control(&mut self, op: &Op, operands: &[Vec<Wire>], outer_scope: &str) -> Result<Op> {
+        let has_one_condition = !matches!(op, Op::If(_)) || operands[0].len() == 1;
+        ensure!(
+            has_one_condition,
+            Functor,
+            "the functor turns the condition of an `if` into several wires, and has no rule for `if`"
+        );
+        let mut image = op.with_definitions(|inner, scope| self.definition(inner, scoped_name(outer_scope, scope)))?;
+        if let Op::Scan(scan) = &mut image {
+            scan.carries = operands[..scan.carries as usize].concat().len() as i64;
         }
-        let image = self.diagram(&Builder::new(), definition.diagram(), &Frame::default())?.define(definition.name());
-        self.images.insert(definition.identity(), (definition.clone(), image.clone()));
         Ok(image)
     }
+
+    /// A custom op whose body changes is an ordinary definition afterwards: its derivative and kernel were the old one's.
+    fn definition(&mut self, definition: &Definition, outer_scope: String) -> Result<Definition> {
+        if let Some(image) = self.definitions.get(definition) {
+            return Ok(image);
+        }
+        let begun = self.definitions.begin();
+        let body = self.diagram(&Builder::new(), definition.diagram(), &Frame { outer_scope, ..Frame::default() })?;
+        let is_same_op = definition.is_custom_op() && body.equivalent(definition.diagram());
+        let image = if is_same_op { definition.clone() } else { body.define(definition.name()) };
+        Ok(self.definitions.end(begun, definition, image))
+    }
+}
+
+/// Adds `op` in the place of `original`.
+fn keep<'g>(
+    g: &'g Builder,
+    op: Op,
+    original: Operation,
+    operands: &[Wire<'g>],
+    wanted: &[Type],
+) -> Result<Vec<Wire<'g>>> {
+    let before = g.with_graph(|graph| graph.boxes().len());
+    let wires = g.push_many(op, operands, wanted.len());
+    g.with_graph(|graph| {
+        let is_new = graph.boxes().len() > before;
+        if let Some(added) = graph.last_label().filter(|_| is_new) {
+            added.meta = original.label.meta.clone();
+        }
+    });
+    // With symbols replaced, a rule may reach the same size by other arithmetic.
+    let restated = |(&wire, ty): (&Wire<'g>, &Type)| {
+        if wire.dtype() == ty.dtype() && wire.rank() == ty.rank() { wire.conform(ty) } else { wire }
+    };
+    let wires = wires.iter().zip(wanted).map(restated).collect();
+    g.status().map(|()| wires)
+}
+
+fn check_image(g: &Builder, op: &str, wires: &[Wire], needs: &[Type]) -> Result<()> {
+    let are_own = wires.iter().all(|wire| std::ptr::eq(wire.builder(), g));
+    ensure!(are_own, Functor, "the functor's rule for `{op}` gives a wire of another builder");
+    let gave: Vec<Type> = wires.iter().map(|wire| wire.ty()).collect();
+    ensure!(gave == needs, Functor, "the functor's rule for `{op}` gives ({}), not ({})", listed(&gave), listed(needs));
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Maps from diagrams to diagrams.
 
 mod cost;
+mod definitions;
 mod functor;
 mod grad;
 mod lower;
@@ -9,9 +10,13 @@ mod params;
 mod quantize;
 mod rename;
 mod replay;
+mod rewrite;
 mod select;
+mod wires;
 
 pub use cost::Cost;
 pub use functor::{Functor, OpImage, SourceOp};
 pub(crate) use lower::Keep;
 pub use quantize::Quantization;
+pub(crate) use rewrite::{Fidelity, Given, Sides};
+pub use rewrite::{Firing, Match, Rewrite, Rewritten};

@@ -17,7 +17,7 @@ impl Diagram {
         if names.is_empty() {
             return self.without_calls();
         }
-        let (g, params) = (Builder::new(), &self.graph().params);
+        let (g, params) = (Builder::new(), self.graph().params());
         let (inputs, mut given) = (g.inputs_of(self), HashMap::new());
         for name in names.iter().map(AsRef::as_ref) {
             let absent =
@@ -40,11 +40,11 @@ fn with_params<'g>(
     given: &HashMap<String, Wire<'g>>,
 ) -> Result<Vec<Wire<'g>>> {
     let read_by = |definitions: &[&Definition], scope: &str| -> IndexMap<String, Wire<'g>> {
-        let names = definitions.iter().flat_map(|definition| definition.graph().params.keys());
+        let names = definitions.iter().flat_map(|definition| definition.graph().params().keys());
         names.filter_map(|name| Some((name.clone(), *given.get(&scoped_name(scope, name))?))).collect()
     };
-    let copies = g.replay(graph, inputs, |_, label, operands| {
-        Ok(match &label.op {
+    let copies = g.replay(graph, inputs, |operation, operands| {
+        Ok(match &operation.label.op {
             Op::Param(param) if given.contains_key(&param.name) => vec![given[&param.name]],
             Op::If(branch) => {
                 let read = read_by(&[&branch.then, &branch.otherwise], &branch.scope);
@@ -63,7 +63,7 @@ fn with_params<'g>(
             op => g.push_all(op.clone(), operands),
         })
     })?;
-    Ok(copies.of(&graph.open.targets))
+    Ok(copies.of(graph.targets()))
 }
 
 /// The definition with these params as its first inputs and, if it `carries` them, as its first outputs too.
@@ -80,7 +80,7 @@ fn taking(definition: &Definition, params: &IndexMap<String, Wire>, carries: boo
         ty.with_shape(ty.shape().iter().map(size).collect::<Vec<_>>())
     };
     let types =
-        params.iter().map(|(name, wire)| graph.params.get(name).cloned().unwrap_or_else(|| any_size(wire.ty())));
+        params.iter().map(|(name, wire)| graph.params().get(name).cloned().unwrap_or_else(|| any_size(wire.ty())));
     let ports: Vec<Wire> = types.map(|ty| g.port(ty)).collect();
     let given = params.keys().cloned().zip(ports.iter().copied()).collect();
     let outputs = with_params(&g, graph, &g.inputs_of(definition.diagram()), &given)?;

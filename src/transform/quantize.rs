@@ -1,26 +1,18 @@
-//! Eight-bit weights, as a map from a diagram and its weights to another pair.
-
-use std::cell::RefCell;
-use std::collections::HashSet;
-use std::sync::Arc;
+//! Eight-bit weights, as rules that derive new params from old.
 
 use half::f16;
 
-use super::functor::{Functor, OpImage, SourceOp};
-use super::mapper::{Frame, Mapper};
-use crate::diagram::{Builder, Diagram, Graph, Wire};
+use super::{Match, Rewrite};
+use crate::diagram::{Diagram, Wire};
 use crate::error::{Result, ensure};
-use crate::ops::Op;
-use crate::ops::source::Param;
 use crate::tensor::Tensor;
 use crate::types::{DType, Type};
 use crate::weights::Weights;
 
 /// Weights that share a scale. Activations are rounded in the same blocks, and an outlier coarsens only its own.
 const BLOCK: usize = 32;
-/// What follows a param's name for its codes, by whether the matrix is stored `[out, in]` or `[in, out]`.
-const SUFFIXES: [&str; 2] = [".q8", ".q8t"];
-const SCALES: &str = "_scales";
+/// The relative error of a product whose factors are both rounded to 255 levels, with room to spare.
+const ERROR: f64 = 0.02;
 
 /// A way to store weights in fewer bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,108 +30,86 @@ impl Diagram {
     /// The new weights hold just what the new diagram reads, and compute each tensor when it is asked for.
     pub fn quantize(&self, weights: &Weights, quantization: Quantization) -> Result<(Diagram, Weights)> {
         let Quantization::Q8 = quantization;
-        let weights = &self.with_defaults(weights);
-        let functor = Quantize::default();
-        // The first pass finds the matrices that a gather may share.
-        let mapped = self.map(&functor).and_then(|_| self.map(&functor))?;
-        let mut pruner = Mapper::new(&Unchanged);
-        pruner.prunes = true;
-        let mut diagram = pruner.diagram(&Builder::new(), &mapped, &Frame::default())?;
+        let products = self.pruned()?.rewritten(&products())?;
+        let lookups = products.diagram().rewritten(&[tied_lookup(products.diagram())])?;
+        let mut diagram = lookups.diagram().clone();
         diagram.graph_mut().file.weights = None;
-        let mut quantized = Weights::new();
-        for param in diagram.params() {
-            let (name, source) = (param.name().to_owned(), weights.clone());
-            if self.graph().params.contains_key(&name) {
-                let ty = weights.type_of(&name)?;
-                quantized.insert_lazy(param.name(), ty, Arc::new(move || source.get(&name)));
-                continue;
-            }
-            let is_scales = name.ends_with(SCALES);
-            let (original, suffix) = name.trim_end_matches(SCALES).rsplit_once('.').unwrap_or_default();
-            let (original, transposed) = (original.to_owned(), suffix == &SUFFIXES[1][1..]);
-            let (wanted, stored) = (&self.graph().params[&original], weights.type_of(&original)?);
-            let fits = stored.with_dtype(stored.dtype().widened()) == *wanted;
-            ensure!(fits, Weights, "the param `{original}` is {wanted}, but the weights hold {stored}");
-            let load = move || round_matrix(&original, &source.get(&original)?, transposed, is_scales);
-            quantized.insert_lazy(param.name(), param.ty().clone(), Arc::new(load));
-        }
-        Ok((diagram, quantized))
+        Ok((diagram, lookups.weights(&products.weights(weights)?)?))
     }
 }
 
-/// Changes no op, but visits the definitions, so that they are pruned too.
-struct Unchanged;
+/// How a matrix param is stored.
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    /// `[out, in]`, as PyTorch has it, and as the codes always are.
+    Rows,
+    /// `[in, out]`
+    Columns,
+}
 
-impl Functor for Unchanged {
-    fn map_op<'g>(&self, _: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
-        Ok(OpImage::keep())
+impl Layout {
+    /// What follows the param's name, for its codes.
+    fn suffix(self) -> &'static str {
+        if self == Layout::Rows { ".q8" } else { ".q8t" }
     }
 }
 
-#[derive(Default)]
-struct Quantize {
-    /// Params stored `[out, in]` that a product has quantized.
-    tables: RefCell<HashSet<String>>,
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Codes,
+    Scales,
 }
 
-impl Functor for Quantize {
-    fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
-        let image = match (source.op, &source.operands().concat()[..]) {
-            (Op::Matmul(_), &[x, matrix]) if x.dtype() == DType::F32 => self.product(x, matrix),
-            (Op::Gather(gather), &[table, indices]) if gather.axis == 0 => self.lookup(table, indices),
-            _ => None,
-        };
-        Ok(image.map_or_else(OpImage::keep, |wire| OpImage::wires([wire])))
-    }
-}
-
-impl Quantize {
-    fn product<'g>(&self, x: Wire<'g>, matrix: Wire<'g>) -> Option<Wire<'g>> {
-        let (param, swapped) = matrix_param(matrix)?;
-        let [codes, scales] = quantized_params(x.builder(), &param, !swapped)?;
-        if swapped {
-            self.tables.borrow_mut().insert(param.name);
-        }
+fn products() -> [Rewrite; 2] {
+    fn product<'g>(found: &Match<'_, 'g>, x: Wire<'g>, matrix: Wire<'g>, layout: Layout) -> Option<Wire<'g>> {
+        let [codes, scales] = rounded(found, matrix, layout)?;
         Some(x.quantized_matmul(codes, scales))
     }
+    let of_rows =
+        Rewrite::with_match("q8", |[x, w]| x.matmul(w.t()), |found, [x, w]| product(found, x, w, Layout::Rows));
+    let of_columns =
+        Rewrite::with_match("q8", |[x, w]| x.matmul(w), |found, [x, w]| product(found, x, w, Layout::Columns));
+    [of_rows.example(["f32[3, 64]", "f32[9, 64]"]), of_columns.example(["f32[3, 64]", "f32[64, 9]"])]
+        .map(|rule| rule.approximate(ERROR))
+}
 
-    fn lookup<'g>(&self, table: Wire<'g>, indices: Wire<'g>) -> Option<Wire<'g>> {
-        let (param, _) =
-            matrix_param(table).filter(|(param, swapped)| !swapped && self.tables.borrow().contains(&param.name))?;
-        let [codes, scales] =
-            quantized_params(table.builder(), &param, false)?.map(|part| part.gather(indices, 0).cast(DType::F32));
-        let blocks = codes.reshape([scales.shape(), vec![BLOCK.into()]].concat());
-        Some((blocks * scales.unsqueeze(-1)).reshape(codes.shape()))
+/// An embedding reads the codes of its table, if a product of `diagram` does.
+fn tied_lookup(diagram: &Diagram) -> Rewrite {
+    let params = diagram.graph().params().clone();
+    let rule = Rewrite::with_match(
+        "q8 lookup",
+        |[table, ids]| table.gather(ids, 0),
+        move |found, [table, ids]| {
+            params.get(&format!("{}{}", found.param(table)?, Layout::Rows.suffix()))?;
+            let [codes, scales] = rounded(found, table, Layout::Rows)?.map(|part| part.gather(ids, 0).cast(DType::F32));
+            let blocks = codes.reshape([scales.shape(), vec![BLOCK.into()]].concat());
+            Some((blocks * scales.unsqueeze(-1)).reshape(codes.shape()))
+        },
+    );
+    rule.approximate(ERROR)
+}
+
+/// The codes and the scales of an `f32` matrix param whose rows are whole blocks.
+fn rounded<'g>(found: &Match<'_, 'g>, matrix: Wire<'g>, layout: Layout) -> Option<[Wire<'g>; 2]> {
+    let [first, second] = matrix.ty().sizes()?[..] else { return None };
+    let (rows, depth) = if layout == Layout::Rows { (first, second) } else { (second, first) };
+    if matrix.dtype() != DType::F32 || rows == 0 || depth == 0 || depth % BLOCK != 0 {
+        return None;
     }
-}
-
-/// The `f32` matrix param that this wire is, and whether it is its transpose.
-fn matrix_param(wire: Wire) -> Option<(Param, bool)> {
-    let find = |graph: &mut Graph| {
-        let (label, edge) = graph.producer(wire.node()?)?;
-        let swapped = matches!(&label.op, Op::Transpose(transpose) if matches!(transpose.perm[..], [1 | -1, _]));
-        match &if swapped { graph.producer(edge.sources[0])?.0 } else { label }.op {
-            Op::Param(param) if param.ty.dtype() == DType::F32 && param.ty.rank() == 2 => {
-                Some((param.clone(), swapped))
-            }
-            _ => None,
-        }
+    let name = found.param(matrix)?;
+    let derive = |part: Part, suffix: &str, ty: Type| {
+        let name = name.clone();
+        found.derive_param(&[matrix], suffix, ty, move |matrix| round_matrix(&name, &matrix[0], layout, part))
     };
-    wire.builder().with_graph(find)
-}
-
-fn quantized_params<'g>(g: &'g Builder, param: &Param, transposed: bool) -> Option<[Wire<'g>; 2]> {
-    let sizes = param.ty.sizes()?;
-    let (rows, depth) = (sizes[usize::from(transposed)], sizes[usize::from(!transposed)]);
-    let name = format!("{}{}", param.name, SUFFIXES[usize::from(transposed)]);
-    (rows > 0 && depth > 0 && depth % BLOCK == 0).then(|| {
-        let codes = g.root().typed_param(&name, Type::new(DType::I8, [rows, depth]));
-        [codes, g.root().typed_param(&format!("{name}{SCALES}"), Type::new(DType::F16, [rows, depth / BLOCK]))]
-    })
+    let codes = derive(Part::Codes, layout.suffix(), Type::new(DType::I8, [rows, depth]))?;
+    let scales =
+        derive(Part::Scales, &format!("{}_scales", layout.suffix()), Type::new(DType::F16, [rows, depth / BLOCK]))?;
+    Some([codes, scales])
 }
 
 /// The codes `[out, in]` of a matrix, or its scales `[out, in / 32]`.
-fn round_matrix(name: &str, matrix: &Tensor, transposed: bool, wants_scales: bool) -> Result<Tensor> {
+fn round_matrix(name: &str, matrix: &Tensor, layout: Layout, part: Part) -> Result<Tensor> {
+    let (transposed, wants_scales) = (layout == Layout::Columns, part == Part::Scales);
     let (rows, depth) = (matrix.shape()[usize::from(transposed)], matrix.shape()[usize::from(!transposed)]);
     let (row_step, step) = if transposed { (1, rows) } else { (depth, 1) };
     let (mut codes, mut scales) = (Vec::with_capacity(if wants_scales { 0 } else { rows * depth }), Vec::new());
@@ -169,4 +139,9 @@ fn round_matrix(name: &str, matrix: &Tensor, transposed: bool, wants_scales: boo
 fn read_block<T: bytemuck::Pod + Into<f32>>(matrix: &Tensor, first: usize, step: usize) -> [f32; BLOCK] {
     let elements = &bytemuck::cast_slice::<u8, T>(matrix.as_bytes())[first..];
     std::array::from_fn(|k| elements[k * step].into())
+}
+
+#[test]
+fn the_rules_keep_to_their_error() -> Result<()> {
+    products().iter().try_for_each(Rewrite::check)
 }

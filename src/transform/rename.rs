@@ -6,7 +6,7 @@ use crate::diagram::{Builder, Diagram};
 use crate::error::{Result, bail, error, suggest};
 use crate::types::Dim;
 
-pub(super) struct Identity;
+struct Identity;
 
 impl Functor for Identity {
     fn map_op<'g>(&self, _: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {

@@ -2,44 +2,49 @@
 
 use std::collections::HashSet;
 
-use super::mapper::{Frame, Mapper};
-use super::rename::Identity;
-use crate::diagram::{Builder, Diagram, Port};
+use crate::diagram::{Diagram, Port};
 use crate::error::{Result, ensure, error, suggest};
 
 impl Diagram {
     /// The diagram of these outputs alone, in this order, without the boxes, params and inputs that they do not need:
     /// a trained model without its loss and labels, say.
     pub fn select_outputs(&self, names: &[impl AsRef<str>]) -> Result<Diagram> {
-        let (source, mut selected) = (self.graph(), self.clone());
-        let graph = selected.graph_mut();
-        (graph.outputs, graph.open.targets) = Default::default();
+        let outputs = self.graph().outputs();
         let mut seen = HashSet::new();
+        let mut chosen = Vec::new();
         for name in names.iter().map(AsRef::as_ref) {
             ensure!(seen.insert(name), Graph, "two outputs are named `{name}`");
-            let known = source.outputs.iter().map(|port| &*port.name);
-            let absent = || error!(Graph, "there is no output `{name}`{}", suggest(name, known.clone()));
-            let position = known.clone().position(|own| own == name).ok_or_else(absent)?;
-            graph.add_output(source.outputs[position].clone(), source.open.targets[position]);
+            let known = outputs.clone().map(|(port, _)| &*port.name);
+            let absent = || error!(Graph, "there is no output `{name}`{}", suggest(name, known));
+            let (port, wire) = outputs.clone().find(|(port, _)| *port.name == *name).ok_or_else(absent)?;
+            chosen.push((port.clone(), wire));
         }
-        let selected = selected.pruned()?;
-        selected.with_inputs(&selected.needed_inputs()).pruned()
+        let mut selected = self.clone();
+        selected.graph_mut().set_outputs(chosen);
+        selected.without_unneeded(self.graph().sources().len())
     }
 
     /// Without the boxes that no output depends on.
     pub(crate) fn pruned(&self) -> Result<Diagram> {
-        if self.graph().live_wires().into_iter().all(|is_live| is_live) {
-            return Ok(self.clone());
+        let live = self.graph().live_wires();
+        if live.iter().all(|&is_live| is_live) {
+            Ok(self.clone())
+        } else {
+            self.graph().keeping(&live).map(Diagram::new)
         }
-        let mut mapper = Mapper::new(&Identity);
-        mapper.prunes = true;
-        mapper.diagram(&Builder::new(), self, &Frame::default())
+    }
+
+    /// [`pruned`](Self::pruned), and without those of the first `optional` inputs that are not needed.
+    pub(super) fn without_unneeded(&self, optional: usize) -> Result<Diagram> {
+        let pruned = self.pruned()?;
+        pruned.with_inputs(&pruned.needed_inputs(optional)).pruned()
     }
 
     /// Whether each input is read, or gives the size of a symbol that those which are read leave open.
-    fn needed_inputs(&self) -> Vec<bool> {
-        let (graph, live) = (self.graph(), self.graph().live_wires());
-        let mut needed: Vec<bool> = graph.open.sources.iter().map(|wire| live[wire.0]).collect();
+    fn needed_inputs(&self, optional: usize) -> Vec<bool> {
+        let live = self.graph().live_wires();
+        let inputs = self.graph().sources().iter().enumerate();
+        let mut needed: Vec<bool> = inputs.map(|(index, wire)| live[wire.0] || index >= optional).collect();
         let read = self.with_inputs(&needed);
         let mut open: HashSet<String> = read.symbols().into_iter().collect();
         // Gives how many symbols the port settles.
@@ -51,12 +56,9 @@ impl Diagram {
         needed
     }
 
-    /// The wires of the other inputs stay behind, unconnected, until the diagram is pruned.
     fn with_inputs(&self, kept: &[bool]) -> Diagram {
         let mut diagram = self.clone();
-        let graph = diagram.graph_mut();
-        let ports = graph.inputs.iter().cloned().zip(graph.open.sources.iter().copied());
-        (graph.inputs, graph.open.sources) = ports.zip(kept).filter_map(|(port, &kept)| kept.then_some(port)).unzip();
+        diagram.graph_mut().select_inputs(&Vec::from_iter((0..kept.len()).filter(|&index| kept[index])));
         diagram
     }
 }

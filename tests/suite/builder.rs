@@ -154,3 +154,14 @@ fn wires_of_one_name_have_numbers_of_their_own() {
     assert_ne!(sin.result_wires(), cos.result_wires());
     assert_eq!(diagram.output_wires(), [cos.result_wires(), diagram.input_wires()].concat());
 }
+
+#[test]
+fn code_that_goes_on_after_a_mistake_can_index_what_it_is_given() {
+    let g = Builder::new();
+    let x = g.input("x", "f32[n, 6]");
+    let failed = x.matmul(x);
+    let (width, last) = (failed.shape()[1], failed.shape()[failed.rank() - 1]);
+    let order = g.op("top_k", serde_json::json!({"k": 1}), &[failed.reshape((width, last))])[1];
+    let y = g.op("no such op", serde_json::json!({}), &[order])[0];
+    assert_eq!(g.finish([("y", y)]).unwrap_err().op(), Some("matmul"));
+}

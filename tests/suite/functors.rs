@@ -136,3 +136,19 @@ fn keeping_an_op_that_ignores_the_new_type_blames_its_rule() {
     let scaled = unary("f32[n]", |x| x * x.builder().param("w", ()));
     assert_refused(scaled.map(&Widen), &["rule for `param` gives (f32[]), not (f64[])"]);
 }
+
+#[test]
+fn a_rule_sees_its_scope_its_attributes_and_its_producers() -> Result<()> {
+    let layer = unary("f32[n]", |x| (-x).softmax(0) + x.softmax(0)).define("layer");
+    let stack =
+        unary("f32[n]", |x| (0..3).fold(x, |x, index| x.builder().scope("layers").at(index).call(&layer, &[x])[0]));
+    let ablated = stack.map(&Ops(|source| {
+        let follows_negation = source.operation().producer(0).is_some_and(|producer| producer.name() == "neg");
+        let is_target = follows_negation && source.attributes()["axis"] == 0 && source.scope() == "layers.1";
+        Ok(if is_target { OpImage::wires([source.operands()[0][0].full_like(0)]) } else { OpImage::keep() })
+    }))?;
+    let softmaxes = |call: marline::Operation| call.definitions()[0].diagram().to_string().matches("softmax").count();
+    assert_eq!(ablated.boxes().map(softmaxes).collect::<Vec<_>>(), [2, 1, 2]);
+    assert_eq!(ablated.definitions().len(), 2);
+    Ok(())
+}

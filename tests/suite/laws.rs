@@ -237,3 +237,42 @@ fn then_needs_equal_types_and_params_of_one_type() {
     assert_eq!(short.clone().tensor(&long).unwrap_err().kind(), ErrorKind::Graph);
     assert_eq!(short.tensor(&long.scoped("other").unwrap()).unwrap().params().len(), 2);
 }
+
+#[cfg(feature = "open-hypergraphs-0_3")]
+mod open {
+    use marline::OpLabel;
+    use open_hypergraphs::category::Arrow;
+    use open_hypergraphs::lax::{NodeId, OpenHypergraph};
+
+    use super::*;
+    use crate::scratch::assert_refused;
+
+    type Open = OpenHypergraph<Type, OpLabel>;
+
+    #[test]
+    fn both_compositions_are_those_of_open_hypergraphs() {
+        for_seeds(|rng| {
+            let [f, g] = chain(rng);
+            let (open_f, open_g) = (Open::from(&f), Open::from(&g));
+            assert_same(open_f.compose(&open_g).unwrap().try_into()?, f.clone().then(&g)?)?;
+            assert_same(open_f.tensor(&open_g).try_into()?, f.tensor(&g)?)
+        });
+    }
+
+    #[test]
+    fn a_hypergraph_is_checked_on_its_way_in() -> Result<()> {
+        let (ty, label): (Type, _) = ("f32[n]".parse()?, OpLabel::new("neg", serde_json::json!({}))?);
+        let changed = |change: fn(&mut Open)| {
+            let mut open = Open::singleton(label.clone(), vec![ty.clone()], vec![ty.clone()]);
+            change(&mut open);
+            Diagram::try_from(open)
+        };
+        assert!(changed(|_| {})?.equivalent(&build(&["f32[n]"], |_, x| vec![-x[0]])));
+        assert_refused(changed(|open| open.unify(NodeId(0), NodeId(1))), &["two producers"]);
+        assert_refused(changed(|open| open.hypergraph.adjacency[0].sources[0] = NodeId(1)), &["cycle"]);
+        assert_refused(changed(|open| open.sources.clear()), &["nothing produces"]);
+        assert_refused(changed(|open| open.targets[0] = NodeId(9)), &["no node 9"]);
+        assert_refused(changed(|open| open.hypergraph.nodes[1] = "i8[]".parse().unwrap()), &["stated to give"]);
+        Ok(())
+    }
+}

@@ -7,12 +7,14 @@ mod builder;
 mod cli;
 mod control;
 mod cost;
+mod custom_ops;
 mod deploying;
 mod digits;
 mod dims;
 mod draw;
 mod files;
 mod functors;
+mod fusion;
 mod gradients;
 mod graph_files;
 mod laws;
@@ -29,9 +31,11 @@ mod onnx_writer;
 mod ops;
 #[cfg(feature = "cli")]
 mod pretrained;
+mod rewriting;
 mod runs;
 #[cfg(feature = "cli")]
 mod saving;
 mod scratch;
 mod training;
 mod version1;
+mod wires;

@@ -185,7 +185,7 @@ fn fused_attention_keeps_its_meaning_where_a_row_sees_nothing() {
         ("l = Add m s", 3, true),
         ("l = Identity s", -1, true),
         ("h = Less m 0.0; l = Where h -3.4e38 s", -1, true),
-        ("h = Less m 0.0; l = Where h -5.0 s", -1, false),
+        ("h = Less m 0.0; l = Where h -5.0 s", -1, true),
         ("l = Add m s", 2, false),
     ] {
         for mask in masks.clone() {

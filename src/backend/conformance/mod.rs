@@ -10,6 +10,7 @@ pub mod arbitrary;
 mod control;
 mod data;
 mod programs;
+mod seams;
 mod sweep;
 
 use super::{Ndarray, Verify};
@@ -29,13 +30,16 @@ type Subject<'a> = &'a dyn Fn(&Diagram, &Weights, &[Tensor]) -> Result<Vec<Tenso
 /// Runs the whole suite, and gives the first failure with the case and the wire at fault.
 ///
 /// The suite has known answers for every op, the errors that values can cause, every primitive on every dtype and on
-/// views, the accuracy of long sums, control flow, state, concurrent callers, and random programs.
+/// views, the accuracy of long sums, control flow, state, concurrent callers, fused kernels, custom ops, and
+/// random programs.
 pub fn check(backend: impl Backend + Clone) -> Result<()> {
     let subject: Subject = &|diagram, weights, inputs| diagram.prepare(backend.clone(), weights)?.run(inputs);
     answers::check(subject)?;
     sweep::check(subject)?;
     control::check(subject)?;
     control::check_state(backend.clone())?;
+    seams::check(subject)?;
+    seams::check_custom_ops(backend.clone())?;
     check_programs(backend, 0..PROGRAMS)
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::pool::Pool;
+use super::pool::ThreadPool;
 use super::value::{Sizes, Strides, Value};
 use crate::types::DType;
 
@@ -109,7 +109,7 @@ impl<'a> Walk<'a> {
 
     /// Calls `visit` with each operand's part of each tile, and the tile's rows and columns.
     /// `cycles` is the work for 16 elements.
-    pub fn for_tiles(&self, pool: &Pool, cycles: usize, visit: Visit) {
+    pub fn for_tiles(&self, pool: &ThreadPool, cycles: usize, visit: Visit) {
         self.visit_tiles(visit, |tiles, size, task| pool.for_ranges(tiles, size * cycles / 16 + 30, task));
     }
 

@@ -158,7 +158,7 @@ pub struct Arena {
 }
 
 /// A part of an arena's chunk that nothing else uses.
-pub struct Region {
+pub struct Allotment {
     chunk: Arc<Buffer>,
     offset: usize,
 }
@@ -171,9 +171,9 @@ impl Arena {
         Arena { fixed_chunk: Some(2 * HUGE_PAGE), ..Arena::default() }
     }
 
-    pub fn take(&mut self, bytes: usize) -> Option<Region> {
+    pub fn take(&mut self, bytes: usize) -> Option<Allotment> {
         if is_exact() {
-            return Some(Region { chunk: Arc::new(Buffer::lasting(bytes)?), offset: 0 });
+            return Some(Allotment { chunk: Arc::new(Buffer::lasting(bytes)?), offset: 0 });
         }
         let bytes = bytes.checked_next_multiple_of(CACHE_LINE)?;
         let capacity = self.chunk.as_ref().map_or(0, |chunk| chunk.capacity());
@@ -182,11 +182,11 @@ impl Arena {
             (self.chunk, self.used) = (Some(Arc::new(Buffer::lasting(grown)?)), 0);
         }
         self.used += bytes;
-        Some(Region { chunk: self.chunk.clone()?, offset: self.used - bytes })
+        Some(Allotment { chunk: self.chunk.clone()?, offset: self.used - bytes })
     }
 }
 
-impl Region {
+impl Allotment {
     pub fn start(&self) -> *mut u8 {
         self.chunk.start().wrapping_add(self.offset)
     }

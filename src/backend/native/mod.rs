@@ -1,13 +1,13 @@
-//! The native backend: strided values, SIMD kernels on a pool of threads, and a rewrite that fuses them.
+//! The native backend: strided values, SIMD kernels on a pool of threads, and a compiler for fused ones.
 
 #![allow(unsafe_code)]
 
+mod compiler;
 mod fork;
 mod kernels;
 mod layout;
 mod memory;
 mod pool;
-mod rewrite;
 mod simd;
 #[cfg(test)]
 mod tests;
@@ -15,13 +15,15 @@ mod value;
 
 use std::sync::Arc;
 
+use self::compiler::NativeCompiler;
 use self::kernels::Cpu;
 use self::kernels::class::{with_class, with_number};
 use self::kernels::order::Sought;
 use self::simd::Isa;
 use self::value::Value;
 use crate::error::{Result, error};
-use crate::interpreter::{Backend, Call, Plan};
+use crate::interpreter::fusion::Compilers;
+use crate::interpreter::{Backend, Call};
 use crate::ops::primitive::{Primitive, ReduceOp};
 use crate::tensor::Tensor;
 
@@ -130,7 +132,8 @@ impl Backend for Native {
         }
     }
 
-    fn rewrite(&self, plan: &mut Plan<'_, Self>) -> Result<()> {
-        self.setup.clone().and_then(|()| rewrite::rewrite(plan))
+    fn compilers(&self) -> Result<Compilers<'_, Value>> {
+        self.setup.clone()?;
+        Ok(vec![Box::new(NativeCompiler::new(self.cpu.clone()))])
     }
 }

@@ -49,7 +49,7 @@ struct Board {
     closed: AtomicBool,
 }
 
-pub struct Pool {
+pub struct ThreadPool {
     threads: usize,
     crew: PerProcess<Crew>,
 }
@@ -79,9 +79,9 @@ impl Failure {
     }
 }
 
-impl Pool {
-    pub fn new(threads: usize) -> Pool {
-        Pool { threads, crew: PerProcess::new() }
+impl ThreadPool {
+    pub fn new(threads: usize) -> ThreadPool {
+        ThreadPool { threads, crew: PerProcess::new() }
     }
 
     pub fn threads(&self) -> usize {

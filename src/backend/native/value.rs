@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-use super::memory::{Arena, Buffer, Region};
+use super::memory::{Allotment, Arena, Buffer};
 use super::pool::Shared;
 use crate::error::Result;
 use crate::ops::typing::Typed;
@@ -20,7 +20,7 @@ pub type Strides = SmallVec<[isize; 5]>;
 enum Memory {
     Host(Tensor),
     Owned(Buffer),
-    State(Region),
+    State(Allotment),
 }
 
 /// A tensor on the [`Native`](super::Native) backend.

@@ -104,7 +104,7 @@ impl Verify {
         let mut trial =
             Trial { diagram: inlined, inputs, rounded: Vec::new(), backend, reference, tolerance, least_scale };
         // The diagram as it is comes first: a wire that is looked at cannot be fused away.
-        let mut wires = trial.diagram.graph().open.targets.clone();
+        let mut wires = trial.diagram.graph().targets().to_vec();
         let mut gaps = trial.gaps(diagram)?;
         if self.allows_for_roundings && gaps.iter().any(|gap| gap.error > tolerance) {
             trial.rounded = roundings::rounded_wires(&trial.diagram, &trial.working_boxes());
@@ -182,7 +182,7 @@ fn parts(value: Scalar) -> [f64; 2] {
     if let Scalar::Complex(re, im) = value { [re, im] } else { [value.to_f64(), 0.0] }
 }
 
-fn relative_error(got: Scalar, wanted: Scalar, least_scale: f64) -> f64 {
+pub(super) fn relative_error(got: Scalar, wanted: Scalar, least_scale: f64) -> f64 {
     if matches!(wanted, Scalar::Bool(_) | Scalar::Int(_)) {
         return if got == wanted { 0.0 } else { f64::INFINITY };
     }
@@ -197,9 +197,7 @@ fn relative_error(got: Scalar, wanted: Scalar, least_scale: f64) -> f64 {
 
 fn with_outputs(diagram: &Diagram, wires: &[NodeId]) -> Diagram {
     let mut exposed = diagram.clone();
-    let graph = exposed.graph_mut();
-    graph.open.targets = wires.to_vec();
-    graph.outputs = vec![PortLabel { name: "".into(), meta: None }; wires.len()];
+    exposed.graph_mut().set_outputs(wires.iter().map(|&wire| (PortLabel::named(""), wire)));
     exposed
 }
 
@@ -229,7 +227,7 @@ impl Trial<'_> {
             (on_backend(diagram)?, wanted)
         } else {
             // The outputs come from a run of their own, in which nothing else is looked at.
-            let outputs = &diagram.graph().open.targets;
+            let outputs = diagram.graph().targets();
             let exposed = with_outputs(diagram, &[&outputs[..], &self.rounded].concat());
             let rounded = on_backend(&exposed)?.split_off(outputs.len());
             let fed = roundings::fed_from_outside(&exposed, &self.rounded)?;
@@ -264,8 +262,8 @@ impl Trial<'_> {
         let (mut agrees, mut differs) = (0, boxes.len());
         while differs - agrees > 1 {
             let cut = agrees.midpoint(differs);
-            let mut read_later = vec![false; graph.names.len()];
-            let reads = boxes[cut..].iter().flat_map(|each| &each.edge.sources).chain(&graph.open.targets);
+            let mut read_later = vec![false; graph.wire_count()];
+            let reads = boxes[cut..].iter().flat_map(|each| &each.edge.sources).chain(graph.targets());
             reads.for_each(|wire| read_later[wire.0] = true);
             let made = boxes[..cut].iter().flat_map(|each| each.edge.targets.iter().copied());
             match self.first_among(&made.filter(|wire| read_later[wire.0]).collect::<Vec<_>>())? {

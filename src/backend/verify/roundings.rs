@@ -6,49 +6,44 @@ use crate::diagram::{Diagram, Operation, PortLabel};
 use crate::error::Result;
 use crate::ops::Op;
 use crate::ops::elementwise::UnaryFn;
-use crate::types::Type;
 
 /// The wire that a box rounds, if it does.
-fn rounded_by(op: &Op, operands: &[NodeId], types: &[Type]) -> Option<NodeId> {
-    let rounds = match op {
+fn rounded_by(operation: Operation) -> Option<NodeId> {
+    let rounds = match &operation.label.op {
         Op::QuantizedMatmul(_) => true,
         Op::Unary(unary) => matches!(unary.kind, UnaryFn::Round | UnaryFn::Floor | UnaryFn::Ceil),
         Op::Cast(cast) => cast.dtype.is_integer(),
         _ => false,
     };
-    operands.first().copied().filter(|wire| rounds && types[wire.0].dtype().is_float())
+    operation.edge.sources.first().copied().filter(|&wire| rounds && operation.graph.ty(wire).dtype().is_float())
 }
 
 /// The wires that these boxes compute and also round, in order. Inputs and params are equal on any backend already.
 pub(super) fn rounded_wires(diagram: &Diagram, boxes: &[Operation]) -> Vec<NodeId> {
     let graph = diagram.graph();
-    let types = &graph.open.hypergraph.nodes;
-    let mut is_rounded = vec![false; types.len()];
+    let mut is_rounded = vec![false; graph.wire_count()];
     let live = graph.live_wires();
-    for (label, edge) in graph.boxes().filter(|(_, edge)| edge.targets.iter().any(|wire| live[wire.0])) {
-        if let Some(wire) = rounded_by(&label.op, &edge.sources, types) {
-            is_rounded[wire.0] = true;
-        }
+    for wire in graph.operations().filter(|each| each.gives_any(&live)).filter_map(rounded_by) {
+        is_rounded[wire.0] = true;
     }
     boxes.iter().flat_map(|each| each.edge.targets.iter().copied()).filter(|wire| is_rounded[wire.0]).collect()
 }
 
 /// The diagram with one more input for each of `wires`, which the boxes that round that wire read in its place.
 pub(super) fn fed_from_outside(diagram: &Diagram, wires: &[NodeId]) -> Result<Diagram> {
-    let mut fed = diagram.clone();
-    let graph = fed.graph_mut();
-    let mut stand_ins = vec![None; graph.names.len()];
-    for wire in wires {
-        let ty = graph.open.hypergraph.nodes[wire.0].clone();
-        stand_ins[wire.0] = Some(graph.add_input(PortLabel { name: "".into(), meta: None }, ty)?);
+    let source = diagram.graph();
+    let mut fed = source.with_inputs_only()?;
+    let inputs = fed.sources().to_vec();
+    let mut stand_ins = vec![None; source.wire_count()];
+    for &wire in wires {
+        stand_ins[wire.0] = Some(fed.add_input(PortLabel::named(""), source.ty(wire).clone())?);
     }
-    let hypergraph = &mut graph.open.hypergraph;
-    for (label, edge) in hypergraph.edges.iter().zip(&mut hypergraph.adjacency) {
-        if let Some(stand_in) =
-            rounded_by(&label.op, &edge.sources, &hypergraph.nodes).and_then(|wire| stand_ins[wire.0])
-        {
-            edge.sources[0] = stand_in;
+    let images = source.walk(inputs, |operation, mut operands| {
+        if let Some(stand_in) = rounded_by(operation).and_then(|wire| stand_ins[wire.0]) {
+            operands[0] = stand_in;
         }
-    }
-    Ok(fed)
+        fed.add_copy(operation.label.clone(), &operands, operation.result_types())
+    })?;
+    fed.set_outputs(source.outputs().map(|(port, _)| port.clone()).zip(images.of(source.targets())));
+    Ok(Diagram::new(fed))
 }

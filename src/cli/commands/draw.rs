@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use marline::ErrorKind;
 use marline::draw::{Direction, Drawing, Format};
 use marline::files::AtomicFile;
 
@@ -15,6 +16,7 @@ use crate::cli::{output, overwrite};
   marline draw model.json -o model.svg
   marline draw model.json -o model.html
   marline draw model.json --definition decoder_layer -o layer.tex
+  marline draw rules.json --rule silu -o silu.svg
 
 An ill-typed graph is drawn as far as it checks, with the box at fault marked; the exit status is then 1.")]
 pub struct Args {
@@ -29,6 +31,9 @@ pub struct Args {
     /// Draw this definition instead of the whole graph
     #[arg(long, value_name = "NAME")]
     definition: Option<String>,
+    /// Draw the two sides of this rule, of those that the file states
+    #[arg(long, value_name = "NAME", conflicts_with = "definition")]
+    rule: Option<String>,
     /// The way that data flows [default: right if that fits a page, else down]
     #[arg(long)]
     direction: Option<Flow>,
@@ -47,7 +52,11 @@ pub fn run(args: Args) -> Outcome {
     Format::of_path(&args.output).map_err(|error| Failure::Usage(error.to_string()))?;
     overwrite::spare_file(&args.output, &args.graph.path, "the graph file")?;
     AtomicFile::check(&args.output)?;
-    let mut drawing = open(&args.graph)?.depth(args.depth).unrolled(args.unroll);
+    let drawing = match &args.rule {
+        Some(name) => of_rule(&args.graph, name)?,
+        None => open(&args.graph)?,
+    };
+    let mut drawing = drawing.depth(args.depth).unrolled(args.unroll);
     if let Some(name) = &args.definition {
         drawing = drawing.definition(name)?;
     }
@@ -66,6 +75,16 @@ pub fn run(args: Args) -> Outcome {
 fn open(graph: &GraphArgs) -> Outcome<Drawing> {
     match graph.load() {
         Ok(graph) => Ok(Drawing::new(&graph.diagram)),
-        Err(failure) => Drawing::load(&graph.path).map_err(|_| failure),
+        Err(failure) => Drawing::load(&graph.path).ok().filter(|drawing| drawing.fault().is_some()).ok_or(failure),
     }
+}
+
+fn of_rule(graph: &GraphArgs, name: &str) -> Outcome<Drawing> {
+    let rules = graph.load()?.diagram.rules();
+    let Some(rule) = rules.iter().find(|rule| rule.name() == name) else {
+        let names: Vec<&str> = rules.iter().map(|rule| rule.name()).collect();
+        let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+        return Err(Failure::fault(ErrorKind::Rule, format!("there is no rule `{name}`; the file's rules: {known}")));
+    };
+    Ok(Drawing::of_rule(rule)?)
 }

@@ -1,6 +1,6 @@
 //! `marline grad`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use marline::files::AtomicFile;
 use marline::{Diagram, Port};
@@ -22,7 +22,7 @@ pub struct Args {
     /// The scalar output to differentiate
     #[arg(long, value_name = "OUTPUT")]
     of: String,
-    /// The inputs and params whose gradients are wanted [default: the float params, else the float inputs]
+    /// The inputs, params and inner wires whose gradients are wanted [default: the float params, else the float inputs]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     wrt: Vec<String>,
     /// The graph file to write
@@ -38,14 +38,7 @@ pub fn run(args: Args) -> Outcome {
         true => default_variables(&graph.diagram),
         false => args.wrt.iter().map(|name| name.trim().to_owned()).collect(),
     };
-    let mut gradient = graph.diagram.grad(&args.of, &wrt)?;
-    if let Some(embedded) = &graph.embedded {
-        return save::graph_with_weights(gradient, embedded, &args.output, "weights");
-    }
-    if let Some(location) = graph.diagram.weights_location() {
-        gradient = gradient.with_weights_location(relocated(location, &graph.path, &args.output)?);
-    }
-    save::graph(&gradient, &args.output)
+    save::derived(graph.diagram.grad(&args.of, &wrt)?, &graph, &args.output)
 }
 
 /// Every float param or, if there is none, every float input.
@@ -55,12 +48,4 @@ fn default_variables(diagram: &Diagram) -> Vec<String> {
     };
     let params = floats(diagram.params());
     if params.is_empty() { floats(diagram.inputs()) } else { params }
-}
-
-/// How the graph file `to` names the weights that `from` calls `location`.
-fn relocated(location: &str, from: &Path, to: &Path) -> Outcome<String> {
-    if location.starts_with("hf:") || Path::new(location).is_absolute() {
-        return Ok(location.to_owned());
-    }
-    save::location(&save::folder_of(from)?.join(location), to)
 }

@@ -12,6 +12,7 @@ mod generate;
 mod grad;
 mod import;
 mod rerank;
+mod rewrite;
 mod run;
 mod show;
 mod train;
@@ -48,6 +49,7 @@ commands! {
     Embed embed,
     Rerank rerank,
     Classify classify,
+    Rewrite rewrite,
     Grad grad,
     Train train,
     Completions completions,

@@ -23,6 +23,9 @@ pub struct Args {
     /// Its FLOPs and parameter bytes instead, as formulas in its symbols
     #[arg(long, conflicts_with_all = ["plan", "lowered"])]
     cost: bool,
+    /// Its named wires instead, for --expose, --cut and `grad --wrt`
+    #[arg(long, conflicts_with_all = ["plan", "lowered", "cost"])]
+    wires: bool,
     #[command(flatten)]
     weights: WeightsArgs,
     #[command(flatten)]
@@ -36,6 +39,9 @@ pub fn run(args: Args) -> Outcome {
         on_backend!(args.compute, |backend| output::text(graph.diagram.prepare(backend, &weights)?))
     } else if args.cost {
         cost::print(&graph.diagram.cost()?)
+    } else if args.wires {
+        let wires = graph.diagram.wires()?;
+        output::stream(|out| wires.iter().try_for_each(|wire| writeln!(out, "{wire}")))
     } else if args.lowered {
         output::text(graph.diagram.lowered_listing()?)
     } else {

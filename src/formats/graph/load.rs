@@ -10,7 +10,7 @@ use open_hypergraphs::lax::NodeId;
 use serde_json::value::RawValue;
 
 use super::order::{self, Producer, Producers};
-use super::syntax::{Body, File, OpLine, Output, Source};
+use super::syntax::{self, Body, File, OpLine, Output, Source};
 use super::{FailedLoad, FaultyBox, MAIN, Partial, restate};
 use crate::diagram::{Definition, Diagram, Graph, Origin, PortLabel};
 use crate::error::{Error, ErrorKind, Location, Result, bail, ensure, error, suggest};
@@ -26,7 +26,7 @@ pub(super) fn load(text: &str, path: &Path) -> Loaded<Diagram> {
 }
 
 fn load_file(text: &str, path: &Path) -> Loaded<Diagram> {
-    let File { weights, meta, main, definitions } = File::read(text).map_err(|error| error.in_file(path))?;
+    let File { weights, meta, main, definitions, rules } = File::read(text).map_err(|error| error.in_file(path))?;
     let loader = Loader {
         path: path.display().to_string().into(),
         bodies: definitions,
@@ -34,7 +34,15 @@ fn load_file(text: &str, path: &Path) -> Loaded<Diagram> {
         callers: RefCell::default(),
         failure: RefCell::default(),
     };
-    let mut diagram = loader.diagram(MAIN, main)?;
+    let mut diagram = match main {
+        Some(main) => loader.diagram(MAIN, &loader.body(MAIN, main, false)?)?,
+        None => Diagram::new(Graph::new()),
+    };
+    for (index, text) in rules.into_iter().enumerate() {
+        let place = Location::in_file(loader.path.clone(), format!("rule {}", index + 1));
+        let rule = syntax::rule(text, |name| loader.definition(name));
+        diagram.graph_mut().file.rules.push(rule.map_err(|error| loader.innermost(error.at(place), || None))?);
+    }
     let unused: Vec<&String> =
         loader.bodies.keys().filter(|name| !loader.loaded.borrow().contains_key(*name)).collect();
     let unused =
@@ -64,12 +72,25 @@ impl Loader<'_> {
             bail!(Graph, "there is no definition `{name}`{}", suggest(name, self.bodies.keys().map(String::as_str)))
         };
         self.enter(name)?;
-        let diagram =
-            self.diagram(name, body).map_err(|failed| self.failure.borrow_mut().insert(failed).error.clone())?;
+        let definition =
+            self.define(name, body).map_err(|failed| self.failure.borrow_mut().insert(failed).error.clone())?;
         self.callers.borrow_mut().pop();
-        let definition = diagram.define(name);
         self.loaded.borrow_mut().insert(name.to_owned(), definition.clone());
         Ok(definition)
+    }
+
+    fn define(&self, name: &str, text: &RawValue) -> Loaded<Definition> {
+        let body = self.body(name, text, true)?;
+        let diagram = self.diagram(name, &body)?;
+        let mut definition = if body.custom { diagram.custom_op(name) } else { Ok(diagram.define(name)) };
+        if let Some(derivative) = &body.derivative {
+            definition = definition.and_then(|plain| plain.with_named_derivative(self.definition(derivative)?));
+        }
+        definition.map_err(|error| self.innermost(error.at(Location::in_file(self.path.clone(), name)), || None))
+    }
+
+    fn body<'t>(&self, name: &str, text: &'t RawValue, is_definition: bool) -> Result<Body<'t>> {
+        Body::read(text, is_definition).map_err(|error| error.at(Location::in_file(self.path.clone(), name)))
     }
 
     fn enter(&self, name: &str) -> Result<()> {
@@ -91,11 +112,10 @@ impl Loader<'_> {
         self.failure.take().unwrap_or_else(|| Box::new(FailedLoad { error, partial: partial() }))
     }
 
-    fn diagram(&self, name: &str, text: &RawValue) -> Loaded<Diagram> {
-        let body = Body::read(text).map_err(|error| error.at(Location::in_file(self.path.clone(), name)))?;
+    fn diagram(&self, name: &str, body: &Body) -> Loaded<Diagram> {
         let (graph, producers, wires) = (Graph::new(), Producers::default(), HashMap::new());
         let mut draft = Draft { loader: self, name, graph, producers, wires, faulty: None };
-        let outcome = draft.fill(&body);
+        let outcome = draft.fill(body);
         let checked = Diagram::new(draft.graph);
         match outcome {
             Ok(()) => Ok(checked),

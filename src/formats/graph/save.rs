@@ -8,7 +8,7 @@ use open_hypergraphs::lax::NodeId;
 use serde_json::{Map, Value};
 
 use super::{FORMAT, VERSION};
-use crate::diagram::{Definition, Diagram, Graph, Label, PortLabel};
+use crate::diagram::{Definition, Diagram, Graph, Label, PortLabel, StatedRule};
 use crate::error::{Result, ensure, listed};
 use crate::ops::Op;
 use crate::ops::source::write_elements;
@@ -16,7 +16,8 @@ use crate::tensor::Tensor;
 
 pub(super) fn file(diagram: &Diagram) -> Result<String> {
     let (mut definitions, extras) = (Definitions::default(), &diagram.graph().file);
-    let main = definitions.body(diagram.graph(), 1)?;
+    let main = definitions.body(diagram.graph(), 1, Vec::new())?;
+    let rules = extras.rules.iter().map(|rule| definitions.rule(rule)).collect::<Result<Vec<_>>>()?;
     for definition in &extras.unused_definitions {
         definitions.name(definition)?;
     }
@@ -24,6 +25,7 @@ pub(super) fn file(diagram: &Diagram) -> Result<String> {
     entries.extend(extras.weights.as_deref().map(|weights| format!("\"weights\": {}", Value::from(weights))));
     entries.extend(extras.meta.as_ref().map(|meta| format!("\"meta\": {}", one_line(meta))));
     entries.push(format!("\"main\": {main}"));
+    entries.extend((!rules.is_empty()).then(|| format!("\"rules\": {}", block("[]", rules, 1))));
     if !definitions.written.is_empty() {
         let named = definitions.written.into_iter().map(|((_, body), name)| format!("{}: {body}", Value::from(name)));
         entries.push(format!("\"definitions\": {}", block("{}", named, 1)));
@@ -89,10 +91,10 @@ impl Names {
 
 /// A name for each wire. Inputs and params keep theirs, since callers and weights go by them.
 fn wire_names(graph: &Graph) -> Result<Vec<String>> {
-    let (mut names, mut wires) = (Names::default(), vec![String::new(); graph.names.len()]);
-    let input_names: HashSet<&str> = graph.inputs.iter().map(|port| &*port.name).collect();
-    let inputs = graph.open.sources.iter().zip(&graph.inputs);
-    let mut wishes: Vec<(NodeId, (&str, &str))> = inputs.map(|(&wire, port)| (wire, (&*port.name, "input"))).collect();
+    let (mut names, mut wires) = (Names::default(), vec![String::new(); graph.wire_count()]);
+    let input_names: HashSet<&str> = graph.inputs().map(|(port, _)| &*port.name).collect();
+    let mut wishes: Vec<(NodeId, (&str, &str))> =
+        graph.inputs().map(|(port, wire)| (wire, (&*port.name, "input"))).collect();
     for (label, edge) in graph.boxes() {
         if let Op::Param(param) = &label.op {
             let name = &param.name;
@@ -104,7 +106,7 @@ fn wire_names(graph: &Graph) -> Result<Vec<String>> {
             );
             wires[edge.targets[0].0] = names.claim(name).unwrap_or_default();
         } else {
-            let wish = |&wire: &NodeId| (wire, (graph.names[wire.0].as_deref().unwrap_or(""), label.op.name()));
+            let wish = |&wire: &NodeId| (wire, (graph.given_name(wire).map_or("", |name| &**name), label.op.name()));
             wishes.extend(edge.targets.iter().map(wish));
         }
     }
@@ -127,21 +129,36 @@ impl Definitions {
         if let Some(known) = self.by_identity.get(&definition.identity()) {
             return Ok(known.clone());
         }
-        let key = (definition.name().to_owned(), self.body(definition.graph(), 2)?);
+        let mut attachments = Vec::from_iter(definition.is_custom_op().then(|| "\"custom\": true".to_owned()));
+        if let Some(derivative) = definition.derivative() {
+            attachments.push(format!("\"derivative\": {}", Value::from(self.name(derivative)?)));
+        }
+        let key = (definition.name().to_owned(), self.body(definition.graph(), 2, attachments)?);
         let name =
             self.written.entry(key).or_insert_with(|| self.names.grant(&[(definition.name(), "definition")]).remove(0));
         self.by_identity.insert(definition.identity(), name.clone());
         Ok(name.clone())
     }
 
-    fn body(&mut self, graph: &Graph, depth: usize) -> Result<String> {
+    fn rule(&mut self, rule: &StatedRule) -> Result<String> {
+        let mut entries = vec![("name", Value::from(rule.name.as_str()))];
+        entries.push(("left", self.name(&rule.left)?.into()));
+        entries.push(("right", self.name(&rule.right)?.into()));
+        entries.extend(rule.finite.then_some(("finite", true.into())));
+        entries.extend(rule.tolerance.map(|error| ("tolerance", error.into())));
+        entries.extend(rule.declared_types.then_some(("declared_types", true.into())));
+        Ok(object(entries, &None))
+    }
+
+    /// `first` are entries that go before the lists.
+    fn body(&mut self, graph: &Graph, depth: usize, first: Vec<String>) -> Result<String> {
         let wires = wire_names(graph)?;
         let ty = |wire: NodeId| ("type", graph.ty(wire).to_string().into());
         let source = |wire: NodeId, default: Option<&Tensor>, meta| {
             let default = default.map(|tensor| ("default", write_elements(tensor)));
             object([("name", wires[wire.0].as_str().into()), ty(wire)].into_iter().chain(default), meta)
         };
-        let inputs = graph.open.sources.iter().zip(&graph.inputs).map(|(&wire, port)| source(wire, None, &port.meta));
+        let inputs = graph.inputs().map(|(port, wire)| source(wire, None, &port.meta));
         let (mut params, mut ops) = (Vec::new(), Vec::new());
         for (label, edge) in graph.boxes() {
             let named = |nodes: &[NodeId]| nodes.iter().map(|wire| wires[wire.0].as_str()).collect();
@@ -150,15 +167,16 @@ impl Definitions {
                 _ => ops.push(self.op(label, named(&edge.sources), named(&edge.targets))?),
             }
         }
-        let wishes: Vec<_> = graph.outputs.iter().map(|port| (&*port.name, "output")).collect();
-        let output = |((port, &wire), name): ((&PortLabel, &NodeId), String)| {
+        let wishes: Vec<_> = graph.outputs().map(|(port, _)| (&*port.name, "output")).collect();
+        let output = |((port, wire), name): ((&PortLabel, NodeId), String)| {
             let renamed = (name != wires[wire.0]).then(|| ("wire", wires[wire.0].as_str().into()));
             object([("name", name.into())].into_iter().chain(renamed).chain([ty(wire)]), &port.meta)
         };
-        let outputs = graph.outputs.iter().zip(&graph.open.targets).zip(Names::default().grant(&wishes)).map(output);
+        let outputs = graph.outputs().zip(Names::default().grant(&wishes)).map(output);
         let lists = [("inputs", inputs.collect()), ("params", params), ("ops", ops), ("outputs", outputs.collect())];
         let lists = lists.into_iter().filter(|(key, items)| *key != "params" || !items.is_empty());
-        Ok(block("{}", lists.map(|(key, items)| format!("\"{key}\": {}", block("[]", items, depth + 1))), depth))
+        let lists = lists.map(|(key, items)| format!("\"{key}\": {}", block("[]", items, depth + 1)));
+        Ok(block("{}", first.into_iter().chain(lists), depth))
     }
 
     fn op(&mut self, label: &Label, operands: Vec<&str>, results: Vec<&str>) -> Result<String> {

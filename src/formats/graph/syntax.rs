@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{FORMAT, VERSION};
+use crate::diagram::{Definition, StatedRule};
 use crate::error::{Result, bail, ensure, error, listed, suggest};
 use crate::formats::text::{Object, excerpt, parse_json};
 use crate::ops::Attribute;
@@ -71,13 +72,15 @@ fn bare(cause: &serde_json::Error) -> String {
 pub(super) struct File<'a> {
     pub weights: Option<String>,
     pub meta: Option<Arc<Value>>,
-    pub main: &'a RawValue,
+    /// A file of rules may have none.
+    pub main: Option<&'a RawValue>,
+    pub rules: Vec<&'a RawValue>,
     pub definitions: IndexMap<String, &'a RawValue>,
 }
 
 impl<'a> File<'a> {
     pub fn read(text: &'a str) -> Result<File<'a>> {
-        const KEYS: [&str; 6] = ["format", "version", "weights", "meta", "main", "definitions"];
+        const KEYS: [&str; 7] = ["format", "version", "weights", "meta", "main", "definitions", "rules"];
         let mut keys = Keys::of("a graph file", parse_json(text)?)?;
         // These two first: the keys of another format, or of a later version, are no mistakes.
         let format: String = keys.required("format", "a string")?;
@@ -89,10 +92,16 @@ impl<'a> File<'a> {
         }
         let mut keys = keys.only(&KEYS)?;
         let definitions = keys.optional("definitions", "an object")?;
+        let rules: Vec<_> = keys.optional("rules", "a list")?.unwrap_or_default();
         Ok(File {
             weights: keys.optional("weights", "a string")?,
             meta: keys.meta()?,
-            main: keys.required("main", "an object")?,
+            main: if rules.is_empty() {
+                Some(keys.required("main", "an object")?)
+            } else {
+                keys.optional("main", "an object")?
+            },
+            rules,
             definitions: definitions.map(|all| object("`definitions`", all)).transpose()?.unwrap_or_default(),
         })
     }
@@ -104,16 +113,22 @@ pub(super) struct Body<'a> {
     pub params: Vec<&'a RawValue>,
     pub ops: Vec<&'a RawValue>,
     pub outputs: Vec<&'a RawValue>,
+    /// Whether it is a custom op, and the name of its derivative.
+    pub custom: bool,
+    pub derivative: Option<String>,
 }
 
 impl<'a> Body<'a> {
-    pub fn read(text: &'a RawValue) -> Result<Body<'a>> {
-        let mut keys = Keys::of("a diagram", text)?.only(&["inputs", "params", "ops", "outputs"])?;
+    pub fn read(text: &'a RawValue, is_definition: bool) -> Result<Body<'a>> {
+        const KEYS: [&str; 6] = ["inputs", "params", "ops", "outputs", "custom", "derivative"];
+        let mut keys = Keys::of("a diagram", text)?.only(if is_definition { &KEYS } else { &KEYS[..4] })?;
         Ok(Body {
             inputs: keys.required("inputs", "a list")?,
             params: keys.optional("params", "a list")?.unwrap_or_default(),
             ops: keys.required("ops", "a list")?,
             outputs: keys.required("outputs", "a list")?,
+            custom: keys.optional("custom", "true or false")?.unwrap_or(false),
+            derivative: keys.optional("derivative", "a definition's name")?,
         })
     }
 }
@@ -122,6 +137,22 @@ fn default_of(name: &str, ty: &Type, list: &Value) -> Result<Tensor> {
     let elements = Vec::read(list, &|_| bail!(Format, "a default holds no definitions"));
     let elements = elements.map_err(|cause| error!(Format, "the default of `{name}` must be {}", cause.headline()))?;
     from_elements(ty, &elements).map_err(|cause| error!(Format, "bad default for `{name}`: {}", cause.headline()))
+}
+
+/// Reads one of `rules`, whose sides `definition` finds by their names.
+pub(super) fn rule(text: &RawValue, definition: impl Fn(&str) -> Result<Definition>) -> Result<StatedRule> {
+    let mut keys =
+        Keys::of("a rule", text)?.only(&["name", "left", "right", "finite", "tolerance", "declared_types"])?;
+    let rule = StatedRule {
+        name: keys.required("name", "a string")?,
+        left: definition(&keys.required::<String>("left", "a definition's name")?)?,
+        right: definition(&keys.required::<String>("right", "a definition's name")?)?,
+        finite: keys.optional("finite", "true or false")?.unwrap_or(false),
+        tolerance: keys.optional("tolerance", "a number")?,
+        declared_types: keys.optional("declared_types", "true or false")?.unwrap_or(false),
+    };
+    ensure!(rule.tolerance.is_none_or(|error| error >= 0.0), Format, "`tolerance` must not be negative");
+    rule.validate().map(|()| rule)
 }
 
 /// An input or a param.

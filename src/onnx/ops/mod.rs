@@ -31,7 +31,7 @@ use crate::error::{Error, Result, error};
 /// What a family's file needs.
 mod prelude {
     pub(super) use super::Family;
-    pub(super) use super::Rule::*;
+    pub(super) use super::Recipe::*;
     pub(super) use crate::diagram::{Wire, check};
     pub(super) use crate::error::{Result, bail, ensure};
     pub(super) use crate::onnx::fit::{self, widened};
@@ -42,7 +42,7 @@ mod prelude {
 }
 
 /// How an op is written in marline's.
-pub(super) enum Rule {
+pub(super) enum Recipe {
     /// A function of the one input, in that input's dtype.
     Map(for<'g> fn(Wire<'g>) -> Wire<'g>),
     /// A function of the first input and the attributes. Halves compute in `f32`, and the result has the input's dtype.
@@ -53,22 +53,22 @@ pub(super) enum Rule {
     Many(for<'g> fn(&Node<'_, 'g>) -> Result<Vec<Wire<'g>>>),
 }
 
-impl Rule {
+impl Recipe {
     pub fn apply<'g>(&self, n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
         Ok(vec![match self {
-            Rule::Map(map) => map(n.input(0)).cast(n.input(0).dtype()),
-            Rule::Float(rule) => rule(n, fit::widened(n.input(0)))?.cast(n.input(0).dtype()),
-            Rule::Zip(zip) => {
+            Recipe::Map(map) => map(n.input(0)).cast(n.input(0).dtype()),
+            Recipe::Float(rule) => rule(n, fit::widened(n.input(0)))?.cast(n.input(0).dtype()),
+            Recipe::Zip(zip) => {
                 let [a, b] = fit::aligned([n.input(0), n.input(1)]);
                 zip(a, b)
             }
-            Rule::One(rule) => rule(n)?,
-            Rule::Many(rule) => return rule(n),
+            Recipe::One(rule) => rule(n)?,
+            Recipe::Many(rule) => return rule(n),
         }])
     }
 }
 
-type Entry = (&'static str, Rule);
+type Entry = (&'static str, Recipe);
 type Family = &'static [Entry];
 
 const FAMILIES: &[Family] = &[

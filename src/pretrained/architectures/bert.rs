@@ -1,7 +1,7 @@
 //! BERT (Devlin et al., 2018): an encoder that normalises after each residual sum.
 
 use super::stack::Stack;
-use super::{Architecture, Config, body, floats, label_count};
+use super::{Architecture, Config, body, dense, floats, label_count, output_of};
 use crate::nn::{embedding, linear, merge_heads, split_heads};
 use crate::{Attention, Builder, Definition, Diagram, Result, Scope, Weights, Wire};
 
@@ -69,10 +69,11 @@ impl Bert {
         let x = embedding(p.at("word_embeddings"), ids, self.vocabulary, width)
             + embedding(p.at("token_type_embeddings"), segments, self.segments, width)
             + p.param("position_embeddings.weight", (self.positions, width)).narrow(0, 0, ids.dim(1));
-        let mut x = self.norm(p, x, weights);
+        let mut x = output_of(p, self.norm(p, x, weights));
         let (layer, visible) = (self.layer(weights)?, is_token.reshape(("batch", 1, 1, "length")));
         for index in 0..layers {
-            [x] = model.at("encoder.layer").at(index).call_n(&layer, &[x, visible]);
+            let p = model.at("encoder.layer").at(index);
+            x = output_of(p, p.call_n::<1>(&layer, &[x, visible])[0]);
         }
         Ok(Encoded { states: x, is_token })
     }
@@ -107,14 +108,16 @@ impl Bert {
         let g = Builder::new();
         let x = g.input("x", floats(("batch", "length", width)));
         let visible = g.input("visible", "bool[batch, 1, 1, length]");
-        let add_and_norm = |p, x, y| self.norm(p, linear(p.at("dense"), y, width) + x, weights);
+        let add_and_norm = |p, x, y| self.norm(p, dense(p.at("dense"), y, width, true) + x, weights);
 
         let p = g.scope("attention");
         let [q, k, v] =
-            ["query", "key", "value"].map(|name| split_heads(linear(p.at("self").at(name), x, width), heads));
-        let x = add_and_norm(p.at("output"), x, merge_heads(q.attention(k, v, Some(visible), Attention::default())));
+            ["query", "key", "value"].map(|name| split_heads(dense(p.at("self").at(name), x, width, true), heads));
+        let attended = output_of(p.at("self"), merge_heads(q.attention(k, v, Some(visible), Attention::default())));
+        let x = output_of(p, add_and_norm(p.at("output"), x, attended));
 
-        let inner = activation(linear(g.scope("intermediate.dense"), x, hidden));
+        let p = g.scope("intermediate");
+        let inner = output_of(p, activation(dense(p.at("dense"), x, hidden, true)));
         Ok(g.finish([("y", add_and_norm(g.scope("output"), x, inner))])?.define("encoder_layer"))
     }
 

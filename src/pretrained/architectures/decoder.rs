@@ -1,6 +1,6 @@
 //! What language models share: one description gives both the graph over a whole text and the decoding step.
 
-use super::{Config, floats, require_head};
+use super::{Config, floats, output_of, require_head};
 use crate::nn::linear_no_bias;
 use crate::{Builder, Definition, Diagram, Dim, Result, Scope, Weights, Wire};
 
@@ -69,11 +69,11 @@ impl<'g> Cache<'g> {
     pub(super) fn call(&mut self, p: Scope<'g>, layer: &Definition, operands: &[Wire<'g>]) -> Wire<'g> {
         let index = self.present.len() / 2;
         let Some(past) = self.inputs(p.builder(), &format!("past_key_values.{index}")) else {
-            return p.call_n::<1>(layer, operands)[0];
+            return output_of(p, p.call_n::<1>(layer, operands)[0]);
         };
         let [y, keys, values] = p.call_n(layer, &[operands, &past].concat());
         self.present.extend([(format!("present.{index}.key"), keys), (format!("present.{index}.value"), values)]);
-        y
+        output_of(p, y)
     }
 
     /// The positions whose logits are wanted: in a decoding step, only the last.

@@ -2,7 +2,7 @@
 
 use super::decoder::{Cache, Decoder, Head, Layout};
 use super::stack::Stack;
-use super::{Architecture, Config, activation, body, floats};
+use super::{Architecture, Config, activation, body, floats, output_of};
 use crate::nn::{layer_norm, merge_heads, split_heads};
 use crate::{Attention, Builder, Definition, Result, Scope, Weights, Wire};
 
@@ -45,42 +45,48 @@ impl Decoder for Gpt2 {
     }
 
     fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
-        let Stack { layers, width, eps, .. } = self.stack;
+        let Stack { layers, width, .. } = self.stack;
         let p = body(ids.builder(), weights, "transformer");
         let words = self.head.words(p, "wte.weight", [self.vocabulary, width], weights)?;
         let places = p.param("wpe.weight", (self.positions, width));
-        let mut x = words.table.gather(ids, 0) + places.narrow(0, cache.past(), ids.dim(1));
+        let mut x = output_of(p.at("wte"), words.table.gather(ids, 0)) + places.narrow(0, cache.past(), ids.dim(1));
         let layer = self.layer(cache)?;
         for index in 0..layers {
             x = cache.call(p.at("h").at(index), &layer, &[x]);
         }
-        Ok(words.logits(layer_norm(p.at("ln_f"), cache.wanted(x), eps)))
+        Ok(words.logits(self.norm(p.at("ln_f"), cache.wanted(x))))
     }
 }
 
 impl Gpt2 {
     fn layer(&self, cache: &Cache) -> Result<Definition> {
-        let Stack { width, eps, .. } = self.stack;
+        let width = self.stack.width;
         let g = Builder::new();
         let (p, mut cache) = (g.root(), cache.for_layer());
         let x = g.input("x", floats(("batch", "length", width)));
-        let x = x + self.attend(p.at("attn"), layer_norm(p.at("ln_1"), x, eps), &mut cache);
-        let x = x + self.feed_forward(p.at("mlp"), layer_norm(p.at("ln_2"), x, eps));
+        let x = x + self.attend(p.at("attn"), self.norm(p.at("ln_1"), x), &mut cache);
+        let x = x + self.feed_forward(p.at("mlp"), self.norm(p.at("ln_2"), x));
         cache.define("decoder_layer", x)
+    }
+
+    fn norm<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
+        output_of(p, layer_norm(p, x, self.stack.eps))
     }
 
     fn attend<'g>(&self, p: Scope<'g>, x: Wire<'g>, cache: &mut Cache<'g>) -> Wire<'g> {
         let Stack { width, heads, .. } = self.stack;
-        let [q, k, v] = affine(p.at("c_attn"), x, 3 * width).split_n(-1).map(|x| split_heads(x, heads));
+        let [q, k, v] =
+            output_of(p.at("c_attn"), affine(p.at("c_attn"), x, 3 * width)).split_n(-1).map(|x| split_heads(x, heads));
         let [k, v] = cache.extend(k, v);
         let causal = Attention::default().causal(true);
         let settings = if self.scales_scores { causal } else { causal.scale(1.0) };
-        affine(p.at("c_proj"), merge_heads(q.attention(k, v, None, settings)), width)
+        output_of(p, affine(p.at("c_proj"), merge_heads(q.attention(k, v, None, settings)), width))
     }
 
     fn feed_forward<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
         let Stack { width, hidden, activation, .. } = self.stack;
-        affine(p.at("c_proj"), activation(affine(p.at("c_fc"), x, hidden)), width)
+        let inner = activation(output_of(p.at("c_fc"), affine(p.at("c_fc"), x, hidden)));
+        output_of(p, affine(p.at("c_proj"), output_of(p.at("act"), inner), width))
     }
 }
 

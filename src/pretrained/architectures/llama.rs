@@ -4,7 +4,7 @@
 use super::decoder::{Cache, Decoder, Head, Layout};
 use super::rotary::Rotary;
 use super::stack::Stack;
-use super::{Architecture, Config, activation, body, floats, project};
+use super::{Architecture, Config, activation, body, dense, floats, output_of, project};
 use crate::nn::{merge_heads, rms_norm, split_heads};
 use crate::{Attention, Builder, DType, Definition, Result, Scope, Type, Weights, Wire};
 
@@ -122,7 +122,7 @@ impl Decoder for Llama {
     }
 
     fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
-        let Stack { layers, width, eps, .. } = self.stack;
+        let Stack { layers, width, .. } = self.stack;
         let (g, end) = (ids.builder(), cache.past() + ids.dim(1));
         let p = body(g, weights, "model");
         let positions = g.arange(DType::I64, cache.past(), end, 1);
@@ -132,7 +132,7 @@ impl Decoder for Llama {
         let near = self.variant.window.map(|window| near(window).named("near"));
 
         let words = self.head.words(p, "embed_tokens.weight", [self.vocabulary, width], weights)?;
-        let mut x = words.table.gather(ids, 0);
+        let mut x = output_of(p.at("embed_tokens"), words.table.gather(ids, 0));
         let (global, sliding) = (self.layer(cache, false)?, self.layer(cache, true)?);
         for index in 0..layers {
             x = match near.filter(|_| !self.variant.global_layers.contains(&index)) {
@@ -140,21 +140,25 @@ impl Decoder for Llama {
                 None => cache.call(p.at("layers").at(index), &global, &[x, cos, sin]),
             };
         }
-        Ok(words.logits(rms_norm(p.at("norm"), cache.wanted(x), eps)))
+        Ok(words.logits(self.norm(p.at("norm"), cache.wanted(x))))
     }
 }
 
 impl Llama {
     fn layer(&self, cache: &Cache, slides: bool) -> Result<Definition> {
-        let Stack { width, eps, .. } = self.stack;
+        let width = self.stack.width;
         let g = Builder::new();
         let (p, mut cache) = (g.root(), cache.for_layer());
         let x = g.input("x", floats(("batch", "length", width)));
         let turn = ["cos", "sin"].map(|name| g.input(name, floats(("length", self.layout.head_width.div_ceil(2)))));
         let near = slides.then(|| g.input("near", Type::new(DType::Bool, ("length", cache.past() + "length"))));
-        let x = x + self.attend(p.at("self_attn"), rms_norm(p.at("input_layernorm"), x, eps), turn, near, &mut cache);
-        let x = x + self.feed_forward(p.at("mlp"), rms_norm(p.at("post_attention_layernorm"), x, eps));
+        let x = x + self.attend(p.at("self_attn"), self.norm(p.at("input_layernorm"), x), turn, near, &mut cache);
+        let x = x + self.feed_forward(p.at("mlp"), self.norm(p.at("post_attention_layernorm"), x));
         cache.define(if slides { "sliding_decoder_layer" } else { "decoder_layer" }, x)
+    }
+
+    fn norm<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
+        output_of(p, rms_norm(p, x, self.stack.eps))
     }
 
     fn attend<'g>(
@@ -167,20 +171,21 @@ impl Llama {
     ) -> Wire<'g> {
         let Stack { width, heads, eps, .. } = self.stack;
         let Layout { key_heads, head_width, .. } = self.layout;
-        let split = |name, count| split_heads(project(p.at(name), x, count * head_width, self.variant.qkv_bias), count);
+        let split = |name, count| split_heads(dense(p.at(name), x, count * head_width, self.variant.qkv_bias), count);
         let (mut q, mut k, v) = (split("q_proj", heads), split("k_proj", key_heads), split("v_proj", key_heads));
         if self.variant.norms_queries_and_keys {
             (q, k) = (rms_norm(p.at("q_norm"), q, eps), rms_norm(p.at("k_norm"), k, eps));
         }
         let [k, v] = cache.extend(k.rotary(cos, sin), v);
         let attended = q.rotary(cos, sin).attention(k, v, near, Attention::default().causal(true));
-        project(p.at("o_proj"), merge_heads(attended), width, self.variant.output_bias)
+        output_of(p, project(p.at("o_proj"), merge_heads(attended), width, self.variant.output_bias))
     }
 
     fn feed_forward<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
         let Stack { width, hidden, activation, .. } = self.stack;
-        let project = |name, x, outputs| project(p.at(name), x, outputs, self.variant.feed_forward_bias);
-        let gate = activation(project("gate_proj", x, hidden));
-        project("down_proj", gate * project("up_proj", x, hidden), width)
+        let has_bias = self.variant.feed_forward_bias;
+        let gate = output_of(p.at("act_fn"), activation(dense(p.at("gate_proj"), x, hidden, has_bias)));
+        let up = dense(p.at("up_proj"), x, hidden, has_bias);
+        output_of(p, project(p.at("down_proj"), gate * up, width, has_bias))
     }
 }

@@ -106,8 +106,18 @@ fn body<'g>(g: &'g Builder, weights: &Weights, prefix: &str) -> Scope<'g> {
     g.scope(if has_prefix { prefix } else { "" })
 }
 
+/// Names a wire after the module of Transformers that gives it.
+fn output_of<'g>(module: Scope<'g>, wire: Wire<'g>) -> Wire<'g> {
+    wire.named(&module.name())
+}
+
 pub(super) fn project<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, has_bias: bool) -> Wire<'g> {
     if has_bias { linear(p, x, outputs) } else { linear_no_bias(p, x, outputs) }
+}
+
+/// A projection whose result is [named](output_of).
+fn dense<'g>(p: Scope<'g>, x: Wire<'g>, outputs: usize, has_bias: bool) -> Wire<'g> {
+    output_of(p, project(p, x, outputs, has_bias))
 }
 
 fn floats(shape: impl Into<Shape>) -> Type {

@@ -1,6 +1,6 @@
 //! ResNet (He et al., 2015): stages of residual blocks, each stage at half the resolution of the last.
 
-use super::{Activation, Architecture, Config, Vision, activation, body, floats, label_count, require_head};
+use super::{Activation, Architecture, Config, Vision, activation, body, floats, label_count, output_of, require_head};
 use crate::nn::{batch_norm, conv2d_no_bias, linear};
 use crate::{Builder, Definition, Diagram, Pool, Result, Scope, Weights, Window, Wire};
 
@@ -44,14 +44,16 @@ impl Vision for ResNet {
         let pixels = g.input("pixel_values", floats(("batch", self.channels, "height", "width")));
         let x = (self.activation)(convolve(p.at("embedder.embedder"), pixels, self.stem, 7, 2));
         let window = Window::new([1, 1, 3, 3]).strides([1, 1, 2, 2]).padding([[0, 0], [0, 0], [1, 1], [1, 1]]);
-        let (mut x, mut inputs) = (x.reduce_window(Pool::Max, window), self.stem);
+        let mut x = output_of(p.at("embedder"), x.reduce_window(Pool::Max, window));
+        let mut inputs = self.stem;
         for (stage, &(outputs, depth)) in self.stages.iter().enumerate() {
             let stride = if stage > 0 || self.first_stage_strides { 2 } else { 1 };
             let entry = self.block(&format!("stage{stage}_entry"), inputs, outputs, stride)?;
             let repeated = self.block(&format!("stage{stage}_block"), outputs, outputs, 1)?;
             for index in 0..depth {
                 let block = if index == 0 { &entry } else { &repeated };
-                [x] = p.at("encoder.stages").at(stage).at("layers").at(index).call_n(block, &[x]);
+                let p = p.at("encoder.stages").at(stage).at("layers").at(index);
+                x = output_of(p, p.call_n::<1>(block, &[x])[0]);
             }
             inputs = outputs;
         }

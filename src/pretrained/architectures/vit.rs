@@ -1,7 +1,7 @@
 //! The Vision Transformer (Dosovitskiy et al., 2020): an encoder over an image's patches and a class token.
 
 use super::stack::Stack;
-use super::{Architecture, Config, Vision, body, floats, label_count, project, require_head};
+use super::{Architecture, Config, Vision, body, dense, floats, label_count, output_of, require_head};
 use crate::nn::{conv2d, layer_norm, linear, merge_heads, split_heads};
 use crate::{Attention, Builder, Definition, Diagram, Result, Weights};
 
@@ -44,10 +44,11 @@ impl Vision for Vit {
         let patches = conv2d(p.at("patch_embeddings.projection"), pixels, width, self.patch, self.patch, 0);
         let class = p.param("cls_token", (1, 1, width)).broadcast(("batch", 1, width));
         let tokens = class.concat(patches.reshape(("batch", width, count)).t(), 1);
-        let mut x = tokens + p.param("position_embeddings", (1, count + 1, width));
+        let mut x = output_of(p, tokens + p.param("position_embeddings", (1, count + 1, width)));
         let layer = self.layer()?;
         for index in 0..layers {
-            [x] = model.at("encoder.layer").at(index).call_n(&layer, &[x]);
+            let p = model.at("encoder.layer").at(index);
+            x = output_of(p, p.call_n::<1>(&layer, &[x])[0]);
         }
         let class = layer_norm(model.at("layernorm"), x.slice(1, 0), eps);
         g.finish([("logits", linear(g.scope("classifier"), class, self.labels))])
@@ -60,13 +61,17 @@ impl Vit {
         let g = Builder::new();
         let x = g.input("x", floats(("batch", "length", width)));
 
-        let (p, normed) = (g.scope("attention"), layer_norm(g.scope("layernorm_before"), x, eps));
+        let norm = |name, x| output_of(g.scope(name), layer_norm(g.scope(name), x, eps));
+        let p = g.scope("attention");
+        let normed = norm("layernorm_before", x);
         let [q, k, v] = ["query", "key", "value"]
-            .map(|name| split_heads(project(p.at("attention").at(name), normed, width, self.qkv_bias), heads));
-        let x = x + linear(p.at("output.dense"), merge_heads(q.attention(k, v, None, Attention::default())), width);
+            .map(|name| split_heads(dense(p.at("attention").at(name), normed, width, self.qkv_bias), heads));
+        let attended = merge_heads(q.attention(k, v, None, Attention::default()));
+        let x = x + output_of(p, linear(p.at("output.dense"), attended, width));
 
-        let normed = layer_norm(g.scope("layernorm_after"), x, eps);
-        let inner = activation(linear(g.scope("intermediate.dense"), normed, hidden));
+        let normed = norm("layernorm_after", x);
+        let p = g.scope("intermediate");
+        let inner = output_of(p, activation(dense(p.at("dense"), normed, hidden, true)));
         Ok(g.finish([("y", x + linear(g.scope("output.dense"), inner, width))])?.define("encoder_layer"))
     }
 }

@@ -2,7 +2,7 @@
 //! Either computes its definition's wires again, so all that a `scan` has to keep is its carries.
 
 use super::or_zeros;
-use super::sweep::{Gradients, Reached, Tape};
+use super::sweep::{Gradients, Reached, Tape, gradient_type};
 use crate::diagram::{Builder, Definition, PortLabel, Wire};
 use crate::error::Result;
 use crate::ops::control::{If, Scan};
@@ -13,7 +13,7 @@ pub(super) fn through_branch<'g>(g: &'g Builder, branch: &If, at: &Reached<'g>) 
     let derivative = |definition: &Definition| -> Result<Definition> {
         let (g, graph) = (Builder::new().sharing(), definition.graph());
         let inputs = g.inputs_of(definition.diagram());
-        let seeds = ports(&g, &graph.types(&graph.open.targets), &seeded);
+        let seeds = ports(&g, &Vec::from_iter(graph.types(graph.targets()).iter().map(gradient_type)), &seeded);
         let gradients = or_zeros(Tape::record(&g, graph, &inputs, wanted)?.pull_back(&seeds)?, &inputs);
         Ok(g.finish_unnamed(&those(&gradients, wanted))?.define(&format!("{}.grad", definition.name())))
     };
@@ -31,10 +31,10 @@ pub(super) fn scan_with_history<'g>(
 ) -> Result<(Vec<Wire<'g>>, Vec<Wire<'g>>)> {
     let mut body = scan.body.diagram().clone();
     let graph = body.graph_mut();
-    for wire in those(&graph.open.sources, &changing(scan)) {
-        graph.add_output(PortLabel { name: "".into(), meta: None }, wire);
+    for wire in those(graph.sources(), &changing(scan)) {
+        graph.add_output(PortLabel::named(""), wire);
     }
-    let count = body.graph().outputs.len();
+    let count = body.graph().targets().len();
     let body = body.define(&format!("{}.history", scan.body.name()));
     let mut results = g.push_many(Scan { body, ..scan.clone() }, operands, count);
     let history = results.split_off(scan.body.result_count());
@@ -70,7 +70,8 @@ pub(super) fn through_scan<'g>(
 /// The body of the backward `scan`. `wanted` marks inputs of the forward body, and `seeded` the rows that it stacks.
 fn backward_step(scan: &Scan, wanted: &[bool], seeded: &[bool]) -> Result<Definition> {
     let (g, graph, count) = (Builder::new().sharing(), scan.body.graph(), scan.carries as usize);
-    let (takes, gives) = (graph.types(&graph.open.sources), graph.types(&graph.open.targets));
+    let takes = graph.types(graph.sources());
+    let gives: Vec<Type> = graph.types(graph.targets()).iter().map(gradient_type).collect();
     let is_row = [changing(scan), vec![true; takes.len() - count]].concat();
     let constants = ports(&g, &takes, &negated(&is_row));
     let mut seeds = ports(&g, &gives[..count], wanted);
@@ -84,8 +85,8 @@ fn backward_step(scan: &Scan, wanted: &[bool], seeded: &[bool]) -> Result<Defini
 
 /// For each carry, whether the body does more than pass it on.
 fn changing(scan: &Scan) -> Vec<bool> {
-    let open = &scan.body.graph().open;
-    open.sources.iter().zip(&open.targets).take(scan.carries as usize).map(|(taken, given)| taken != given).collect()
+    let body = scan.body.graph();
+    body.sources().iter().zip(body.targets()).take(scan.carries as usize).map(|(taken, given)| taken != given).collect()
 }
 
 /// An input for each of the chosen types.

@@ -5,17 +5,27 @@ mod sweep;
 
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
+use open_hypergraphs::lax::NodeId;
 
 use self::sweep::Tape;
-use crate::diagram::{Builder, Diagram, Port, Wire};
+use crate::diagram::{Builder, Diagram, Port, PortLabel, Wire};
 use crate::error::{Result, bail, ensure, suggest};
 use crate::ops::Op;
 use crate::ops::source::Param;
+use crate::types::Type;
+
+/// What a gradient is asked for.
+#[derive(Clone, Copy, PartialEq)]
+enum Variable {
+    Input,
+    Param,
+    Wire,
+}
 
 impl Diagram {
-    /// A diagram with the same inputs that gives the scalar output `of`, then its gradient `grad.NAME` for each input
-    /// or param named in `wrt`: zeros where it does not depend on that one. Calls are inlined.
+    /// A diagram with the same inputs that gives the scalar output `of`, then its gradient `grad.NAME` for each input,
+    /// param or [inner wire](Self::wires) named in `wrt`: zeros where it does not depend on that one. Calls are inlined.
     ///
     /// ```
     /// use marline::{Builder, Ndarray, Tensor, Weights};
@@ -28,21 +38,34 @@ impl Diagram {
     /// ```
     pub fn grad(&self, of: &str, wrt: &[impl AsRef<str>]) -> Result<Diagram> {
         let output = self.scalar_output(of)?;
-        let (names, params) = self.variables(wrt)?;
-        let lifted = self.params_as_inputs(&params.iter().map(Port::name).collect::<Vec<_>>())?;
+        let variables = self.variables(wrt)?;
+        let names_of = |kind| variables.iter().filter(move |(_, own)| **own == kind).map(|(&name, _)| name);
+        let params: Vec<&str> = names_of(Variable::Param).collect();
+        let lifted = self.expose(&Vec::from_iter(names_of(Variable::Wire)))?.params_as_inputs(&params)?;
+        let graph = lifted.graph();
+        let by_name = |(port, wire): (&PortLabel, _)| (port.name.clone(), wire);
+        let at_inputs: HashMap<_, _> = graph.inputs().map(by_name).collect();
+        let at_outputs: HashMap<_, _> = graph.outputs().map(by_name).collect();
+        let wire_of =
+            |(&name, &kind): (&&str, _)| if kind == Variable::Wire { at_outputs[name] } else { at_inputs[name] };
+        let wires: Vec<NodeId> = variables.iter().map(wire_of).collect();
+
         let g = Builder::new().sharing();
         let mut inputs = g.inputs_of(self);
-        inputs.extend(params.iter().map(|param| g.root().typed_param(param.name(), param.ty().clone())));
-        let ports = lifted.inputs();
-        let varies: Vec<bool> = ports.iter().map(|port| names.contains(port.name())).collect();
-        let tape = Tape::record(&g, lifted.graph(), &inputs, &varies)?;
-        let (value, mut seeds) = (tape.outputs()[output], vec![None; self.graph().outputs.len()]);
+        inputs.extend(params.iter().map(|&name| g.root().typed_param(name, self.graph().params()[name].clone())));
+        let tape = Tape::record_for(&g, graph, &inputs, &wires)?;
+        let value = tape.copies(graph.targets())[output];
+        let mut seeds = vec![None; graph.targets().len()];
         seeds[output] = Some(value.full_like(1));
-        let gradients = or_zeros(tape.pull_back(&seeds)?, &inputs);
-        let by_name: HashMap<&str, Wire> = ports.iter().map(Port::name).zip(gradients).collect();
+        let points = tape.copies(&wires);
+        let gradients = or_zeros(tape.pull_back_to(&wires, &seeds)?, &points);
+
         let mut taken = HashSet::from([of.to_owned()]);
-        let gradients = names.iter().map(|name| (gradient_name(name, &mut taken), by_name[name]));
-        self.derived(g.finish([(of.to_owned(), value)].into_iter().chain(gradients))?)
+        let mut outputs = vec![(of.to_owned(), value)];
+        for ((name, gradient), point) in variables.keys().zip(gradients).zip(points) {
+            outputs.push((gradient_name(name, &mut taken), gradient.cast(point.dtype())));
+        }
+        self.derived(g.finish(outputs)?)
     }
 
     /// The reverse derivative of `f: A → B`, a diagram `A ⊗ B → A`. It takes a point and a gradient `grad.NAME` for
@@ -61,7 +84,9 @@ impl Diagram {
         let tape = Tape::record(&g, flat.graph(), &inputs, &ports.iter().map(is_float).collect::<Vec<_>>())?;
         let gradients = ports.iter().zip(or_zeros(tape.pull_back(&seeds)?, &inputs)).filter(|(port, _)| is_float(port));
         let mut taken = HashSet::new();
-        self.derived(g.finish(gradients.map(|(port, wire)| (gradient_name(port.name(), &mut taken), wire)))?)
+        self.derived(g.finish(
+            gradients.map(|(port, wire)| (gradient_name(port.name(), &mut taken), wire.cast(port.ty().dtype()))),
+        )?)
     }
 
     /// The position of an output that is one float.
@@ -84,27 +109,31 @@ impl Diagram {
         Ok(position)
     }
 
-    /// Checks that each name is that of one float input or param. Gives the names, and the params among them.
-    fn variables<'a>(&self, wrt: &'a [impl AsRef<str>]) -> Result<(IndexSet<&'a str>, Vec<Port>)> {
-        let (inputs, params) = (self.inputs(), self.params());
-        let [inputs_by_name, params_by_name] =
-            [&inputs, &params].map(|ports| ports.iter().map(|port| (port.name(), port)).collect::<HashMap<_, _>>());
-        let (mut names, mut chosen) = (IndexSet::new(), Vec::new());
+    /// Checks that each name is that of one float input, param or inner wire, and says which.
+    fn variables<'a>(&self, wrt: &'a [impl AsRef<str>]) -> Result<IndexMap<&'a str, Variable>> {
+        let types = |ports: Vec<Port>| -> IndexMap<String, Type> {
+            ports.iter().map(|port| (port.name().to_owned(), port.ty().clone())).collect()
+        };
+        let (inputs, params) = (types(self.inputs()), self.graph().params());
+        let are_all_ports =
+            wrt.iter().all(|name| inputs.contains_key(name.as_ref()) || params.contains_key(name.as_ref()));
+        let wires = types(if are_all_ports { Vec::new() } else { [self.wires()?, self.outputs()].concat() });
+        let mut variables = IndexMap::new();
         for name in wrt.iter().map(AsRef::as_ref) {
-            let port = match (inputs_by_name.get(name), params_by_name.get(name)) {
-                (Some(_), Some(_)) => bail!(Graph, "`{name}` names both an input and a param"),
-                (Some(port), None) | (None, Some(port)) => *port,
-                (None, None) => {
-                    let hint = suggest(name, inputs.iter().chain(&params).map(Port::name));
-                    bail!(Graph, "there is no input or param `{name}`{hint}")
+            let (ty, kind) = match (inputs.get(name), params.get(name), wires.get(name)) {
+                (Some(_), Some(_), _) => bail!(Graph, "`{name}` names both an input and a param"),
+                (Some(ty), ..) => (ty, Variable::Input),
+                (_, Some(ty), _) => (ty, Variable::Param),
+                (.., Some(ty)) => (ty, Variable::Wire),
+                _ => {
+                    let hint = suggest(name, params.keys().chain(wires.keys()).map(String::as_str));
+                    bail!(Graph, "there is no input, param or wire `{name}`{hint}")
                 }
             };
-            let ty = port.ty();
             ensure!(ty.dtype().is_float(), DType, "`{name}` has no gradient: it is {ty}, and only floats have one");
-            ensure!(names.insert(name), Graph, "the gradient of `{name}` is asked for twice");
-            chosen.extend(params_by_name.contains_key(name).then(|| port.clone()));
+            ensure!(variables.insert(name, kind).is_none(), Graph, "the gradient of `{name}` is asked for twice");
         }
-        Ok((names, chosen))
+        Ok(variables)
     }
 
     /// A sweep's result without its unused boxes, reading this diagram's weights.
@@ -122,8 +151,15 @@ impl Diagram {
     }
 }
 
+/// Zeros have the [type](sweep::gradient_type) that other gradients have.
 fn or_zeros<'g>(gradients: Vec<Option<Wire<'g>>>, wires: &[Wire<'g>]) -> Vec<Wire<'g>> {
-    gradients.into_iter().zip(wires).map(|(gradient, wire)| gradient.unwrap_or_else(|| wire.full_like(0))).collect()
+    gradients
+        .into_iter()
+        .zip(wires)
+        .map(|(gradient, wire)| {
+            gradient.unwrap_or_else(|| wire.builder().full(wire.dtype().widened(), wire.shape(), 0))
+        })
+        .collect()
 }
 
 /// `grad.NAME`, or `grad.grad.NAME` and so on if a first derivative has taken that.

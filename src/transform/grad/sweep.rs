@@ -1,15 +1,17 @@
 //! The reverse sweep: copy the boxes in order, then visit them backwards, summing the gradients that reach each wire.
+//!
+//! The gradient of an `f16` or `bf16` wire is an `f32` until the end, since a sum in a half type stops growing once
+//! it is a few hundred times its terms.
 
 use std::collections::HashMap;
 
-use open_hypergraphs::lax::{Hyperedge, NodeId};
+use open_hypergraphs::lax::NodeId;
 
 use super::{control, or_zeros};
-use crate::diagram::{Builder, Graph, Label, Wire};
+use crate::diagram::{Builder, Definition, Diagram, Graph, Images, Operation, Wire};
 use crate::error::{Result, bail, ensure};
 use crate::ops::elementwise::{Unary, UnaryFn};
 use crate::ops::{Derivative, Level, Op, Reverse};
-use crate::transform::replay::Copies;
 use crate::types::{DType, Type};
 
 /// A gradient for each of some wires; `None` is zero.
@@ -19,11 +21,11 @@ pub(super) type Gradients<'g> = Vec<Option<Wire<'g>>>;
 pub(super) struct Tape<'a, 'g> {
     g: &'g Builder,
     graph: &'a Graph,
-    copies: Copies<'g>,
-    /// For each wire, whether it changes smoothly with an input whose gradient is wanted.
+    copies: Images<Wire<'g>>,
+    /// For each wire, whether it changes smoothly with one whose gradient is wanted.
     varies: Vec<bool>,
-    /// The carries at each step of each `scan` that varies, by the position of its box.
-    histories: HashMap<usize, Vec<Wire<'g>>>,
+    /// The carries at each step of each `scan` that varies, by its first result.
+    histories: HashMap<NodeId, Vec<Wire<'g>>>,
 }
 
 /// A box that a gradient has reached.
@@ -34,14 +36,26 @@ pub(super) struct Reached<'g> {
     pub seeds: Gradients<'g>,
 }
 
+/// The type of the gradient of a wire, within a sweep.
+pub(super) fn gradient_type(ty: &Type) -> Type {
+    ty.with_dtype(ty.dtype().widened())
+}
+
 impl<'a, 'g> Tape<'a, 'g> {
     /// Copies `graph` into `g`. `wanted` says which of its inputs need their gradient.
     pub fn record(g: &'g Builder, graph: &'a Graph, inputs: &[Wire<'g>], wanted: &[bool]) -> Result<Self> {
-        let (varies, mut histories) = (varying_wires(graph, wanted), HashMap::new());
-        let copies = g.replay(graph, inputs, |position, label, operands| match &label.op {
-            Op::Scan(scan) if graph.open.hypergraph.adjacency[position].targets.iter().any(|wire| varies[wire.0]) => {
+        let variables = graph.sources().iter().zip(wanted).filter(|(_, wanted)| **wanted).map(|(&wire, _)| wire);
+        Tape::record_for(g, graph, inputs, &variables.collect::<Vec<_>>())
+    }
+
+    /// As [`record`](Self::record), for the gradients of any wires.
+    pub fn record_for(g: &'g Builder, graph: &'a Graph, inputs: &[Wire<'g>], variables: &[NodeId]) -> Result<Self> {
+        let varies = varying_wires(graph, variables);
+        let mut histories = HashMap::new();
+        let copies = g.replay(graph, inputs, |operation, operands| match &operation.label.op {
+            Op::Scan(scan) if operation.gives_any(&varies) => {
                 let (results, history) = control::scan_with_history(g, scan, operands)?;
-                histories.insert(position, history);
+                histories.insert(operation.edge.targets[0], history);
                 Ok(results)
             }
             op => Ok(g.push_all(op.clone(), operands)),
@@ -49,62 +63,90 @@ impl<'a, 'g> Tape<'a, 'g> {
         Ok(Tape { g, graph, copies, varies, histories })
     }
 
-    pub fn outputs(&self) -> Vec<Wire<'g>> {
-        self.copies.of(&self.graph.open.targets)
+    pub fn copies(&self, wires: &[NodeId]) -> Vec<Wire<'g>> {
+        self.copies.of(wires)
     }
 
     /// The inputs' gradients, given the outputs'.
     pub fn pull_back(&self, seeds: &[Option<Wire<'g>>]) -> Result<Gradients<'g>> {
+        self.pull_back_to(self.graph.sources(), seeds)
+    }
+
+    /// The gradients of these wires, given the outputs'.
+    pub fn pull_back_to(&self, wires: &[NodeId], seeds: &[Option<Wire<'g>>]) -> Result<Gradients<'g>> {
         let mut totals = vec![None; self.varies.len()];
-        self.accumulate(&mut totals, &self.graph.open.targets, seeds);
-        for (position, (label, edge)) in self.graph.boxes().enumerate().rev() {
+        self.accumulate(&mut totals, self.graph.targets(), seeds);
+        for operation in self.graph.operations().rev() {
+            let Operation { label, edge, .. } = operation;
             let seeds: Gradients = edge.targets.iter().map(|wire| totals[wire.0]).collect();
-            if seeds.iter().any(Option::is_some) {
+            if seeds.iter().any(Option::is_some) && edge.sources.iter().any(|wire| self.varies[wire.0]) {
                 let outer = self.g.set_origin(Some(label.origin.clone()));
-                let gradients = self.through(position, label, edge, seeds);
+                let gradients = self.through(operation, seeds);
                 self.accumulate(&mut totals, &edge.sources, &gradients.map_err(|cause| label.origin.blame(cause))?);
                 self.g.set_origin(outer);
                 self.g.status().map_err(|cause| cause.note(format!("in the derivative of `{}`", label.op.name())))?;
             }
         }
-        Ok(self.graph.open.sources.iter().map(|wire| totals[wire.0]).collect())
+        Ok(wires.iter().map(|wire| totals[wire.0]).collect())
     }
 
     /// The adjoint of copying a wire is adding.
     fn accumulate(&self, totals: &mut Gradients<'g>, wires: &[NodeId], gradients: &[Option<Wire<'g>>]) {
         for (&wire, gradient) in wires.iter().zip(gradients).filter(|(wire, _)| self.varies[wire.0]) {
-            if let Some(gradient) = gradient.map(|gradient| gradient.summed_to(self.graph.ty(wire))) {
+            if let Some(gradient) = gradient {
+                let gradient = gradient.cast(gradient.dtype().widened()).summed_to(&gradient_type(self.graph.ty(wire)));
                 totals[wire.0] = Some(totals[wire.0].map_or(gradient, |total| total + gradient));
             }
         }
     }
 
-    fn through(&self, position: usize, label: &Label, edge: &Hyperedge, seeds: Gradients<'g>) -> Result<Gradients<'g>> {
+    fn through(&self, operation: Operation, seeds: Gradients<'g>) -> Result<Gradients<'g>> {
+        let edge = operation.edge;
         let varies: Vec<bool> = edge.sources.iter().map(|wire| self.varies[wire.0]).collect();
         if let Some(&wire) = edge.sources.iter().find(|&&wire| self.varies[wire.0] && is_complex(self.graph.ty(wire))) {
             bail!(Unsupported, "cannot pass a gradient to `{}`: complex wires have none", self.graph.name(wire));
         }
-        let at = Reached { operands: self.copies.of(&edge.sources), varies, seeds };
-        match &label.op {
+        let at = Reached { operands: self.copies(&edge.sources), varies, seeds };
+        match &operation.label.op {
             Op::If(branch) => control::through_branch(self.g, branch, &at),
-            Op::Scan(scan) => control::through_scan(self.g, scan, &at, &self.histories[&position]),
-            op => self.through_op(op, label, &at, &self.copies.of(&edge.targets)),
+            Op::Scan(scan) => control::through_scan(self.g, scan, &at, &self.histories[&edge.targets[0]]),
+            Op::Invoke(call) => match call.definition.derivative() {
+                Some(derivative) => self.through_given(derivative, operation, &at),
+                None => self.through_body(&call.definition.instance(&operation.operand_types())?, &at),
+            },
+            _ => self.through_op(operation, &at),
         }
     }
 
     /// By the op's own rule, or else by sweeping its definition.
-    fn through_op(&self, op: &Op, label: &Label, at: &Reached<'g>, results: &[Wire<'g>]) -> Result<Gradients<'g>> {
-        let types = |wires: &[Wire]| wires.iter().map(|wire| wire.ty()).collect::<Vec<_>>();
-        if op.pending_promotion(&types(&at.operands)).is_none() {
+    fn through_op(&self, operation: Operation, at: &Reached<'g>) -> Result<Gradients<'g>> {
+        let (op, operand_types) = (&operation.label.op, operation.operand_types());
+        if op.pending_promotion(&operand_types).is_none() {
+            let results = &self.copies(&operation.edge.targets);
             let seeds = &or_zeros(at.seeds.clone(), results);
             match op.rule().derivative(Reverse { operands: &at.operands, results, seeds }) {
                 Derivative::Gradients(gradients) => return Ok(gradients),
                 Derivative::OfDefinition => ensure!(op.level() == Level::Derived, Unsupported, "has no derivative"),
             }
         }
-        let mut expansion = op.expansion(&types(&at.operands), &types(results))?;
-        expansion.graph_mut().open.hypergraph.edges.iter_mut().for_each(|inner| inner.origin = label.origin.clone());
-        Tape::record(self.g, expansion.graph(), &at.operands, &at.varies)?.pull_back(&at.seeds)
+        let mut expansion = op.expansion(&operand_types, &operation.result_types())?;
+        expansion.graph_mut().set_origins(&operation.label.origin);
+        self.through_body(&expansion, at)
+    }
+
+    fn through_body(&self, body: &Diagram, at: &Reached<'g>) -> Result<Gradients<'g>> {
+        Tape::record(self.g, body.graph(), &at.operands, &at.varies)?.pull_back(&at.seeds)
+    }
+
+    /// By the derivative that a custom op was given, which speaks of floats only.
+    fn through_given(&self, derivative: &Definition, call: Operation, at: &Reached<'g>) -> Result<Gradients<'g>> {
+        let results = self.copies(&call.edge.targets);
+        let seeds = or_zeros(at.seeds.clone(), &results).into_iter().zip(&results);
+        let seeds = seeds.filter(|(_, result)| result.dtype().is_float()).map(|(seed, of)| seed.cast(of.dtype()));
+        let inputs: Vec<Wire> = at.operands.iter().copied().chain(seeds).collect();
+        let instance = derivative.instance(&Vec::from_iter(inputs.iter().map(|wire| wire.ty())))?;
+        let mut gradients = self.g.splice(&instance, &inputs)?.into_iter();
+        Ok(at.operands.iter().map(|operand| if operand.dtype().is_float() { gradients.next() } else { None }).collect())
     }
 }
 
@@ -112,15 +154,15 @@ fn is_complex(ty: &Type) -> bool {
     ty.dtype() == DType::C64
 }
 
-fn varying_wires(graph: &Graph, wanted: &[bool]) -> Vec<bool> {
-    let mut varies = vec![false; graph.names.len()];
-    graph.open.sources.iter().zip(wanted).for_each(|(wire, &wanted)| varies[wire.0] = wanted);
+fn varying_wires(graph: &Graph, variables: &[NodeId]) -> Vec<bool> {
+    let mut varies = vec![false; graph.wire_count()];
+    variables.iter().for_each(|wire| varies[wire.0] = true);
     for (label, edge) in graph.boxes() {
         let stops = matches!(label.op, Op::Unary(Unary { kind: UnaryFn::StopGradient }));
         if !stops && edge.sources.iter().any(|wire| varies[wire.0]) {
             // Complex wires count, so that a path through one is refused rather than taken for a constant.
             let is_smooth = |ty: &Type| ty.dtype().is_float() || is_complex(ty);
-            edge.targets.iter().for_each(|&wire| varies[wire.0] = is_smooth(graph.ty(wire)));
+            edge.targets.iter().for_each(|&wire| varies[wire.0] |= is_smooth(graph.ty(wire)));
         }
     }
     varies

@@ -79,3 +79,21 @@ fn a_branch_in_a_scan_in_a_scan() {
         diagram(&["f64[n]", "f64[2, m]"], |g, x| g.scope("out").scan(&outer.clone().define("outer"), &x[..1], &x[1..]));
     assert_two_orders(&nest, 6);
 }
+
+#[test]
+fn many_contributions_to_a_half_are_summed_in_f32() -> marline::Result<()> {
+    use marline::{Tensor, bf16};
+    let step = crate::runs::build(&["bf16[]"; 3], |_, x| vec![x[0], x[1] + x[0], x[1]]).define("step");
+    let scanned = crate::runs::build(&["bf16[]"; 2], |g, x| {
+        let results = g.root().scan(&step, x, &[g.full(marline::DType::BF16, [4096], 0)]);
+        vec![results[1], results[2].sum(..)]
+    });
+    let unrolled = crate::runs::build(&["bf16[]"; 2], |_, x| vec![(0..1024).fold(x[1], |sum, _| sum + x[0])]);
+    for (diagram, of, wrt, wanted) in
+        [(&scanned, "y0", "x0", 4096.0), (&scanned, "y1", "x1", 4096.0), (&unrolled, "y0", "x0", 1024.0)]
+    {
+        let zeros = [Tensor::scalar(bf16::ZERO), Tensor::scalar(bf16::ZERO)];
+        assert_eq!(crate::runs::run(&diagram.grad(of, &[wrt])?, &zeros)[1], Tensor::scalar(bf16::from_f32(wanted)));
+    }
+    Ok(())
+}

@@ -186,3 +186,15 @@ fn what_is_not_implemented_is_refused_by_name() {
     assert_refused(loaded(), &["layers.0.mlp.up_proj.weight", "layers.1.mlp.up_proj.weight"]);
     assert_refused(Generator::load(Ndarray::new(), Tiny::new("bert").path()), &["can embed"]);
 }
+
+#[test]
+fn a_layer_is_the_sum_of_the_wires_that_are_named_after_its_modules() {
+    let tiny = Tiny::new("llama");
+    let (diagram, weights) = Model::new(tiny.path()).diagram().unwrap();
+    let names = ["model.embed_tokens", "model.layers.0.self_attn", "model.layers.0.mlp", "model.layers.0"];
+    let program = diagram.expose(&names).unwrap().prepare(Native::new(), &weights).unwrap();
+    let outputs = program.run(&[Tensor::new([1, 3], vec![1i64, 5, 2]).unwrap()]).unwrap();
+    let [embedded, attended, fed, layer] = [1, 2, 3, 4].map(|index| outputs[index].as_slice::<f32>().unwrap());
+    let sums: Vec<f32> = (0..layer.len()).map(|at| embedded[at] + attended[at] + fed[at]).collect();
+    assert_close(layer, &sums, 1e-6);
+}

@@ -3,7 +3,7 @@
 use super::Cpu;
 use super::cast::convert;
 use super::class::Class;
-use super::formula::{Formula, Function};
+use super::formula::{Opcode, Routine};
 use crate::backend::native::layout::{Grid, Walk};
 use crate::backend::native::pool::Failure;
 use crate::backend::native::value::Value;
@@ -23,7 +23,7 @@ impl Cpu {
             signed if signed.is_signed_integer() => self.map_in(op, &operands, dtype, shape, signed_integer),
             unsigned if unsigned.is_integer() => self.map_in(op, &operands, dtype, shape, unsigned_integer),
             _ => {
-                let formula = Formula::new(operands.len(), &[(Function::Map(op), (0..operands.len()).collect())]);
+                let formula = Routine::new(operands.len(), &[(Opcode::Map(op), (0..operands.len()).collect())]);
                 self.evaluate(&formula, operands, dtype, shape)
             }
         }

@@ -1,7 +1,7 @@
 //! A formula whose rows are reduced while they are in cache, so that they are never written to memory.
 
 use super::Cpu;
-use super::formula::Formula;
+use super::formula::Routine;
 use super::reduce::{LONGEST_RUN, reduce_run};
 use crate::backend::native::layout::{Grid, Grids, offset_of};
 use crate::backend::native::memory::Scratch;
@@ -17,7 +17,7 @@ impl Cpu {
     /// Runs a formula over `shape`, and reduces the axes after those that `kept` has.
     pub fn map_reduce(
         &self,
-        formula: &Formula,
+        formula: &Routine,
         op: ReduceOp,
         operands: Vec<Value>,
         shape: &[usize],

@@ -26,19 +26,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::fork::PerProcess;
 use super::memory::Arena;
-use super::pool::Pool;
+use super::pool::ThreadPool;
 use super::simd::Isa;
 
 /// What kernels run on.
 pub struct Cpu {
     pub isa: Isa,
-    pub pool: Pool,
+    pub pool: ThreadPool,
     state: PerProcess<Mutex<Arena>>,
 }
 
 impl Cpu {
     pub fn new(isa: Isa, threads: usize) -> Cpu {
-        Cpu { isa, pool: Pool::new(threads), state: PerProcess::new() }
+        Cpu { isa, pool: ThreadPool::new(threads), state: PerProcess::new() }
     }
 
     /// Where state that grows is kept.

@@ -48,31 +48,31 @@ pub trait Dot: Copy {
     /// Activations in one 32-bit word: four bytes, or two of 16 bits. Each column's weights come in such groups.
     const GROUP: usize = 4;
     type Floats: Lanes;
-    type Weights: Copy;
+    type Factors: Copy;
 
     /// No products yet, in a block whose activations add up to `total`.
     fn start(total: i32) -> Self;
     /// Reads a group of weights for each column.
-    unsafe fn load(source: *const i8) -> Self::Weights;
-    fn add_products(self, weights: Self::Weights, activations: i32) -> Self;
+    unsafe fn load(source: *const i8) -> Self::Factors;
+    fn add_products(self, weights: Self::Factors, activations: i32) -> Self;
     fn to_floats(self) -> Self::Floats;
 }
 
 impl Dot for [i32; LANES] {
     type Floats = Portable;
-    type Weights = [[i8; 4]; LANES];
+    type Factors = [[i8; 4]; LANES];
 
     fn start(_: i32) -> Self {
         [0; LANES]
     }
 
-    unsafe fn load(source: *const i8) -> Self::Weights {
+    unsafe fn load(source: *const i8) -> Self::Factors {
         // SAFETY: the caller has 16 groups there.
-        unsafe { source.cast::<Self::Weights>().read() }
+        unsafe { source.cast::<Self::Factors>().read() }
     }
 
     #[inline(never)]
-    fn add_products(self, weights: Self::Weights, activations: i32) -> Self {
+    fn add_products(self, weights: Self::Factors, activations: i32) -> Self {
         let product = |(weight, activation): (i8, u8)| i32::from(weight) * i32::from(activation as i8);
         std::array::from_fn(|lane| {
             self[lane] + weights[lane].into_iter().zip(activations.to_ne_bytes()).map(product).sum::<i32>()
@@ -112,7 +112,7 @@ mod x86 {
     impl Dot for Widening {
         const GROUP: usize = 2;
         type Floats = Avx2;
-        type Weights = [__m256i; 2];
+        type Factors = [__m256i; 2];
 
         #[inline(always)]
         fn start(_: i32) -> Self {
@@ -121,7 +121,7 @@ mod x86 {
         }
 
         #[inline(always)]
-        unsafe fn load(source: *const i8) -> Self::Weights {
+        unsafe fn load(source: *const i8) -> Self::Factors {
             // SAFETY: the caller has 16 groups there.
             unsafe {
                 [
@@ -132,7 +132,7 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn add_products(self, weights: Self::Weights, activations: i32) -> Self {
+        fn add_products(self, weights: Self::Factors, activations: i32) -> Self {
             // SAFETY: see `Dot`.
             unsafe {
                 let pair = _mm256_set1_epi32(activations);
@@ -154,7 +154,7 @@ mod x86 {
 
     impl Dot for Vnni {
         type Floats = Avx512;
-        type Weights = __m512i;
+        type Factors = __m512i;
 
         #[inline(always)]
         fn start(total: i32) -> Self {
@@ -208,7 +208,7 @@ mod arm {
 
     impl<const SDOT: bool> Dot for NeonSums<SDOT> {
         type Floats = Neon;
-        type Weights = [int8x16_t; 4];
+        type Factors = [int8x16_t; 4];
 
         #[inline(always)]
         fn start(_: i32) -> Self {
@@ -217,13 +217,13 @@ mod arm {
         }
 
         #[inline(always)]
-        unsafe fn load(source: *const i8) -> Self::Weights {
+        unsafe fn load(source: *const i8) -> Self::Factors {
             // SAFETY: the caller has 16 groups there.
-            unsafe { source.cast::<Self::Weights>().read_unaligned() }
+            unsafe { source.cast::<Self::Factors>().read_unaligned() }
         }
 
         #[inline(always)]
-        fn add_products(mut self, weights: Self::Weights, activations: i32) -> Self {
+        fn add_products(mut self, weights: Self::Factors, activations: i32) -> Self {
             for (sums, weights) in self.0.iter_mut().zip(weights) {
                 // SAFETY: see `Dot`.
                 *sums = unsafe {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::super::pool::Pool;
+use super::super::pool::ThreadPool;
 use super::super::value::Value;
 use super::random;
 use crate::{Backend, Call, DType, ErrorKind, Native, Primitive};
@@ -49,7 +49,7 @@ fn appending_leaves_a_shared_state_as_it_was() {
 
 #[test]
 fn every_task_runs_once_for_callers_that_share_a_pool() {
-    let pool = Pool::new(4);
+    let pool = ThreadPool::new(4);
     let call = || {
         for count in 0..200 {
             let runs: Vec<AtomicUsize> = (0..count).map(|_| AtomicUsize::new(0)).collect();

@@ -15,6 +15,14 @@ use crate::types::DType;
 /// values. It fixes the order of the sums, so changing it changes results.
 const KEYS: usize = 96;
 
+/// The attributes of the op.
+#[derive(Clone, Copy)]
+pub struct Scoring {
+    pub causal: bool,
+    pub scale: Option<f32>,
+    pub fill: Option<f32>,
+}
+
 /// One head's matrices, with dense rows.
 #[derive(Clone, Copy)]
 struct Head {
@@ -28,16 +36,22 @@ struct Head {
     key_size: usize,
     value_size: usize,
     scale: f32,
+    /// The score of a key that the mask hides.
+    fill: f32,
+    /// What a query whose scores are all `-inf` divides its zeros by: one, or zero if it is to give NaN.
+    blind_sum: f32,
     /// For causal attention: how many keys the first query sees, which may be less than none.
     first_sees: Option<isize>,
 }
 
 impl Cpu {
     /// Takes `(q, k, v)` and perhaps a mask of bool or f32.
-    pub fn attention(&self, mut operands: Vec<Value>, causal: bool, scale: f32, shape: &[usize]) -> Result<Value> {
+    pub fn attention(&self, mut operands: Vec<Value>, scoring: Scoring, shape: &[usize]) -> Result<Value> {
         let &[batch, heads, length, value_size] = shape else { unreachable!("attention has four axes") };
         let (key_count, key_size, sharing) = (operands[1].shape[2], operands[0].width(), heads / operands[1].shape[1]);
         let mask = operands.drain(3..).next().map(|mask| mask.broadcast(&[batch, heads, length, key_count]));
+        let has_bool_mask = mask.as_ref().is_some_and(|mask| mask.dtype == DType::Bool);
+        let Scoring { causal, scale, fill } = scoring;
         let operands = operands.into_iter().map(|x| self.with_dense_rows(x)).collect::<Result<Vec<_>>>()?;
         // With the heads side by side in memory, the reshape that follows in every transformer is free.
         let result = Value::with_order(DType::F32, shape, [0, 2, 1, 3].into_iter())?;
@@ -54,12 +68,14 @@ impl Cpu {
             key_count,
             key_size,
             value_size,
-            scale,
+            scale: scale.unwrap_or(1.0 / (key_size.max(1) as f32).sqrt()),
+            fill: fill.filter(|_| has_bool_mask).unwrap_or(f32::NEG_INFINITY),
+            blind_sum: if fill.is_some() && key_count > 0 { 0.0 } else { 1.0 },
             first_sees: causal.then_some(key_count as isize - length as isize + 1),
         };
         let (tiles, work) = (length.div_ceil(LANES), key_count * (key_size + value_size + 16) + 200);
         // Only decoding takes the other path, so a text alone is summed as it is in a batch with longer ones.
-        if causal && length == 1 && mask.is_none() {
+        if causal && length == 1 && mask.is_none() && fill.is_none() {
             let heads = working::collect((0..batch * heads).map(head))?;
             // SAFETY: each head has its own part of the fresh result.
             unsafe { decoding::attend(self, &heads, sharing)? };

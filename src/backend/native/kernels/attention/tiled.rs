@@ -37,12 +37,12 @@ per_isa! {
                 let mut count = KEYS.min(any_sees - first);
                 let mut biased = false;
                 if let Some(mask) = head.mask {
-                    (count, biased) = read_mask(mask.from(queries.start, first), queries.len(), &mut biases[..count]);
+                    (count, biased) = read_mask(mask.from(queries.start, first), queries.len(), head.fill, &mut biases[..count]);
                 }
                 let scores = &mut scores[..count];
                 product(head.keys.from(first, 0), turned, scores, #[inline(always)] |_, sum| sum * V::splat(head.scale));
                 for (score, &bias) in scores.iter_mut().zip(&*biases).take(if biased { count } else { 0 }) {
-                    *score = bias.eq(hidden).select(hidden, *score + bias);
+                    *score = bias.eq(hidden).select(V::splat(head.fill), *score + bias);
                 }
                 for key in all_see.max(first)..first + count {
                     let blind = V::positions().le(V::splat((key as isize - sees(queries.start)) as f32));
@@ -61,7 +61,7 @@ per_isa! {
                 (peak, weight_sum) = (new_peak, weight_sum.mul_add(decay, block_sum));
                 product(head.values.from(first, 0).transposed(), scores, totals, #[inline(always)] |total, sum| total.mul_add(decay, sum));
             }
-            let share = one / weight_sum.eq(V::zero()).select(one, weight_sum);
+            let share = one / weight_sum.eq(V::zero()).select(V::splat(head.blind_sum), weight_sum);
             for total in &mut *totals {
                 *total = *total * share;
             }
@@ -103,7 +103,7 @@ unsafe fn product<V: Lanes>(matrix: Grid, vectors: &[V], results: &mut [V], merg
 /// Reads what to add to each key's scores. Gives how many keys there are before the rest are all hidden, and whether
 /// any of those has a bias.
 #[inline(always)]
-unsafe fn read_mask<V: Lanes>(mask: Grid, queries: usize, biases: &mut [V]) -> (usize, bool) {
+unsafe fn read_mask<V: Lanes>(mask: Grid, queries: usize, fill: f32, biases: &mut [V]) -> (usize, bool) {
     // SAFETY: the caller's mask has these queries and keys.
     let read = |query: usize, key: usize| unsafe {
         match mask.dtype {
@@ -112,22 +112,25 @@ unsafe fn read_mask<V: Lanes>(mask: Grid, queries: usize, biases: &mut [V]) -> (
             _ => *mask.at::<f32>(query, key),
         }
     };
+    // A key with a finite fill has weight where a query sees no other.
+    let least = if fill == f32::NEG_INFINITY { 0 } else { biases.len() };
     if mask.row == 0 {
         // Padding hides the same keys from all queries, and mostly the last ones or none.
-        let count = (0..biases.len()).rfind(|&key| read(0, key) != f32::NEG_INFINITY).map_or(0, |last| last + 1);
+        let count =
+            (0..biases.len()).rfind(|&key| read(0, key) != f32::NEG_INFINITY).map_or(0, |last| last + 1).max(least);
         let biased = (0..count).any(|key| read(0, key) != 0.0);
         for (key, bias) in biases[..if biased { count } else { 0 }].iter_mut().enumerate() {
             *bias = V::splat(read(0, key));
         }
         return (count, biased);
     }
-    let (mut count, mut first_biased) = (0, usize::MAX);
+    let (mut count, mut first_biased) = (least, usize::MAX);
     for (key, bias) in biases.iter_mut().enumerate() {
         let mut lanes = [read(0, key); LANES];
         (1..queries).for_each(|query| lanes[query] = read(query, key));
         *bias = V::from_array(lanes);
         if bias.eq(V::splat(f32::NEG_INFINITY)).xor(V::bits(!0)).any() {
-            count = key + 1;
+            count = count.max(key + 1);
         }
         if bias.eq(V::zero()).xor(V::bits(!0)).any() {
             first_biased = first_biased.min(key);

@@ -4,7 +4,7 @@ mod depthwise;
 mod winograd;
 
 use super::Cpu;
-use super::formula::Formula;
+use super::formula::Routine;
 use super::matmul::float::{Lhs, Rhs};
 use super::matmul::panels::Panels;
 use super::matmul::{Epilogue, Factors, Product};
@@ -90,7 +90,7 @@ impl Cpu {
         x: Value,
         filters: &'a Filters,
         axes: &[Sliding],
-        formula: Option<&Formula>,
+        formula: Option<&Routine>,
         operands: Vec<Value>,
         shape: &[usize],
     ) -> Result<Value> {

@@ -1,6 +1,6 @@
 //! Running a formula's instructions over one block.
 
-use super::{Formula, Function, Instruction};
+use super::{Instruction, Opcode, Routine};
 use crate::backend::native::kernels::map::{floor_div, modulo};
 use crate::backend::native::layout::Grid;
 use crate::backend::native::simd::{LANES, Lanes, math, per_isa, prefetch};
@@ -48,7 +48,7 @@ unsafe fn sweep<V: Lanes>(slots: [Slot; 5], rows: usize, columns: usize, functio
 }
 
 per_isa! {
-    pub(super) unsafe fn run<V>(formula: &Formula, slots: &[Slot], rows: usize, columns: usize, ahead: usize) {
+    pub(super) unsafe fn run<V>(formula: &Routine, slots: &[Slot], rows: usize, columns: usize, ahead: usize) {
         let (zero, one) = (V::zero(), V::splat(1.0));
         // Each instruction in turn reads ahead in one input, or in the output.
         let streams = slots[..=formula.inputs].iter().cycle();
@@ -64,16 +64,15 @@ per_isa! {
                 (|$a:tt| $value:expr) => { each!(|$a, _, _| $value) };
             }
             match function {
-                Function::Copy => each!(|x| x),
-                Function::MulThenAdd => each!(|a, b, c| a * b + c),
-                Function::AddThenRelu => each!(|a, b| zero.max(a + b)),
-                Function::Relu => each!(|x| zero.max(x)),
-                Function::Rsqrt => each!(|x| one / x.sqrt()),
-                Function::Sigmoid => each!(|x| math::sigmoid(x)),
-                Function::Silu => each!(|x| math::silu(x)),
-                Function::Gelu => each!(|x| math::gelu(x)),
-                Function::GeluTanh => each!(|x| math::gelu_tanh(x)),
-                Function::Map(op) => match op {
+                Opcode::MulThenAdd => each!(|a, b, c| a * b + c),
+                Opcode::AddThenRelu => each!(|a, b| zero.max(a + b)),
+                Opcode::Relu => each!(|x| zero.max(x)),
+                Opcode::Rsqrt => each!(|x| one / x.sqrt()),
+                Opcode::Sigmoid => each!(|x| math::sigmoid(x)),
+                Opcode::Silu => each!(|x| math::silu(x)),
+                Opcode::Gelu => each!(|x| math::gelu(x)),
+                Opcode::GeluTanh => each!(|x| math::gelu_tanh(x)),
+                Opcode::Map(op) => match op {
                     MapOp::Neg => each!(|x| x.neg()),
                     MapOp::Abs => each!(|x| x.abs()),
                     MapOp::Sign => each!(|x| zero.lt(x.abs()).select(one.or(x.sign_bits()), x.abs())),

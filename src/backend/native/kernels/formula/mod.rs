@@ -13,6 +13,7 @@ use crate::backend::native::pool::Failure;
 use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
+use crate::interpreter::fusion::{Formula, Function};
 use crate::ops::primitive::MapOp;
 use crate::types::DType;
 
@@ -23,9 +24,8 @@ const AHEAD: usize = 2 * BLOCK;
 
 /// A function of up to three f32. Truth values are 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Function {
+pub enum Opcode {
     Map(MapOp),
-    Copy,
     Relu,
     Rsqrt,
     Sigmoid,
@@ -38,10 +38,10 @@ pub enum Function {
     AddThenRelu,
 }
 
-impl Function {
+impl Opcode {
     pub fn name(self) -> String {
         match self {
-            Function::Map(op) => format!("{op:?}"),
+            Opcode::Map(op) => format!("{op:?}"),
             other => format!("{other:?}").replace("Then", " "),
         }
         .to_lowercase()
@@ -51,9 +51,9 @@ impl Function {
     fn cycles(self) -> usize {
         use MapOp::*;
         match self {
-            Function::Map(Pow | FloorDiv | Mod | Atan) => 500,
-            Function::Map(Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf) => 20,
-            Function::Map(_) | Function::Copy | Function::Relu | Function::MulThenAdd | Function::AddThenRelu => 3,
+            Opcode::Map(Pow | FloorDiv | Mod | Atan) => 500,
+            Opcode::Map(Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf) => 20,
+            Opcode::Map(_) | Opcode::Relu | Opcode::MulThenAdd | Opcode::AddThenRelu => 3,
             _ => 16,
         }
     }
@@ -61,22 +61,48 @@ impl Function {
 
 #[derive(Clone, Copy, Debug)]
 struct Instruction {
-    function: Function,
+    function: Opcode,
     operands: [usize; 3],
     result: usize,
 }
 
 /// Instructions over slots: the inputs, then the output, then registers. Only the last instruction writes the output.
 #[derive(Clone, Debug)]
-pub struct Formula {
+pub struct Routine {
     inputs: usize,
     slots: usize,
     code: Vec<Instruction>,
 }
 
-impl Formula {
+impl Routine {
+    pub fn of(formula: &Formula) -> Routine {
+        let inputs = formula.input_types().len();
+        let mut numbers = Vec::from_iter(0..inputs);
+        let mut terms = Vec::new();
+        for term in formula.terms() {
+            let operands: Vec<usize> = term.operands.iter().map(|&operand| numbers[operand]).collect();
+            let opcode = match term.function {
+                // Reading an input converts it.
+                Function::Cast => {
+                    numbers.push(operands[0]);
+                    continue;
+                }
+                Function::Map(op) => Opcode::Map(op),
+                Function::Relu => Opcode::Relu,
+                Function::Rsqrt => Opcode::Rsqrt,
+                Function::Sigmoid => Opcode::Sigmoid,
+                Function::Silu => Opcode::Silu,
+                Function::Gelu => Opcode::Gelu,
+                Function::GeluTanh => Opcode::GeluTanh,
+            };
+            numbers.push(inputs + terms.len());
+            terms.push((opcode, operands));
+        }
+        Routine::new(inputs, &terms)
+    }
+
     /// A term's operands number the inputs first, then the terms before it. The last term is the result.
-    pub fn new(inputs: usize, terms: &[(Function, Vec<usize>)]) -> Formula {
+    pub fn new(inputs: usize, terms: &[(Opcode, Vec<usize>)]) -> Routine {
         let terms = &pair_up(inputs, terms);
         let mut last_use = vec![0; inputs + terms.len()];
         terms
@@ -97,7 +123,11 @@ impl Formula {
             code.push(Instruction { function: *function, operands, result });
             slot_of.push(result);
         }
-        Formula { inputs, slots, code }
+        Routine { inputs, slots, code }
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.inputs
     }
 
     pub fn len(&self) -> usize {
@@ -109,13 +139,13 @@ impl Formula {
         2 * self.inputs + self.code.iter().map(|instruction| instruction.function.cycles()).sum::<usize>()
     }
 
-    /// The functions in order, such as `add gelu`, with the middle of a long list left out.
-    pub fn summary(&self) -> String {
+    /// What follows a kernel's name: the functions in order, such as `{add gelu}`, with the end of a long list left out.
+    pub fn suffix(routine: Option<&Routine>) -> String {
         let names = |code: &[Instruction]| code.iter().map(|each| each.function.name()).collect::<Vec<_>>().join(" ");
-        if self.len() <= 8 {
-            names(&self.code)
-        } else {
-            format!("{} and {} more", names(&self.code[..6]), self.len() - 6)
+        match routine.map(|routine| &routine.code[..]) {
+            None => String::new(),
+            Some(code) if code.len() <= 8 => format!("{{{}}}", names(code)),
+            Some(code) => format!("{{{} and {} more}}", names(&code[..6]), code.len() - 6),
         }
     }
 
@@ -199,20 +229,20 @@ impl Formula {
 }
 
 /// Joins a cheap term to the next one if only that reads it, since each pass over a block costs more than they do.
-fn pair_up(inputs: usize, terms: &[(Function, Vec<usize>)]) -> Vec<(Function, Vec<usize>)> {
+fn pair_up(inputs: usize, terms: &[(Opcode, Vec<usize>)]) -> Vec<(Opcode, Vec<usize>)> {
     let mut uses = vec![0; inputs + terms.len()];
     terms.iter().flat_map(|(_, operands)| operands).for_each(|&operand| uses[operand] += 1);
-    let (mut paired, mut numbers) = (Vec::<(Function, Vec<usize>)>::new(), Vec::from_iter(0..inputs));
+    let (mut paired, mut numbers) = (Vec::<(Opcode, Vec<usize>)>::new(), Vec::from_iter(0..inputs));
     for (function, operands) in terms {
         let previous = numbers.len().wrapping_sub(1);
         let others = || operands.iter().filter(|&&operand| operand != previous).map(|&operand| numbers[operand]);
         let last = paired.last_mut().filter(|_| operands.contains(&previous) && uses[previous] == 1);
         match (last, function) {
-            (Some((last @ Function::Map(MapOp::Mul), factors)), Function::Map(MapOp::Add)) => {
-                *last = Function::MulThenAdd;
+            (Some((last @ Opcode::Map(MapOp::Mul), factors)), Opcode::Map(MapOp::Add)) => {
+                *last = Opcode::MulThenAdd;
                 factors.extend(others());
             }
-            (Some((last @ Function::Map(MapOp::Add), _)), Function::Relu) => *last = Function::AddThenRelu,
+            (Some((last @ Opcode::Map(MapOp::Add), _)), Opcode::Relu) => *last = Opcode::AddThenRelu,
             _ => paired.push((*function, operands.iter().map(|&operand| numbers[operand]).collect())),
         }
         numbers.push(inputs + paired.len() - 1);
@@ -225,7 +255,7 @@ impl Cpu {
     /// and takes the place of one that nothing else needs.
     pub fn evaluate(
         &self,
-        formula: &Formula,
+        formula: &Routine,
         mut operands: Vec<Value>,
         dtype: DType,
         shape: &[usize],

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use self::float::{Lhs, Rhs};
 use self::quantized::{Codes, Levels};
 use super::Cpu;
-use super::formula::Formula;
+use super::formula::Routine;
 use crate::backend::native::layout::{Grid, Grids};
 use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::Value;
@@ -38,13 +38,13 @@ const STREAM_AHEAD: usize = 1024;
 
 /// A formula applied to a product. Its first input is the product, and the others have a grid each.
 pub struct Epilogue<'a> {
-    formula: &'a Formula,
+    formula: &'a Routine,
     operands: Grids,
 }
 
 impl<'a> Epilogue<'a> {
     /// The operands are matrices of the result's shape.
-    pub fn new(formula: &'a Formula, operands: &'a [Value]) -> Self {
+    pub fn new(formula: &'a Routine, operands: &'a [Value]) -> Self {
         Epilogue { formula, operands: operands.iter().map(Grid::of).collect() }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::layout::Grid;
-use crate::backend::native::memory::{Arena, Region};
+use crate::backend::native::memory::{Allotment, Arena};
 use crate::backend::native::simd::LANES;
 use crate::backend::native::simd::transpose::copy_grid;
 use crate::backend::native::value::Value;
@@ -12,7 +12,7 @@ use crate::types::DType;
 
 /// A `[depth, columns]` matrix as `[panel][depth][16]`, the last panel filled up with zeros.
 pub struct Panels {
-    region: Region,
+    region: Allotment,
     pub dtype: DType,
     pub depth: usize,
     pub columns: usize,

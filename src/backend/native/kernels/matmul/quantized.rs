@@ -8,7 +8,7 @@ use super::tile::{self, with_rows};
 use super::{EPILOGUE_ROWS, Part, Product, STREAM_AHEAD};
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::layout::Grid;
-use crate::backend::native::memory::{Arena, Region};
+use crate::backend::native::memory::{Allotment, Arena};
 use crate::backend::native::simd::dot::{self, Dot, DotKind};
 use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa, prefetch};
 use crate::backend::native::value::Value;
@@ -21,7 +21,7 @@ const SCALES_BYTES: usize = LANES * size_of::<f16>();
 /// Weights in the order that they are read: for each panel of 16 columns and each block, 16 scales and then
 /// `[block / group][16][group]` codes.
 pub struct Codes {
-    region: Region,
+    region: Allotment,
     kind: DotKind,
     pub columns: usize,
     pub blocks: usize,

@@ -1,5 +1,8 @@
 //! The open hypergraph under a diagram, and the one way to add a box to it: through the checker.
 
+mod glue;
+mod walk;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -7,8 +10,9 @@ use indexmap::IndexMap;
 use open_hypergraphs::lax::{Hyperedge, NodeId, OpenHypergraph};
 use serde_json::Value;
 
-use super::Definition;
+pub(crate) use self::walk::{Images, live_wires};
 use super::check::Check;
+use super::{Definition, Operation};
 use crate::error::{Error, Location, Result, bail, ensure, listed};
 use crate::limits;
 use crate::ops::Op;
@@ -43,31 +47,52 @@ pub(crate) struct PortLabel {
     pub meta: Option<Arc<Value>>,
 }
 
+impl PortLabel {
+    pub fn named(name: &str) -> PortLabel {
+        PortLabel { name: name.into(), meta: None }
+    }
+}
+
 /// What a graph file holds besides its main diagram, kept so that loading and saving loses nothing.
 #[derive(Clone, Default)]
 pub(crate) struct FileExtras {
     pub weights: Option<String>,
     pub meta: Option<Arc<Value>>,
     pub unused_definitions: Vec<Definition>,
+    pub rules: Vec<StatedRule>,
+}
+
+/// A rule of rewriting as a graph file states it.
+#[derive(Clone)]
+pub(crate) struct StatedRule {
+    pub name: String,
+    pub left: Definition,
+    pub right: Definition,
+    /// It is claimed for finite values only.
+    pub finite: bool,
+    /// It is an approximation, within this relative error.
+    pub tolerance: Option<f64>,
+    /// It applies only to operands of the types that the left side declares.
+    pub declared_types: bool,
 }
 
 /// Nodes are wires, labelled with types; hyperedges are boxes. Every wire is an input or the result of one box, and
 /// boxes are stored in an order in which they can run. A param is a box with no operands, one for each name.
 #[derive(Clone)]
 pub(crate) struct Graph {
-    pub open: OpenHypergraph<Type, Label>,
+    open: OpenHypergraph<Type, Label>,
     /// The name of each wire, where it has one. Names need not be unique.
-    pub names: Vec<Option<Arc<str>>>,
+    names: Vec<Option<Arc<str>>>,
     /// For each wire, the position of the box that gives it.
     producers: Vec<Option<usize>>,
-    pub inputs: Vec<PortLabel>,
-    pub outputs: Vec<PortLabel>,
+    inputs: Vec<PortLabel>,
+    outputs: Vec<PortLabel>,
     /// Every param read here or in a definition, under its full name.
-    pub params: IndexMap<String, Type>,
+    params: IndexMap<String, Type>,
     param_wires: HashMap<String, NodeId>,
     /// Boxes once every definition is inlined.
-    pub inlined_boxes: usize,
-    pub call_depth: usize,
+    inlined_boxes: usize,
+    call_depth: usize,
     /// Set in the explanation of an op, and in lowered diagrams: see [`Check::is_unconditional`].
     pub unconditional: bool,
     pub file: FileExtras,
@@ -90,6 +115,43 @@ impl Graph {
         }
     }
 
+    /// The wires of the inputs.
+    pub fn sources(&self) -> &[NodeId] {
+        &self.open.sources
+    }
+
+    /// The wires of the outputs.
+    pub fn targets(&self) -> &[NodeId] {
+        &self.open.targets
+    }
+
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&PortLabel, NodeId)> + Clone {
+        self.inputs.iter().zip(self.sources().iter().copied())
+    }
+
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&PortLabel, NodeId)> + Clone {
+        self.outputs.iter().zip(self.targets().iter().copied())
+    }
+
+    pub fn params(&self) -> &IndexMap<String, Type> {
+        &self.params
+    }
+
+    /// Wires are numbered from zero up to this.
+    pub fn wire_count(&self) -> usize {
+        self.open.hypergraph.nodes.len()
+    }
+
+    /// Whether any box runs a definition.
+    pub fn has_definitions(&self) -> bool {
+        self.call_depth > 0
+    }
+
+    #[cfg(feature = "open-hypergraphs-0_3")]
+    pub fn to_open(&self) -> OpenHypergraph<Type, Label> {
+        self.open.clone()
+    }
+
     pub fn ty(&self, wire: NodeId) -> &Type {
         &self.open.hypergraph.nodes[wire.0]
     }
@@ -101,6 +163,22 @@ impl Graph {
     /// The wire's name, or `%` and its number.
     pub fn name(&self, wire: NodeId) -> String {
         self.names[wire.0].as_deref().map_or_else(|| format!("%{}", wire.0), str::to_owned)
+    }
+
+    pub fn given_name(&self, wire: NodeId) -> Option<&Arc<str>> {
+        self.names[wire.0].as_ref()
+    }
+
+    /// Names a wire that has no name yet.
+    pub fn suggest_name(&mut self, wire: NodeId, name: Option<&Arc<str>>) {
+        if let Some(slot @ None) = self.names.get_mut(wire.0) {
+            *slot = name.cloned();
+        }
+    }
+
+    /// As [`boxes`](Self::boxes), each with the graph around it.
+    pub fn operations(&self) -> impl DoubleEndedIterator<Item = Operation<'_>> + ExactSizeIterator {
+        self.boxes().map(|(label, edge)| Operation::new(self, label, edge))
     }
 
     /// Each box with its operands (`sources`) and results (`targets`), in an order in which they can run.
@@ -126,6 +204,36 @@ impl Graph {
     pub fn add_output(&mut self, port: PortLabel, wire: NodeId) {
         self.open.targets.push(wire);
         self.outputs.push(port);
+    }
+
+    pub fn set_outputs(&mut self, outputs: impl IntoIterator<Item = (PortLabel, NodeId)>) {
+        (self.outputs, self.open.targets) = outputs.into_iter().unzip();
+    }
+
+    /// Keeps the inputs at these positions, in this order. The wires of the others stay behind, unconnected, until the
+    /// graph is copied.
+    pub fn select_inputs(&mut self, positions: &[usize]) {
+        self.inputs = positions.iter().map(|&position| self.inputs[position].clone()).collect();
+        self.open.sources = positions.iter().map(|&position| self.open.sources[position]).collect();
+    }
+
+    /// The labels of the inputs, then of the outputs.
+    pub fn port_labels_mut(&mut self) -> impl Iterator<Item = &mut PortLabel> {
+        self.inputs.iter_mut().chain(&mut self.outputs)
+    }
+
+    /// Makes every box stand for another that the user wrote.
+    pub fn set_origins(&mut self, origin: &Origin) {
+        self.open.hypergraph.edges.iter_mut().for_each(|label| label.origin = origin.clone());
+    }
+
+    /// Adds a box of another graph, on operands of the types that it had there.
+    pub fn add_copy(&mut self, label: Label, operands: &[NodeId], results: Vec<Type>) -> Result<Vec<NodeId>> {
+        if !label.op.definitions().is_empty() {
+            let (_, check) = self.infer(&label.op, operands, None)?;
+            self.admit(check.params)?;
+        }
+        self.add_typed(label, operands, results)
     }
 
     /// Infers a box's results and adds it. `names`, if given, are for the results, one each.
@@ -171,15 +279,10 @@ impl Graph {
                 return Ok(vec![shared]);
             }
         }
-        self.inlined_boxes += 1;
+        self.grow(1, 0)?;
         for (_, definition) in label.op.definitions() {
-            self.inlined_boxes += definition.graph().inlined_boxes;
-            self.call_depth = self.call_depth.max(definition.graph().call_depth + 1);
+            self.grow(definition.graph().inlined_boxes, definition.depth() + 1)?;
         }
-        let (depth, boxes) = (limits::CALL_DEPTH, limits::BOXES);
-        ensure!(self.call_depth <= depth, Limit, "calls nest deeper than the limit of {depth}");
-        let fits = self.unconditional || self.inlined_boxes <= boxes;
-        ensure!(fits, Limit, "the diagram passes the limit of {boxes} boxes once its calls are inlined");
         let position = self.boxes().len();
         let targets: Vec<NodeId> = results.into_iter().map(|ty| self.add_wire(ty, None, Some(position))).collect();
         if let Op::Param(param) = &label.op {
@@ -191,7 +294,7 @@ impl Graph {
     }
 
     /// Params are shared by name, so every use of a name has to agree on its type.
-    pub(super) fn admit(&mut self, params: impl IntoIterator<Item = (String, Type)>) -> Result<()> {
+    fn admit(&mut self, params: impl IntoIterator<Item = (String, Type)>) -> Result<()> {
         for (name, ty) in params {
             match self.params.get(&name) {
                 Some(known) => ensure!(*known == ty, Graph, "the param `{name}` is both {known} and {ty}"),
@@ -204,6 +307,16 @@ impl Graph {
                 limits::PARAMS
             );
         }
+        Ok(())
+    }
+
+    /// Counts more boxes, whose calls nest to `depth`.
+    fn grow(&mut self, boxes: usize, depth: usize) -> Result<()> {
+        self.inlined_boxes += boxes;
+        self.call_depth = self.call_depth.max(depth);
+        ensure!(depth <= limits::CALL_DEPTH, Limit, "calls nest deeper than the limit of {}", limits::CALL_DEPTH);
+        let fits = self.unconditional || self.inlined_boxes <= limits::BOXES;
+        ensure!(fits, Limit, "the diagram passes the limit of {} boxes once its calls are inlined", limits::BOXES);
         Ok(())
     }
 
@@ -221,16 +334,11 @@ impl Graph {
     fn most_axes(&self) -> usize {
         if self.unconditional { limits::INNER_RANK } else { limits::RANK }
     }
+}
 
-    /// Which wires the outputs depend on.
-    pub fn live_wires(&self) -> Vec<bool> {
-        let mut live = vec![false; self.names.len()];
-        self.open.targets.iter().for_each(|wire| live[wire.0] = true);
-        for (_, edge) in self.boxes().rev() {
-            if edge.targets.iter().any(|wire| live[wire.0]) {
-                edge.sources.iter().for_each(|wire| live[wire.0] = true);
-            }
-        }
-        live
+impl Definition {
+    /// How deep the calls within it nest, its derivative's included.
+    fn depth(&self) -> usize {
+        self.graph().call_depth.max(self.derivative().map_or(0, |derivative| derivative.depth() + 1))
     }
 }

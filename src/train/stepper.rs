@@ -9,7 +9,7 @@ use crate::interpreter::{Backend, Program, Resident};
 use crate::tensor::Tensor;
 use crate::weights::Weights;
 
-pub(super) struct Session<B: Backend> {
+pub(super) struct Stepper<B: Backend> {
     step: Program<B>,
     /// Absent if there is no validation.
     score: Option<Program<B>>,
@@ -17,7 +17,7 @@ pub(super) struct Session<B: Backend> {
     state: Vec<Resident<B>>,
 }
 
-impl<B: Backend + Clone> Session<B> {
+impl<B: Backend + Clone> Stepper<B> {
     /// `first` holds the values of the objective's params, and `weights` those of the rest.
     pub fn new(
         backend: B,
@@ -33,7 +33,7 @@ impl<B: Backend + Clone> Session<B> {
         let zeros = |like: &Tensor| step.upload(&Tensor::filled_by(like.dtype(), like.shape().to_vec(), |_| Ok(()))?);
         let state = first.iter().zip(state_sizes).flat_map(|(value, count)| std::iter::repeat_n(value, count));
         let state = state.map(zeros).collect::<Result<_>>()?;
-        Ok(Session { params: upload(&step, first)?, state, score, step })
+        Ok(Stepper { params: upload(&step, first)?, state, score, step })
     }
 
     /// Updates the params from one batch, and gives its loss before the update.

@@ -1,0 +1,155 @@
+//! Products with a matrix on the right: packed once if it is a weight, with an epilogue, and beside their siblings.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::checked::Unchecked;
+use super::packer::Packer;
+use crate::backend::native::kernels::Cpu;
+use crate::backend::native::kernels::formula::Routine;
+use crate::backend::native::kernels::matmul::float::{Lhs, Rhs};
+use crate::backend::native::kernels::matmul::panels::Panels;
+use crate::backend::native::kernels::matmul::quantized::{Codes, Levels};
+use crate::backend::native::kernels::matmul::{Epilogue, Factors, Product};
+use crate::backend::native::layout::Grid;
+use crate::backend::native::memory::Arena;
+use crate::backend::native::simd::LANES;
+use crate::backend::native::value::Value;
+use crate::error::Result;
+use crate::interpreter::Call;
+use crate::interpreter::fusion::{Invocation, OpGroup};
+use crate::ops::Op;
+use crate::types::{DType, Type};
+
+/// Whether the integer kernel takes codes and scales of these types.
+pub(super) fn takes_blocks(codes: &Type, scales: &Type) -> bool {
+    codes.shape()[1].floor_div(scales.shape()[1]).constant().is_some_and(|block| block % LANES as i64 == 0)
+}
+
+#[derive(Clone)]
+enum RightFactor {
+    Panels(Arc<Panels>),
+    Codes(Arc<Codes>),
+    /// A matrix that is known only at run time, and is read where it lies.
+    Matrix(Value),
+}
+
+/// One product, as it is compiled.
+struct Branch {
+    /// `None` if the right factor comes as operands.
+    packed: Option<RightFactor>,
+    is_quantized: bool,
+    epilogue: Option<Routine>,
+}
+
+/// One product, with the operands of one run.
+struct Bound {
+    right: RightFactor,
+    epilogue_operands: Vec<Value>,
+}
+
+/// Products of one left factor, run as one job.
+pub(super) struct Linear(Vec<Branch>);
+
+pub(super) fn compile(packer: &mut Packer, group: &mut OpGroup<Value>) -> Result<Linear> {
+    let mut branches = Vec::new();
+    for index in 0..group.ops().len() {
+        let op = &group.ops()[index];
+        let is_quantized = matches!(op.signature().op, Op::QuantizedMatmul(_));
+        let epilogue = op.epilogue().map(Routine::of);
+        let packed = match is_quantized {
+            true => packer.codes(group, index)?.map(RightFactor::Codes),
+            false => packer.panels(group, index)?.map(RightFactor::Panels),
+        };
+        if index > 0 {
+            group.omit(index, 0);
+        }
+        branches.push(Branch { packed, is_quantized, epilogue });
+    }
+    Ok(Linear(branches))
+}
+
+impl Branch {
+    fn name(&self) -> String {
+        let kind = match &self.packed {
+            Some(RightFactor::Panels(panels)) => format!("linear.{}", panels.dtype),
+            _ if self.is_quantized => "linear.q8".to_owned(),
+            _ => "matmul".to_owned(),
+        };
+        kind + &Routine::suffix(self.epilogue.as_ref())
+    }
+
+    /// Takes this product's operands from the front of the kernel's.
+    fn bind(&self, cpu: &Cpu, operands: &mut impl Iterator<Item = Value>, shape: &[usize]) -> Result<Bound> {
+        let mut next = || operands.next().expect("the operands have been counted");
+        let right = match &self.packed {
+            Some(packed) => packed.clone(),
+            None if self.is_quantized => {
+                RightFactor::Codes(Arc::new(Codes::new(cpu, &mut Arena::default(), next(), next())?))
+            }
+            None => RightFactor::Matrix(next()),
+        };
+        let count = self.epilogue.as_ref().map_or(0, |routine| routine.inputs() - 1);
+        let epilogue_operands = (0..count).map(|_| cpu.as_matrix(next(), shape)).collect::<Result<_>>()?;
+        Ok(Bound { right, epilogue_operands })
+    }
+}
+
+impl Unchecked for Linear {
+    fn name(&self) -> String {
+        self.0.iter().map(Branch::name).collect::<Vec<_>>().join("+")
+    }
+
+    fn run(&self, cpu: &Cpu, operands: Vec<Value>, calls: &[Call]) -> Result<Vec<Value>> {
+        let mut operands = operands.into_iter();
+        let x = operands.next().expect("a product has a left factor");
+        let shape = x.shape.clone();
+        let x = cpu.with_dense_rows(cpu.as_matrix(x, &shape)?)?;
+        let (rows, depth) = (x.shape[0], x.shape[1]);
+        let mut bound = SmallVec::<[Bound; 4]>::new();
+        let mut results = Vec::with_capacity(calls.len());
+        for (branch, call) in self.0.iter().zip(calls) {
+            bound.push(branch.bind(cpu, &mut operands, call.shape)?);
+            results.push(Value::new(DType::F32, call.shape)?);
+        }
+        // Siblings have blocks of one size, so they share the rounded left factor.
+        let levels =
+            if let RightFactor::Codes(codes) = &bound[0].right { Some(Levels::new(cpu, &x, codes)?) } else { None };
+        let lhs = Lhs::matrix(Grid::of(&x), depth);
+        let mut products = SmallVec::<[Product; 4]>::new();
+        for ((branch, bound), result) in self.0.iter().zip(&bound).zip(&results).filter(|(_, result)| result.len() > 0)
+        {
+            let factors = match &bound.right {
+                RightFactor::Panels(panels) => Factors::Float(lhs, Rhs::Packed(panels)),
+                RightFactor::Matrix(matrix) => Factors::Float(lhs, Rhs::Strided(Grid::of(matrix))),
+                RightFactor::Codes(codes) => {
+                    Factors::Quantized(levels.as_ref().expect("siblings are of one op"), codes)
+                }
+            };
+            let columns = result.width();
+            let epilogue = branch.epilogue.as_ref().map(|routine| Epilogue::new(routine, &bound.epilogue_operands));
+            products.push(Product {
+                rows,
+                depth,
+                columns,
+                factors,
+                result: Grid::of_floats(result.start(), columns),
+                epilogue,
+            });
+        }
+        // SAFETY: the checker matched the factors' sizes, the operands have the results' shape, and those are fresh.
+        unsafe { cpu.multiply(&products)? };
+        drop(products);
+        Ok(results)
+    }
+
+    fn extra_bytes(&self, _: &Invocation) -> f64 {
+        let bytes = |branch: &Branch| match &branch.packed {
+            Some(RightFactor::Panels(panels)) => panels.bytes(),
+            Some(RightFactor::Codes(codes)) => codes.bytes(),
+            _ => 0,
+        };
+        self.0.iter().map(bytes).sum::<usize>() as f64
+    }
+}
