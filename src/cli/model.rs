@@ -25,6 +25,25 @@ pub struct ModelArgs {
 pub enum Quantize {
     /// Eight bits a weight, with a scale for each 32
     Q8,
+    /// Factors rounded to bf16, and summed in f32
+    Bf16,
+}
+
+impl Quantize {
+    pub fn quantization(self) -> Quantization {
+        match self {
+            Quantize::Q8 => Quantization::Q8,
+            Quantize::Bf16 => Quantization::Bf16,
+        }
+    }
+
+    /// What goes into the name of the weights' file.
+    pub fn tag(self) -> &'static str {
+        match self {
+            Quantize::Q8 => "q8",
+            Quantize::Bf16 => "bf16",
+        }
+    }
 }
 
 impl ModelArgs {
@@ -39,7 +58,7 @@ impl ModelArgs {
     pub fn model(&self) -> Model {
         let source = self.source();
         match self.quantize {
-            Some(Quantize::Q8) => Model::new(source).quantized(Quantization::Q8),
+            Some(format) => Model::new(source).quantized(format.quantization()),
             None => Model::new(source),
         }
     }

@@ -54,7 +54,7 @@ fn relocated(name: &str, from: &Path, to: &Path) -> Outcome<String> {
 
 /// `NAME.TAG.safetensors`, for a graph file called `NAME.json` or `NAME`. With no tag that could be
 /// `model.safetensors`, the checkpoint that often lies in the same folder.
-fn weights_beside(graph: &Path, tag: &str) -> Outcome<PathBuf> {
+pub fn weights_beside(graph: &Path, tag: &str) -> Outcome<PathBuf> {
     let is_json = has_extension(graph, &["json"]);
     let name = if is_json { graph.with_extension("") } else { graph.to_owned() };
     let weights = name.with_added_extension(format!("{tag}.safetensors"));

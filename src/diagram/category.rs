@@ -107,6 +107,7 @@ type Term = (usize, usize);
 
 impl Graph {
     /// A canonical number for each output: wires get one number exactly when the same ops compute them.
+    #[allow(clippy::mutable_key_type, reason = "what an op caches is no part of its hash")]
     fn terms<'a>(&'a self, known: &mut HashMap<(&'a Op, Vec<Term>), usize>) -> Vec<Term> {
         let mut numbers = vec![(0, 0); self.wire_count()];
         self.sources().iter().enumerate().for_each(|(position, wire)| numbers[wire.0] = (0, position));

@@ -12,14 +12,15 @@ use crate::types::{DType, Type};
 use crate::weights::Weights;
 
 /// No model reaches its weights through more views than this; the bound keeps the search short.
-const MOST_VIEWS: usize = 16;
+pub(super) const MOST_VIEWS: usize = 16;
 
 /// What is known of a wire whose value does not depend on the inputs' values.
 #[derive(Clone, Copy)]
 pub(super) struct Constant {
     /// Of the largest tensor that it is made from.
     pub source_bytes: usize,
-    /// Whether it takes more than viewing or casting a stored tensor.
+    pub source_count: usize,
+    /// Whether it takes more than viewing or widening a stored tensor.
     pub is_computed: bool,
     /// Whether it does not depend on their sizes either.
     pub is_fixed: bool,
@@ -38,18 +39,26 @@ pub(super) fn find<B: Backend>(steps: &Steps<B>) -> Vec<Option<Constant>> {
         };
         let sizes = || step.results.iter().map(|wire| bytes(&steps.types[wire.0]));
         let sources = operands.iter().map(|operand| operand.source_bytes);
+        let counts = operands.iter().map(|operand| operand.source_count);
+        let element = |wires: &[NodeId]| wires.first().map_or(1, |wire| steps.types[wire.0].dtype().size());
         let mut constant = Constant {
+            source_count: counts.clone().max().unwrap_or(0),
             source_bytes: sources.clone().max().unwrap_or(0),
             is_computed: operands.iter().any(|operand| operand.is_computed),
             is_fixed: operands.iter().all(|operand| operand.is_fixed) && sizes().all(|size| size.is_some()),
         };
         match &step.action {
-            Action::Stored(_) | Action::Value(_) => constant.source_bytes = sizes().flatten().sum(),
+            Action::Stored(_) | Action::Value(_) => {
+                constant.source_bytes = sizes().flatten().sum();
+                constant.source_count = constant.source_bytes / element(&step.results);
+            }
             Action::Op(Op::Lowered(Lowered { primitive, start, .. })) => {
-                constant.is_computed |= !primitive.is_view() && *primitive != Primitive::Cast;
+                let widens = *primitive == Primitive::Cast && element(&step.operands) <= element(&step.results);
+                constant.is_computed |= !primitive.is_view() && !widens;
                 constant.is_fixed &= start.constant().is_some();
                 if let Primitive::Concat { .. } = primitive {
                     constant.source_bytes = sources.fold(0, usize::saturating_add);
+                    constant.source_count = counts.fold(0, usize::saturating_add);
                 }
             }
             Action::Fused(_) => constant.is_computed = true,

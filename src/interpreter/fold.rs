@@ -11,7 +11,8 @@ use crate::ops::primitive::Primitive;
 use crate::types::Type;
 use crate::weights::Weights;
 
-/// Folding never makes a constant larger than its sources, unless it stays under this many bytes.
+/// Folding never makes a constant of more elements than its sources have, nor a plain copy of more bytes, unless it
+/// stays under this many bytes.
 const SMALL: usize = 16 * 1024;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +65,8 @@ pub(super) fn fold<B: Backend>(backend: &B, weights: &Weights, steps: &mut Steps
 }
 
 fn is_worthwhile<B: Backend>(step: &Step<B>, constant: Constant, ty: &Type, folding: Folding) -> bool {
-    let is_small = || constants::bytes(ty).is_some_and(|size| size <= constant.source_bytes.max(SMALL));
+    let allowed = if constant.is_computed { constant.source_count.saturating_mul(ty.dtype().size()) } else { 0 };
+    let is_small = || constants::bytes(ty).is_some_and(|size| size <= allowed.max(constant.source_bytes).max(SMALL));
     let is_due = constant.is_fixed && (constant.is_computed || folding == Folding::All);
     is_due && is_small() && step.primitive() != Some(&Primitive::Broadcast)
 }

@@ -8,6 +8,7 @@ mod order;
 mod plan;
 mod profile;
 mod program;
+mod scan;
 mod schedule;
 mod sizes;
 mod steps;

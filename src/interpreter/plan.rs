@@ -39,11 +39,11 @@ impl<'a, B: Backend> Planner<'a, B> {
         Ok(Planner { backend, weights, compilers: backend.compilers()? })
     }
 
-    /// `scope` goes before the names of the diagram's params.
-    pub fn schedule(&mut self, diagram: &Diagram, scope: &str) -> Result<Schedule<B>> {
+    /// `scope` goes before the names of the diagram's params. Only the body of a loop has `carries`.
+    pub fn schedule(&mut self, diagram: &Diagram, scope: &str, carries: Option<usize>) -> Result<Schedule<B>> {
         self.backend.rewrite(&mut Plan(PhantomData))?;
         let lowered = self.lower(diagram)?;
-        let mut steps = self.steps(lowered.graph(), scope)?;
+        let mut steps = Steps { carries, ..self.steps(lowered.graph(), scope)? };
         drop(lowered);
         if !self.compilers.is_empty() {
             fold(self.backend, self.weights, &mut steps, Folding::Computed)?;
@@ -70,6 +70,7 @@ impl<'a, B: Backend> Planner<'a, B> {
             names: wires().map(|wire| graph.given_name(wire).cloned()).collect(),
             inputs: graph.sources().to_vec(),
             outputs: graph.targets().to_vec(),
+            carries: None,
         };
         for operation in graph.operations() {
             let mut step = Step {
@@ -86,14 +87,17 @@ impl<'a, B: Backend> Planner<'a, B> {
 
     fn action(&mut self, operation: Operation, scope: &str) -> Result<Action<B>> {
         let backend = self.backend;
-        let mut nested = |body: &Definition, own: &str| self.schedule(body.diagram(), &scoped_name(scope, own));
+        let mut nested =
+            |body: &Definition, own: &str, carries| self.schedule(body.diagram(), &scoped_name(scope, own), carries);
         Ok(match &operation.label.op {
             Op::Param(param) => Action::Stored(scoped_name(scope, &param.name)),
             Op::Lowered(Lowered { primitive: Primitive::Constant(tensor), .. }) => {
                 Action::Value(backend.upload(tensor)?)
             }
-            Op::If(op) => Action::Branch(Box::new([nested(&op.then, &op.scope)?, nested(&op.otherwise, &op.scope)?])),
-            Op::Scan(op) => Action::Loop { body: Box::new(nested(&op.body, &op.scope)?), carries: op.carries as usize },
+            Op::If(op) => {
+                Action::Branch(Box::new([nested(&op.then, &op.scope, None)?, nested(&op.otherwise, &op.scope, None)?]))
+            }
+            Op::Scan(op) => Action::Loop(Box::new(nested(&op.body, &op.scope, Some(op.carries as usize))?)),
             op => Action::Op(op.clone()),
         })
     }

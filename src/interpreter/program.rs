@@ -55,7 +55,7 @@ impl Diagram {
     pub fn prepare<B: Backend>(&self, backend: B, weights: &Weights) -> Result<Program<B>> {
         let weights = &self.with_defaults(weights);
         let symbolic_params = check_weights(self, weights)?;
-        let mut schedule = Planner::new(&backend, weights)?.schedule(self, "")?;
+        let mut schedule = Planner::new(&backend, weights)?.schedule(self, "", None)?;
         schedule.contract.params = symbolic_params;
         Ok(Program { backend, schedule, outputs: self.outputs() })
     }

@@ -34,6 +34,8 @@ pub(super) struct Schedule<B: Backend> {
     pub(super) steps: Steps<B>,
     pub(super) contract: Contract,
     pub(super) tasks: Vec<Task>,
+    /// How many of the first tasks a loop runs in its first turn only.
+    pub(super) invariant_tasks: usize,
     pub(super) output_reads: SmallVec<[Read; 4]>,
     /// Whether anything reads each wire.
     pub(super) is_read: Vec<bool>,
@@ -46,8 +48,15 @@ impl<B: Backend> Schedule<B> {
     pub(super) fn new(mut steps: Steps<B>, diagram: &Diagram) -> Result<Self> {
         steps.drop_unused_wires();
         steps.order_by_memory();
+        let is_invariant = steps.invariant_wires();
+        steps.list.sort_by_key(|step| !step.gives_any(&is_invariant));
         let producers = steps.producers();
+        // What a later turn of a loop reads again has no last use.
         let mut is_read = vec![false; steps.types.len()];
+        let varying = steps.list.iter().filter(|step| !step.gives_any(&is_invariant));
+        for wire in varying.flat_map(|step| &step.operands).chain(&steps.outputs) {
+            is_read[wire.0] = is_invariant[wire.0];
+        }
         // Going backwards, the first read met is the last one made.
         let mut reads = |wires: &[NodeId]| {
             let read = |&wire: &NodeId| match producers[wire.0] {
@@ -64,13 +73,23 @@ impl<B: Backend> Schedule<B> {
         let mut tasks: Vec<Task> =
             working.map(|(position, step)| Task { position, reads: reads(&step.operands) }).collect();
         tasks.reverse();
+        let invariant_tasks = tasks.partition_point(|task| steps.list[task.position].gives_any(&is_invariant));
         let (mut distinct, mut types, mut type_of) = (IndexSet::new(), Vec::new(), Vec::new());
         for (ty, producer) in steps.types.iter().zip(producers) {
             let (index, is_new) = distinct.insert_full(ty);
             types.extend(is_new.then(|| (ty.clone(), producer)));
             type_of.push(index);
         }
-        Ok(Schedule { contract: Contract::of(diagram), steps, tasks, output_reads, is_read, types, type_of })
+        Ok(Schedule {
+            contract: Contract::of(diagram),
+            steps,
+            tasks,
+            invariant_tasks,
+            output_reads,
+            is_read,
+            types,
+            type_of,
+        })
     }
 
     fn write(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
@@ -120,14 +139,14 @@ impl<B: Backend> Action<B> {
             Action::Stored(_) | Action::Value(_) => "constant".to_owned(),
             Action::Fused(fused) => fused.kernel.name(),
             Action::Branch(_) => "if".to_owned(),
-            Action::Loop { .. } => "scan".to_owned(),
+            Action::Loop(_) => "scan".to_owned(),
         }
     }
 
     fn schedules(&self) -> &[Schedule<B>] {
         match self {
             Action::Branch(branches) => &branches[..],
-            Action::Loop { body, .. } => std::slice::from_ref(body),
+            Action::Loop(body) => std::slice::from_ref(body),
             _ => &[],
         }
     }

@@ -21,10 +21,7 @@ pub(super) enum Action<B: Backend> {
     Fused(Fused<B::Value>),
     /// The schedules for a true and for a false condition.
     Branch(Box<[Schedule<B>; 2]>),
-    Loop {
-        body: Box<Schedule<B>>,
-        carries: usize,
-    },
+    Loop(Box<Schedule<B>>),
 }
 
 /// A compiler's kernel.
@@ -59,6 +56,8 @@ pub(super) struct Steps<B: Backend> {
     pub names: Vec<Option<Arc<str>>>,
     pub inputs: Vec<NodeId>,
     pub outputs: Vec<NodeId>,
+    /// For the body of a loop: how many of the first outputs are the first inputs of its next turn.
+    pub carries: Option<usize>,
 }
 
 impl<B: Backend> Steps<B> {

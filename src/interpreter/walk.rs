@@ -8,13 +8,13 @@ use smallvec::SmallVec;
 use super::backend::{Backend, Call};
 use super::fusion::Invocation;
 use super::profile::Profile;
-use super::schedule::{Read, Schedule};
+use super::scan;
+use super::schedule::{Read, Schedule, Task};
 use super::sizes::Sizes;
 use super::steps::{Action, Step};
 use crate::error::{Result, bail, ensure, error};
 use crate::ops::Op;
-use crate::ops::primitive::Primitive;
-use crate::tensor::{Tensor, byte_count};
+use crate::tensor::byte_count;
 
 pub(super) type Shape = SmallVec<[usize; 6]>;
 type Calls<'a> = SmallVec<[Call<'a>; 4]>;
@@ -54,14 +54,29 @@ impl<'a, B: Backend> Run<'a, B> {
         self.calls(&self.schedule.steps.outputs)
     }
 
-    pub fn walk(&self, inputs: Vec<B::Value>, mut profile: Option<&mut Profile>) -> Result<Vec<B::Value>> {
-        let Schedule { steps, tasks, is_read, .. } = self.schedule;
-        let mut slots: Vec<Option<B::Value>> = std::iter::repeat_with(|| None).take(steps.types.len()).collect();
+    /// A place for the value of each wire.
+    pub fn slots(&self) -> Vec<Option<B::Value>> {
+        std::iter::repeat_with(|| None).take(self.schedule.steps.types.len()).collect()
+    }
+
+    pub fn walk(&self, inputs: Vec<B::Value>, profile: Option<&mut Profile>) -> Result<Vec<B::Value>> {
+        self.walk_tasks(&self.schedule.tasks, &mut self.slots(), inputs, profile)
+    }
+
+    /// Runs the last of the tasks, on slots that hold what the others give.
+    pub fn walk_tasks(
+        &self,
+        tasks: &[Task],
+        slots: &mut [Option<B::Value>],
+        inputs: Vec<B::Value>,
+        mut profile: Option<&mut Profile>,
+    ) -> Result<Vec<B::Value>> {
+        let Schedule { steps, is_read, .. } = self.schedule;
         steps.inputs.iter().zip(inputs).for_each(|(&wire, value)| slots[wire.0] = is_read[wire.0].then_some(value));
         let mut results = Vec::new();
         for task in tasks {
             let step = &steps.list[task.position];
-            let (operands, calls) = (self.read(&task.reads, &mut slots)?, self.calls(&step.results));
+            let (operands, calls) = (self.read(&task.reads, slots)?, self.calls(&step.results));
             let started = profile.is_some().then(Instant::now);
             self.step(step, operands, &calls, &mut results).map_err(|cause| step.origin.blame(cause))?;
             if let Some((profile, started)) = profile.as_deref_mut().zip(started) {
@@ -73,7 +88,7 @@ impl<'a, B: Backend> Run<'a, B> {
                 .zip(results.drain(..))
                 .for_each(|(&wire, value)| slots[wire.0] = is_read[wire.0].then_some(value));
         }
-        self.read(&self.schedule.output_reads, &mut slots)
+        self.read(&self.schedule.output_reads, slots)
     }
 
     fn read(&self, reads: &[Read], slots: &mut [Option<B::Value>]) -> Result<Vec<B::Value>> {
@@ -106,8 +121,8 @@ impl<'a, B: Backend> Run<'a, B> {
                 let branch = Run::new(&branches[usize::from(!holds)], self.backend, &inputs, &[])?;
                 *results = branch.walk(operands, None)?;
             }
-            Action::Loop { body, carries } => {
-                *results = self.scan(body, *carries, operands, &self.calls(&step.operands), calls)?
+            Action::Loop(body) => {
+                *results = scan::run(self.backend, body, operands, &self.calls(&step.operands), calls)?
             }
             action => {
                 let given = if let Action::Fused(_) = action { self.calls(&step.operands) } else { Calls::new() };
@@ -115,44 +130,6 @@ impl<'a, B: Backend> Run<'a, B> {
             }
         }
         Ok(())
-    }
-
-    fn scan(
-        &self,
-        body: &Schedule<B>,
-        count: usize,
-        mut carries: Vec<B::Value>,
-        given: &[Call],
-        calls: &[Call],
-    ) -> Result<Vec<B::Value>> {
-        fn row<'a>(stack: &Call<'a>) -> Call<'a> {
-            Call { dtype: stack.dtype, shape: &stack.shape[1..] }
-        }
-        let as_one_row = |primitive: &Primitive, value, stack: &Call| {
-            let shape: Shape = std::iter::once(1).chain(stack.shape[1..].iter().copied()).collect();
-            self.backend.apply(primitive, vec![value], &Call { dtype: stack.dtype, shape: &shape })
-        };
-        let (backend, sequences) = (self.backend, carries.split_off(count));
-        let inputs: Calls = given[..count].iter().copied().chain(given[count..].iter().map(row)).collect();
-        let run = Run::new(body, backend, &inputs, &[])?;
-        let mut stacks = vec![Vec::new(); calls.len() - count];
-        for start in 0..given[count].shape[0] as i64 {
-            for (sequence, call) in sequences.iter().zip(&given[count..]) {
-                let slice = as_one_row(&Primitive::Slice { axis: 0, start, step: 1 }, sequence.clone(), call)?;
-                carries.push(backend.apply(&Primitive::Reshape, vec![slice], &row(call))?);
-            }
-            carries = run.walk(carries, None)?;
-            for ((stack, value), call) in stacks.iter_mut().zip(carries.drain(count..)).zip(&calls[count..]) {
-                stack.push(as_one_row(&Primitive::Reshape, value, call)?);
-            }
-        }
-        for (rows, call) in stacks.into_iter().zip(&calls[count..]) {
-            carries.push(match rows.is_empty() {
-                true => backend.upload(&Tensor::from_bytes(call.dtype, call.shape, &[])?)?,
-                false => backend.apply(&Primitive::Concat { axis: 0 }, rows, call)?,
-            });
-        }
-        Ok(carries)
     }
 }
 

@@ -98,17 +98,22 @@ pub(super) fn concat<'g>(parts: &[Wire<'g>], axis: i64) -> Wire<'g> {
 }
 
 pub(super) fn matmul<'g>(a: Wire<'g>, b: Wire<'g>) -> Wire<'g> {
+    let [a, b] = factors(a, b);
+    a.matmul(b)
+}
+
+/// Two factors, with the sizes that their product needs to be equal assumed to be.
+pub(super) fn factors<'g>(a: Wire<'g>, b: Wire<'g>) -> [Wire<'g>; 2] {
     let b_axis = if b.rank() == 1 { 0 } else { -2 };
     let (a_inner, b_inner) = (a.dim(-1), b.dim(b_axis));
     if a_inner.constant().and(b_inner.constant()).is_some() && a_inner != b_inner {
-        return a.matmul(b);
+        return [a, b];
     }
     let inner = plainer(a_inner, b_inner);
     let (a, b) = (sized(a, -1, inner), sized(b, b_axis, inner));
     let split = |x: Wire| x.rank().saturating_sub(2);
     let batch = joint_shape([a, b].map(|x| x.shape()[..split(x)].to_vec()));
-    let [a, b] = [a, b].map(|x| stretchable(x, &[&batch[..], &x.shape()[split(x)..]].concat()));
-    a.matmul(b)
+    [a, b].map(|x| stretchable(x, &[&batch[..], &x.shape()[split(x)..]].concat()))
 }
 
 /// A vector laid along one axis of `x`, so that it broadcasts over the others.

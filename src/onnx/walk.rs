@@ -107,7 +107,7 @@ impl<'m> Import<'m> {
             return Err(self.refusal());
         };
         let diagram = sheet.finish(graph.outputs.iter().map(|port| port.name.as_str()).zip(outputs))?;
-        let diagram = diagram.rewrite(Rewrite::standard())?;
+        let diagram = diagram.rewrite(&[Rewrite::standard(), &Rewrite::integer_products()].concat())?;
         let weights = self.params.weights_of(&diagram)?;
         Ok((diagram, weights))
     }

@@ -65,6 +65,20 @@ impl Attention {
         let weights = (scores - blind.select(0.0, peak)).exp();
         weights / blind.select(1.0, weights.sum(keepdims(-1)))
     }
+
+    /// From the operands of an `attention_gradient`, the weights and the gradient of the scores. The weights are
+    /// computed again, so that no `s × t` matrix lives from the forward pass to here.
+    fn through_scores<'g>(&self, operands: &[Wire<'g>]) -> [Wire<'g>; 2] {
+        let ([q, k, v, y, dy], mask) = (std::array::from_fn(|index| operands[index]), operands.get(5).copied());
+        let scores = self.scores(q, k, mask);
+        let blind = scores.eq(f64::NEG_INFINITY).all(keepdims(-1));
+        let weights = blind.select(0, blind.select(0, scores).softmax(-1));
+        let d_weights = grouped(dy, k).matmul(v.t()).reshape(weights.shape());
+        let d_scores = weights * (d_weights - (dy * y).sum(keepdims(-1)));
+        // A filled score is a constant, though it may have weight.
+        let sees = mask.filter(|mask| mask.dtype() == DType::Bool && self.fill.is_some());
+        [weights, sees.map_or(d_scores, |sees| sees.select(d_scores, 0))]
+    }
 }
 
 /// `[b, h, s, n]` with the heads that share one head of `keys` stacked into one matrix.
@@ -123,19 +137,66 @@ impl Rule for Attention {
     }
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
-        let ((q, y, dy), k, v) = (at.first(), at.operands[1], at.operands[2]);
-        // The weights are computed again, so that no `s × t` matrix lives from the forward pass to here.
-        let scores = self.scores(q, k, at.operands.get(3).copied());
-        let blind = scores.eq(f64::NEG_INFINITY).all(keepdims(-1));
-        let weights = blind.select(0, blind.select(0, scores).softmax(-1));
-        let d_weights = grouped(dy, k).matmul(v.t()).reshape(weights.shape());
-        let d_scores = weights * (d_weights - (dy * y).sum(keepdims(-1)));
-        // A filled score is a constant, though it may have weight.
-        let sees = at.operands.get(3).filter(|mask| mask.dtype() == DType::Bool && self.fill.is_some());
-        let d_scores = sees.map_or(d_scores, |sees| sees.select(d_scores, 0));
-        let dq = grouped(d_scores, k).matmul(k).reshape(q.shape()) * self.factor(q);
-        let dk = grouped(d_scores, k).t().matmul(grouped(q, k)) * self.factor(q);
-        Derivative::of([dq, dk, grouped(weights, k).t().matmul(grouped(dy, k)), d_scores])
+        let ((q, y, dy), k, v, mask) = (at.first(), at.operands[1], at.operands[2], at.operands.get(3).copied());
+        let Attention { causal, scale, fill } = *self;
+        let operands = [&[q, k, v, y, dy], mask.as_slice()].concat();
+        let gradients = q.builder().push_many(AttentionGradient { causal, scale, fill }, &operands, 3);
+        let d_mask = mask.filter(|mask| mask.dtype() != DType::Bool).map(|_| self.through_scores(&operands)[1]);
+        Derivative::of(gradients.into_iter().chain(d_mask))
+    }
+}
+
+op! {
+    pub(crate) AttentionGradient "attention_gradient" { causal: bool = false, scale: Option<Scalar> = None, fill: Option<Scalar> = None }
+}
+
+impl AttentionGradient {
+    pub fn attention(&self) -> Attention {
+        Attention { causal: self.causal, scale: self.scale, fill: self.fill }
+    }
+}
+
+impl Rule for AttentionGradient {
+    fn work(&self) -> Work {
+        Work::Product
+    }
+
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        let (queries, values) = (operands[0].shape(), operands[2].shape());
+        queries[0] * queries[1] * queries[2] * values[2] * (queries[3] * 6 + values[3] * 4 + 9)
+    }
+
+    fn arity(&self) -> RangeInclusive<usize> {
+        5..=6
+    }
+
+    fn result_count(&self) -> usize {
+        3
+    }
+
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        let result = self.attention().infer(check, &[&operands[..3], &operands[5..]].concat())?.remove(0);
+        for given in &operands[3..5] {
+            ensure!(
+                given.shape() == result.shape(),
+                Shape,
+                "needs a result and its gradient like {result}, not {given}"
+            );
+        }
+        let dtype = check::floating(&operands[..5])?;
+        Ok(operands[..3].iter().map(|operand| operand.with_dtype(dtype)).collect())
+    }
+
+    fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
+        Some(Promotion::floating(&operands[..5]))
+    }
+
+    fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let (q, k, dy, attention) = (operands[0], operands[1], operands[4], self.attention());
+        let [weights, d_scores] = attention.through_scores(operands).map(|matrix| grouped(matrix, k));
+        let dq = d_scores.matmul(k).reshape(q.shape()) * attention.factor(q);
+        let dk = d_scores.t().matmul(grouped(q, k)) * attention.factor(q);
+        vec![dq, dk, weights.t().matmul(grouped(dy, k))]
     }
 }
 

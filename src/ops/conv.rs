@@ -47,6 +47,25 @@ impl Conv {
         let sizes = filters.iter().skip(2).map(|size| size.constant().unwrap_or(0)).collect();
         Window { sizes, strides, dilation, padding }
     }
+
+    pub(super) fn check_ranks(&self, x: &[Dim], w: &[Dim]) -> Result<()> {
+        ensure!((3..=5).contains(&x.len()), Shape, "needs an input [n, c, ...] with 1, 2 or 3 spatial axes");
+        ensure!(w.len() == x.len(), Shape, "needs filters of rank {}, not {}", x.len(), w.len());
+        ensure!(w[2..].iter().all(|size| size.constant().is_some()), Shape, "needs filters of a fixed size");
+        ensure!(self.groups >= 1, Attribute, "cannot have {} groups", self.groups);
+        Ok(())
+    }
+
+    /// What an input and filters of these shapes give.
+    pub(super) fn result_shape(&self, check: &mut Check, x: &[Dim], w: &[Dim]) -> Result<Vec<Dim>> {
+        self.check_ranks(x, w)?;
+        let channels = w[1] * self.groups;
+        ensure!(channels == x[1], Shape, "has filters for {channels} channels, but the input has {}", x[1]);
+        check.require(self.groups.into(), Relation::Divides, w[0], "a number of groups that divides the filters")?;
+        let mut shape = self.window(w).positions(check, x)?;
+        shape[1] = w[0];
+        Ok(shape)
+    }
 }
 
 impl Rule for Conv {
@@ -65,18 +84,11 @@ impl Rule for Conv {
     }
 
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
-        let (x, w, groups) = (operands[0].shape(), operands[1].shape(), self.groups);
-        ensure!((3..=5).contains(&x.len()), Shape, "needs an input [n, c, ...] with 1, 2 or 3 spatial axes");
-        ensure!(w.len() == x.len(), Shape, "needs filters of rank {}, not {}", x.len(), w.len());
-        ensure!(w[2..].iter().all(|size| size.constant().is_some()), Shape, "needs filters of a fixed size");
-        ensure!(groups >= 1, Attribute, "cannot have {groups} groups");
-        ensure!(w[1] * groups == x[1], Shape, "has filters for {} channels, but the input has {}", w[1] * groups, x[1]);
-        check.require(groups.into(), Relation::Divides, w[0], "a number of groups that divides the filters")?;
+        let shape = self.result_shape(check, operands[0].shape(), operands[1].shape())?;
         if let Some(bias) = operands.get(2) {
-            ensure!(bias.shape() == [w[0]], Shape, "needs a bias of shape [{}], not {bias}", w[0]);
+            ensure!(bias.shape() == [shape[1]], Shape, "needs a bias of shape [{}], not {bias}", shape[1]);
         }
-        let positions = Type::new(check::floating(operands)?, self.window(w).positions(check, x)?);
-        Ok(vec![positions.with_dim(1, w[0])])
+        Ok(vec![Type::new(check::floating(operands)?, shape)])
     }
 
     fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
@@ -98,21 +110,11 @@ impl Rule for Conv {
     }
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
-        let ((x, y, dy), w) = (at.first(), at.operands[1]);
-        let (batch, groups, channels, window) = (x.dim(0), self.groups, w.dim(1), self.window(&w.shape()));
-        let [places, taps] = [y, w].map(|wire| wire.shape().into_iter().skip(2).product::<Dim>());
-        let (filters, patches) = (w.dim(0).floor_div(groups), x.unfold(window.clone()));
-        // A row for every place of every image, so that each gradient is one product for each group.
-        let rows = patches.reshape((batch, groups, channels, places, taps)).transpose([1, 0, 3, 2, 4]);
-        let rows = rows.reshape((groups, batch * places, channels * taps));
-        let d_rows = dy.reshape((batch, groups, filters, places)).transpose([1, 0, 3, 2]);
-        let d_rows = d_rows.reshape((groups, batch * places, filters));
-        let d_patches = d_rows.matmul(w.reshape((groups, filters, channels * taps)));
-        let d_patches = d_patches.reshape((groups, batch, places, channels, taps)).transpose([1, 0, 3, 2, 4]);
+        let ((x, _, dy), w) = (at.first(), at.operands[1]);
         Derivative::of([
-            d_patches.reshape(patches.shape()).fold(window, x.shape()),
-            d_rows.t().matmul(rows).reshape(w.shape()),
-            d_rows.sum(1).reshape([w.dim(0)]),
+            dy.conv_transpose(w, self.clone(), Some(&x.shape()[2..])),
+            x.conv_filter_gradient(dy, self.window(&w.shape()), self.groups),
+            dy.sum(Vec::from_iter((0..dy.rank() as i64).filter(|&axis| axis != 1))),
         ])
     }
 }

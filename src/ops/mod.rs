@@ -6,9 +6,11 @@ pub(crate) mod attention;
 mod attribute;
 pub(crate) mod control;
 pub(crate) mod conv;
+mod conv_adjoints;
 mod derivative;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
+mod integer;
 pub(crate) mod join;
 pub(crate) mod matmul;
 pub(crate) mod norm;
@@ -18,6 +20,7 @@ pub(crate) mod quantized;
 pub(crate) mod reduce;
 #[cfg(test)]
 mod reference;
+mod resample;
 pub(crate) mod rotary;
 mod rule;
 mod same;
@@ -115,19 +118,29 @@ op_table! {
         activation::Activation,
         activation::Gelu,
         attention::Attention,
+        attention::AttentionGradient,
         conv::Conv,
+        conv_adjoints::ConvFilterGradient,
+        conv_adjoints::ConvTranspose,
         gather::Gather,
         gather::ScatterAdd,
+        integer::Dequantize,
+        integer::IntegerConv,
+        integer::IntegerMatmul,
         join::Pad,
         join::Split,
+        norm::GroupNorm,
         norm::LayerNorm,
+        norm::NormGradient,
         norm::RmsNorm,
         quantized::QuantizedMatmul,
         reduce::Average,
         reduce::Spread,
+        resample::Resample,
         rotary::Rotary,
         softmax::Softmax,
         view::Squeeze,
+        window::ExtremeWindowGradient,
     }
     Basic {
         arange::Arange,

@@ -87,6 +87,11 @@ impl Window {
         self
     }
 
+    /// A wire with an element for each place, so that it broadcasts to the windows.
+    fn for_each_tap<'g>(&self, places: Wire<'g>) -> Wire<'g> {
+        places.reshape([places.shape(), vec![Dim::ONE; self.sizes.len()]].concat())
+    }
+
     fn unfolded(&self, check: &mut Check, shape: &[Dim]) -> Result<Vec<Dim>> {
         Ok(self.positions(check, shape)?.into_iter().chain(self.sizes.iter().map(|&size| size.into())).collect())
     }
@@ -163,32 +168,74 @@ impl Rule for ReduceWindow {
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
         let ((x, y, dy), window) = (at.first(), self.window().without_idle_axes());
-        let (patches, taps) = (x.unfold(window.clone()), window.sizes.len());
-        let spread = |wire: Wire<'g>| wire.reshape([wire.shape(), vec![Dim::ONE; taps]].concat());
-        let d_patches = match self.pool {
-            Pool::Sum => spread(dy).broadcast(patches.shape()),
-            Pool::Mean => spread(dy / self.counts(x)).broadcast(patches.shape()),
+        let dy = match self.pool {
+            Pool::Sum => dy,
+            Pool::Mean => dy / self.counts(x),
             Pool::Max | Pool::Min => {
-                let mut winners = patches.eq(spread(y));
-                if window.padding.is_some() {
-                    // `unfold` pads with zeros, which must not tie with a true zero.
-                    let ones = x.builder().full(DType::U8, &x.shape()[x.rank() - taps..], 1);
-                    winners = winners & ones.unfold(window.clone()).ne(0);
-                }
-                shared_by(winners, spread(dy), Vec::from_iter(-(taps as i64)..0).into())
+                let Window { sizes: window, strides, dilation, padding } = window;
+                return Derivative::of(
+                    [x.then(ExtremeWindowGradient { window, strides, dilation, padding }, &[y, dy])],
+                );
             }
         };
-        Derivative::of([d_patches.fold(window, x.shape())])
+        let windows = [dy.shape(), window.sizes.iter().map(|&size| size.into()).collect()].concat();
+        Derivative::of([window.for_each_tap(dy).broadcast(windows).fold(window, x.shape())])
     }
 }
 
 impl ReduceWindow {
+    pub fn has_equal_counts(&self) -> bool {
+        self.count_padding || self.padding.iter().flatten().all(|pair| *pair == [0, 0])
+    }
+
     /// What a mean divides each window's sum by.
     pub fn counts<'g>(&self, x: Wire<'g>) -> Wire<'g> {
-        if self.count_padding || self.padding.is_none() {
+        if self.has_equal_counts() {
             return x.builder().full(x.dtype(), (), self.window.iter().map(|&size| size as f64).product::<f64>());
         }
-        x.full_like(1).reduce_window(Pool::Sum, self.window())
+        let window = self.window().without_idle_axes();
+        x.builder().full(x.dtype(), &x.shape()[x.rank() - window.sizes.len()..], 1).reduce_window(Pool::Sum, window)
+    }
+}
+
+window_op!(ExtremeWindowGradient "extreme_window_gradient" {} {});
+
+impl Rule for ExtremeWindowGradient {
+    fn flops(&self, operands: &[Type], _: &[Type]) -> Dim {
+        self.window.iter().fold(operands[1].count() * 4, |count, &size| count * size)
+    }
+
+    fn arity(&self) -> RangeInclusive<usize> {
+        3..=3
+    }
+
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        let x = operands[0].with_dtype(check::floating(operands)?);
+        let pooled = x.with_shape(self.window().positions(check, x.shape())?);
+        for given in &operands[1..] {
+            ensure!(
+                given.shape() == pooled.shape(),
+                Shape,
+                "needs extremes and their gradient like {pooled}, not {given}"
+            );
+        }
+        Ok(vec![x])
+    }
+
+    fn promotion(&self, operands: &[Type]) -> Option<Promotion> {
+        Some(Promotion::floating(operands))
+    }
+
+    fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let (x, window, taps) = (operands[0], self.window(), self.window.len());
+        let mut winners = x.unfold(window.clone()).eq(window.for_each_tap(operands[1]));
+        if window.padding.is_some() {
+            // `unfold` pads with zeros, which must not tie with a true zero.
+            let ones = site.g.full(DType::U8, &x.shape()[x.rank() - taps..], 1);
+            winners = winners & ones.unfold(window.clone()).ne(0);
+        }
+        let shares = shared_by(winners, window.for_each_tap(operands[2]), Vec::from_iter(-(taps as i64)..0).into());
+        vec![shares.fold(window, x.shape())]
     }
 }
 

@@ -16,6 +16,7 @@ from binary import BenchError, marline_json
 from timing import Measurement, Settings, Timer, elapsed_ms, take_turns
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SECTION = "Language models"
 PROMPT_TOKENS = 256
 DECODED_TOKENS = 64
 # In logits. A wrong model picks tokens that are ten or more below the best.
@@ -25,7 +26,7 @@ PATTERN = " one two three four"
 
 # marline's flags, and llama.cpp's formats with weights of the same width.
 WORKLOADS: dict[str, tuple[list[str], list[str]]] = {
-    "smollm2-16bit": ([], ["BF16", "F16"]),
+    "smollm2-16bit": (["--quantize", "bf16"], ["BF16", "F16"]),
     "smollm2-q8": (["--quantize", "q8"], ["Q8_0"]),
 }
 
@@ -126,7 +127,8 @@ def measure(name: str, _folder: Path, settings: Settings) -> list[Measurement]:
                 timers[f"{storage} {flash}"] = llama_timer(path, flash, settings.threads, cleanup)
         best = take_turns(timers, settings.rounds)
     ours = best.pop("marline")
+    theirs = [min(phase) for phase in zip(*best.values(), strict=True)]
     return [
-        Measurement(f"{name}-{phase}", {"marline": ours[index], "llama.cpp": min(ms[index] for ms in best.values())})
+        Measurement(f"{name}-{phase}", SECTION, {"marline": ours[index], "llama.cpp": theirs[index]})
         for index, phase in enumerate(["prefill", "decode"])
     ]

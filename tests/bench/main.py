@@ -1,6 +1,6 @@
 """Times marline beside ONNX Runtime, OpenVINO, PyTorch and llama.cpp on the same work, threads and precision.
 
-Prints a Markdown table. A workload whose result is wrong is left out, and makes the exit status 1.
+Prints Markdown tables. A workload whose result is wrong is left out, and makes the exit status 1.
 Run it while the machine is otherwise idle.
 """
 
@@ -14,11 +14,10 @@ from pathlib import Path
 import graphs
 import language
 import report
-import workloads
 from binary import BenchError
 from timing import Measurement, Settings
 
-NAMES = [*workloads.WORKLOADS, *language.WORKLOADS]
+NAMES = [*graphs.WORKLOADS, *language.WORKLOADS]
 
 
 def read_arguments() -> tuple[list[str], Settings]:

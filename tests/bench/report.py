@@ -35,24 +35,38 @@ def row(measurement: Measurement, engines: Sequence[str]) -> str:
     times = measurement.milliseconds
     cells = {engine: f"**{figure(ms)}**" if ms == min(times.values()) else figure(ms) for engine, ms in times.items()}
     figures = " | ".join(cells.get(engine, "") for engine in engines)
-    return f"| {measurement.name} | {figures} | {measurement.speedup:.2f} |"
+    error = "" if measurement.error is None else f" {measurement.error:.0e} |"
+    return f"| {measurement.name} | {figures} | {measurement.speedup:.2f} |{error}"
+
+
+def peers_in(measurements: Sequence[Measurement]) -> list[str]:
+    return [peer for peer in PEERS if any(peer in each.milliseconds for each in measurements)]
+
+
+def table(section: str, measurements: Sequence[Measurement]) -> list[str]:
+    engines = ["marline", *peers_in(measurements)]
+    columns = [*engines, "Speed-up", *([] if measurements[0].error is None else ["Error"])]
+    mean = statistics.geometric_mean(each.speedup for each in measurements)
+    return [
+        f"| {section} | {' | '.join(columns)} |",
+        "|---|" + "--:|" * len(columns),
+        *(row(each, engines) for each in measurements),
+        f"| *geometric mean* |{' |' * len(engines)} *{mean:.2f}* |",
+        "",
+    ]
 
 
 def markdown(measurements: Sequence[Measurement], settings: Settings) -> str:
-    peers = [peer for peer in PEERS if any(peer in each.milliseconds for each in measurements)]
-    engines = ["marline", *peers]
-    speedups = [each.speedup for each in measurements]
+    sections: dict[str, list[Measurement]] = {}
+    for each in measurements:
+        sections.setdefault(each.section, []).append(each)
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    versions = [marline("--version").strip(), *(f"{PEERS[peer]} {version(PEERS[peer])}" for peer in peers)]
+    packages = [PEERS[peer] for peer in peers_in(measurements)]
+    versions = [marline("--version").strip(), *(f"{package} {version(package)}" for package in packages)]
     lines = [
-        f"| Workload | {' | '.join(engines)} | Speed-up |",
-        "|---|" + "--:|" * (len(engines) + 1),
-        *(row(each, engines) for each in measurements),
-        "",
+        *(line for section, own in sections.items() for line in table(section, own)),
         f"Milliseconds per run, or per token for a language model: the best of {settings.rounds} rounds.",
-        "Speed-up is the fastest peer's time over marline's.",
-        f"Its geometric mean is {statistics.geometric_mean(speedups):.2f}, and marline is the fastest in "
-        + f"{sum(speedup > 1 for speedup in speedups)} of {len(speedups)}.",
+        "Speed-up is the fastest peer's time over marline's. Error is marline's, relative to PyTorch in f32.",
         "",
         f"- Hardware: {processor()}, {memory:.0f} GiB, {platform.system()} {platform.machine()}",
         f"- Threads: {settings.threads}",

@@ -23,7 +23,10 @@ class Settings:
 @dataclass(frozen=True)
 class Measurement:
     name: str
+    section: str
     milliseconds: dict[str, float]
+    # The norm of marline's difference from PyTorch in f32, over that of the result.
+    error: float | None = None
 
     @property
     def speedup(self) -> float:

@@ -10,7 +10,9 @@ type Value = <Native as Backend>::Value;
 
 /// `Native`, with its compiler changed.
 #[derive(Clone)]
-struct Wrapper(Native, for<'a> fn(Box<dyn Compiler<Value> + 'a>) -> Box<dyn Compiler<Value> + 'a>);
+struct Wrapper(Native, for<'a> fn(Boxed<'a>) -> Boxed<'a>);
+
+type Boxed<'a> = Box<dyn Compiler<Value> + 'a>;
 
 impl Backend for Wrapper {
     type Value = Value;

@@ -107,6 +107,22 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Makes the tiles' rows the axis along which the first operand is dense, if its columns are not, so that a
+    /// transposing copy reads whole cache lines.
+    pub fn across_first_operand(mut self) -> Self {
+        let rows = self.shape.len() - 2;
+        let strides = &self.operands[0].1;
+        let is_covered = strides[rows..].iter().any(|stride| stride.abs() <= 1);
+        if let Some(dense) = strides[..rows].iter().position(|&stride| stride == 1).filter(|_| !is_covered) {
+            self.shape[dense..=rows].rotate_left(1);
+            for (grid, strides) in &mut self.operands {
+                strides[dense..=rows].rotate_left(1);
+                grid.row = strides[rows];
+            }
+        }
+        self
+    }
+
     /// Calls `visit` with each operand's part of each tile, and the tile's rows and columns.
     /// `cycles` is the work for 16 elements.
     pub fn for_tiles(&self, pool: &ThreadPool, cycles: usize, visit: Visit) {

@@ -148,6 +148,12 @@ impl ThreadPool {
         failure.into_result()
     }
 
+    /// The index that has the same place from the end of a thread's run as this one has from its start.
+    pub fn mirrored(&self, count: usize, index: usize) -> usize {
+        let own = (0..self.threads).map(|thread| share(count, self.threads, thread)).find(|run| run.contains(&index));
+        own.map_or(index, |run| run.start + run.end - 1 - index)
+    }
+
     /// Lets one worker fetch the memory from `start` on while it next waits, when the memory bus is idle too.
     pub fn read_ahead_when_idle(&self, start: *const u8) {
         self.crew().board.upcoming.0.store(start.cast_mut(), Relaxed);

@@ -1,7 +1,8 @@
 //! The native backend's tensors: strided views of shared memory.
 
+use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 use smallvec::SmallVec;
@@ -23,18 +24,28 @@ enum Memory {
     State(Allotment),
 }
 
+/// Memory, and what kernels have made of views of it and wish to keep while it is unchanged.
+struct Holding {
+    memory: Memory,
+    derived: Mutex<Vec<(View, Arc<dyn Any + Send + Sync>)>>,
+}
+
+/// An offset, a shape and strides.
+type View = (isize, Sizes, Strides);
+
 /// A tensor on the [`Native`](super::Native) backend.
 ///
-/// Every index within `shape` leads, through `offset` and `strides`, to an element of `memory`. Kernels rely on that.
+/// Every index within `shape` leads, through `offset` and `strides`, to an element of its memory. Kernels rely on that.
 #[derive(Clone)]
 pub struct Value {
-    memory: Arc<Memory>,
+    holding: Arc<Holding>,
     offset: isize,
     pub(super) dtype: DType,
     pub(super) shape: Sizes,
     pub(super) strides: Strides,
-    /// An axis along which the memory continues past the shape, and the size that it may grow to.
-    pub(super) room: Option<(u8, usize)>,
+    /// An axis along which the memory continues past the shape, and the size that it may grow to. These narrow types
+    /// keep a value at 128 bytes, which move without a call.
+    pub(super) room: Option<(u8, u32)>,
 }
 
 impl fmt::Debug for Value {
@@ -87,7 +98,7 @@ impl Value {
 
     fn over(memory: Memory, dtype: DType, shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Value {
         Value {
-            memory: Arc::new(memory),
+            holding: Arc::new(Holding { memory, derived: Mutex::default() }),
             offset: 0,
             dtype,
             shape: shape.into(),
@@ -117,7 +128,7 @@ impl Value {
 
     /// The element whose indices are all zero. Only a value that [`is_unique`](Self::is_unique) may be written.
     pub(super) fn start<T>(&self) -> *mut T {
-        let base = match &*self.memory {
+        let base = match &self.holding.memory {
             Memory::Host(tensor) => tensor.as_bytes().as_ptr().cast_mut(),
             Memory::Owned(buffer) => buffer.start(),
             Memory::State(region) => region.start(),
@@ -151,7 +162,24 @@ impl Value {
 
     /// Whether this is the only view of memory that the backend owns.
     pub(super) fn is_unique(&mut self) -> bool {
-        matches!(Arc::get_mut(&mut self.memory), Some(Memory::Owned(_) | Memory::State(_)))
+        let Some(holding) = Arc::get_mut(&mut self.holding) else { return false };
+        // The caller is about to write.
+        holding.derived = Mutex::default();
+        !matches!(holding.memory, Memory::Host(_))
+    }
+
+    /// What `make` gave for this same view before, if the elements cannot have changed since.
+    pub(super) fn derived<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        // Waiting could be for ever in a forked child.
+        let Ok(mut derived) = self.holding.derived.try_lock() else { return make().map(Arc::new) };
+        let view = (self.offset, self.shape.clone(), self.strides.clone());
+        let mut kept = derived.iter().filter(|(own, _)| *own == view);
+        if let Some(found) = kept.find_map(|(_, each)| each.clone().downcast().ok()) {
+            return Ok(found);
+        }
+        let made = Arc::new(make()?);
+        derived.push((view, made.clone()));
+        Ok(made)
     }
 
     pub(super) fn is_contiguous(&self) -> bool {

@@ -23,6 +23,8 @@ const EXAMPLE_CASES: usize = 8;
 /// Elements of an operand in a counterexample.
 const MOST_SHOWN: usize = 130;
 
+type Visit<'a> = &'a mut dyn FnMut(&mut Rng, &[Given], Sides) -> Result<bool>;
+
 impl Rewrite {
     /// Runs both sides on random operands of several dtypes, ranks and sizes, NaN and the infinities among them. A
     /// false rule gives an error of the kind [`Rule`](crate::ErrorKind::Rule) with a counterexample. It is seeded, so
@@ -50,7 +52,7 @@ impl Rewrite {
     }
 
     /// Gives `visit` some operands at which the rule applies, while that asks for more. It is an error to find none.
-    fn for_cases(&self, visit: &mut dyn FnMut(&mut Rng, &[Given], Sides) -> Result<bool>) -> Result<()> {
+    fn for_cases(&self, visit: Visit) -> Result<()> {
         self.validate()?;
         let examples = self.examples()?;
         let rng = &mut Rng::with_seed(1);

@@ -228,7 +228,7 @@ impl Trial<'_> {
         } else {
             // The outputs come from a run of their own, in which nothing else is looked at.
             let outputs = diagram.graph().targets();
-            let exposed = with_outputs(diagram, &[&outputs[..], &self.rounded].concat());
+            let exposed = with_outputs(diagram, &[outputs, &self.rounded].concat());
             let rounded = on_backend(&exposed)?.split_off(outputs.len());
             let fed = roundings::fed_from_outside(&exposed, &self.rounded)?;
             let wanted = (self.reference)(&fed, &[self.inputs, &rounded].concat())?;

@@ -1,4 +1,4 @@
-//! The boxes that round to whole numbers, where an error in the last bit can become one of a whole step.
+//! The boxes that round to whole numbers or to halves, where an error in the last bit can become one of a whole step.
 
 use open_hypergraphs::lax::NodeId;
 
@@ -7,12 +7,17 @@ use crate::error::Result;
 use crate::ops::Op;
 use crate::ops::elementwise::UnaryFn;
 
+/// Whether a box gives one of the outputs, where its rounding goes no further.
+fn is_result(operation: Operation) -> bool {
+    operation.edge.targets.iter().any(|wire| operation.graph.targets().contains(wire))
+}
+
 /// The wire that a box rounds, if it does.
 fn rounded_by(operation: Operation) -> Option<NodeId> {
     let rounds = match &operation.label.op {
         Op::QuantizedMatmul(_) => true,
         Op::Unary(unary) => matches!(unary.kind, UnaryFn::Round | UnaryFn::Floor | UnaryFn::Ceil),
-        Op::Cast(cast) => cast.dtype.is_integer(),
+        Op::Cast(cast) => cast.dtype.is_integer() || cast.dtype.is_half() && !is_result(operation),
         _ => false,
     };
     operation.edge.sources.first().copied().filter(|&wire| rounds && operation.graph.ty(wire).dtype().is_float())

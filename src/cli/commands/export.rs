@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cli::failure::Outcome;
-use crate::cli::model::{self, ModelArgs, Quantize};
+use crate::cli::model::{self, ModelArgs};
 use crate::cli::{overwrite, save};
 
 /// Write a published model as a graph file, whose params are those of the untouched checkpoint
@@ -29,7 +29,7 @@ pub fn run(args: Args) -> Outcome {
     model::warn(&model.warnings()?);
     let published = args.model.source().weights()?;
     match args.model.quantize {
-        Some(Quantize::Q8) => save::graph_with_weights(diagram, &weights, &args.output, "q8"),
+        Some(format) => save::graph_with_weights(diagram, &weights, &args.output, format.tag()),
         // A graph names one place for its weights, and a sentence model's later modules have files of their own.
         None if weights.names().any(|name| !published.contains(name)) => {
             save::graph_with_weights(diagram, &weights, &args.output, "weights")

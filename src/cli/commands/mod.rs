@@ -11,6 +11,7 @@ mod export;
 mod generate;
 mod grad;
 mod import;
+mod quantize;
 mod rerank;
 mod rewrite;
 mod run;
@@ -50,6 +51,7 @@ commands! {
     Rerank rerank,
     Classify classify,
     Rewrite rewrite,
+    Quantize quantize,
     Grad grad,
     Train train,
     Completions completions,

@@ -68,11 +68,22 @@ pub struct Signature {
     pub(super) results: Vec<Type>,
     /// Set for a `concat` from an input of the program to an output: state that grows from step to step.
     pub(crate) grows_state: bool,
+    /// Whether every element of the first operand is exactly a `bf16`.
+    pub(crate) has_rounded_input: bool,
+    /// Whether the second operand is the same in every turn of the loop that the op is in.
+    pub(crate) has_lasting_weights: bool,
 }
 
 impl Signature {
     pub(super) fn new(op: &Op, operands: &[Type], results: &[Type]) -> Signature {
-        Signature { op: op.clone(), operands: operands.to_vec(), results: results.to_vec(), grows_state: false }
+        Signature {
+            op: op.clone(),
+            operands: operands.to_vec(),
+            results: results.to_vec(),
+            grows_state: false,
+            has_rounded_input: false,
+            has_lasting_weights: false,
+        }
     }
 
     /// The op's name in graph files; `call` for a custom op.

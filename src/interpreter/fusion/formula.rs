@@ -6,7 +6,7 @@ use crate::ops::activation::ActivationFn;
 use crate::ops::primitive::{MapOp, Primitive, ReduceOp};
 use crate::types::{DType, Type};
 
-/// A function of the elements at one position. Its operands and its result are `f32` or `bool`.
+/// A function of the elements at one position. Casts aside, its operands and its result are `f32` or `bool`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Function {
@@ -14,6 +14,8 @@ pub enum Function {
     Map(MapOp),
     /// Its operand, which may have any dtype, as an `f32`.
     Cast,
+    /// A cast of an `f32` to `f16`, `bf16`, `u8` or `i8`. Only a [`Cast`](Self::Cast) reads it, or it is the result.
+    Narrow(DType),
     /// The op `relu`.
     Relu,
     /// The op `rsqrt`.
@@ -43,6 +45,11 @@ impl Function {
             Op::Lowered(lowered) => match lowered.primitive {
                 Primitive::Map(op) => Function::Map(op),
                 Primitive::Cast if lowered.result.dtype() == DType::F32 => return Some(Function::Cast),
+                Primitive::Cast
+                    if matches!(lowered.result.dtype(), DType::F16 | DType::BF16 | DType::U8 | DType::I8) =>
+                {
+                    Function::Narrow(lowered.result.dtype())
+                }
                 _ => return None,
             },
             _ => return None,

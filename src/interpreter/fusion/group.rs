@@ -37,7 +37,8 @@ impl WholeOp {
         &self.signature
     }
 
-    /// What is to be done to the op's result, which is the formula's first input and has its result's type.
+    /// What is to be done to the op's result, which is the formula's first input and has its result's shape. Its dtype
+    /// too, unless the formula has a [`Narrow`](super::Function::Narrow) or the op gives no `f32`.
     pub fn epilogue(&self) -> Option<&Formula> {
         self.epilogue.as_ref()
     }

@@ -51,7 +51,11 @@ fn owner_of_step<B: Backend>(compilers: &Compilers<B::Value>, wiring: &Wiring<B>
     let Action::Op(op) = &step.action else { return None };
     let signature = |op: &Op| Signature::new(op, &wiring.types(&step.operands), &wiring.types(&step.results));
     let signature = match step.primitive() {
-        None => Some(signature(op)),
+        None => Some(Signature {
+            has_rounded_input: step.operands.first().is_some_and(|&wire| wiring.is_widened_bf16(wire)),
+            has_lasting_weights: step.operands.get(1).is_some_and(|wire| wiring.is_invariant[wire.0]),
+            ..signature(op)
+        }),
         Some(&Primitive::Concat { axis }) => {
             let (state, grown) = (step.operands[0], step.results[0]);
             let grows_state = wiring.ty(state).shape()[axis].constant().is_none()

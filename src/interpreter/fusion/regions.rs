@@ -60,11 +60,22 @@ pub(super) fn find<B: Backend>(wiring: &Wiring<B>, steps: &[Option<Elementwise>]
         }
         let mut homes = wiring.readers(result).iter().map(|reader| reader.and_then(|reader| cluster_of[reader]));
         let home = homes.next().flatten().filter(|&first| homes.all(|other| other == Some(first)));
-        let has_room = |&home: &usize| clusters[home].compiler == compiler && clusters[home].leaves.len() < MOST_LEAVES;
+        let has_room = |&home: &usize| {
+            let cluster = &clusters[home];
+            // What a loop computes once must not join what it computes in every turn; a stored half is widened in passing.
+            let runs_as_often =
+                wiring.is_invariant[result.0] == wiring.is_invariant[cluster.result.0] || is_stored[result.0];
+            cluster.compiler == compiler && cluster.leaves.len() < MOST_LEAVES && runs_as_often
+        };
+        let ends_a_rounding = || {
+            let source = wiring.producers[step.operands[0].0].and_then(|source| steps[source]);
+            source.is_some_and(|source| source.compiler == compiler && matches!(source.function, Function::Narrow(_)))
+                && wiring.readers(step.operands[0]).len() == 1
+        };
         let index = match home.filter(has_room) {
             Some(home) => home,
             // A cast on its own is a primitive, and stays one.
-            None if function == Function::Cast => continue,
+            None if function == Function::Cast && !ends_a_rounding() => continue,
             None => {
                 clusters.push(Cluster { compiler, members: Vec::new(), leaves: IndexSet::new(), position, result });
                 clusters.len() - 1
@@ -81,7 +92,7 @@ pub(super) fn find<B: Backend>(wiring: &Wiring<B>, steps: &[Option<Elementwise>]
 }
 
 impl Cluster {
-    /// The position of the last step that `takes_epilogue`, gives a leaf of the cluster's type and has no other
+    /// The position of the last step that `takes_epilogue`, gives a leaf of the cluster's shape and has no other
     /// reader. That leaf then becomes the first.
     pub fn take_head<B: Backend>(
         &mut self,
@@ -92,8 +103,12 @@ impl Cluster {
         let head = |&leaf: &NodeId| {
             let position = wiring.producers[leaf.0].filter(|&position| takes_epilogue(position))?;
             let is_private = wiring.readers(leaf).iter().all(|reader| reader.is_some_and(is_member));
-            let is_whole = wiring.step(position).results.len() == 1 && wiring.ty(leaf) == wiring.ty(self.result);
-            (is_private && is_whole).then_some((position, leaf))
+            let (ty, result) = (wiring.ty(leaf), wiring.ty(self.result));
+            let is_whole = wiring.step(position).results.len() == 1
+                && ty.shape() == result.shape()
+                && result.dtype() != DType::Bool;
+            let runs_as_often = wiring.is_invariant[leaf.0] == wiring.is_invariant[self.result.0];
+            (is_private && is_whole && runs_as_often).then_some((position, leaf))
         };
         let (position, leaf) = self.leaves.iter().filter_map(head).max_by_key(|&(position, _)| position)?;
         self.leaves.shift_insert(0, leaf);

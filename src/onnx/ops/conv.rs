@@ -6,7 +6,7 @@ use super::window::{Geometry, per_axis};
 use crate::ops::conv::Conv;
 
 pub(super) const OPS: Family = &[
-    ("Conv", One(|n| conv(n, n.input(0), n.input(1), n.optional(2)))),
+    ("Conv", One(conv)),
     ("ConvTranspose", Float(conv_transpose)),
     ("Col2Im", One(col2im)),
     ("CausalConvWithState", Many(causal_conv)),
@@ -20,36 +20,42 @@ fn kernel_of(n: &Node, filters: Wire) -> Result<Vec<i64>> {
     Ok(kernel)
 }
 
-pub(super) fn conv<'g>(n: &Node<'_, 'g>, x: Wire<'g>, filters: Wire<'g>, bias: Option<Wire<'g>>) -> Result<Wire<'g>> {
+/// The input, padded with `fill` if the padding depends on its size, and the settings to convolve it with.
+pub(super) fn prepared<'g>(
+    n: &Node<'_, 'g>,
+    x: Wire<'g>,
+    filters: Wire<'g>,
+    fill: Option<Wire<'g>>,
+) -> Result<(Wire<'g>, Conv)> {
     let geometry = Geometry::over(n, x, kernel_of(n, filters)?)?;
-    let groups = n.int("group", 1);
-    let settings = Conv::default().strides(&geometry.strides[..]).dilation(&geometry.dilation[..]).groups(groups);
-    let x = fit::sized(x, 1, filters.dim(1) * groups);
-    Ok(match geometry.fixed_padding() {
-        Some(padding) => x.conv(filters, bias, settings.padding(padding)),
-        None => geometry.pad(x, 0.into()).conv(filters, bias, settings),
+    let settings = settings(n, &geometry);
+    let x = fit::sized(x, 1, filters.dim(1) * settings.groups);
+    Ok(match (geometry.fixed_padding(), fill) {
+        (Some(padding), _) => (x, settings.padding(padding)),
+        (None, None) => (geometry.pad(x, 0.into()), settings),
+        // Integers wrap, so this is exact.
+        (None, Some(fill)) => (geometry.pad(x - fill, 0.into()) + fill, settings),
     })
 }
 
-/// Each input position gives a window of products, and `fold` adds the windows up.
-fn conv_transpose<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
-    let (filters, groups) = (n.input(1), Dim::from(n.int("group", 1)));
-    let geometry = Geometry::of(n, kernel_of(n, filters)?)?;
-    let (spatial, kernel) = (fit::split_shape(x, 2).1, fit::split_shape(filters, 2).1);
-    ensure!(spatial.len() == kernel.len(), Shape, "cannot apply filters of {} to {}", filters.ty(), x.ty());
-    let batch = x.dim(0);
-    let inputs = filters.dim(0).floor_div(groups);
-    let outputs = filters.dim(1);
-    let (places, taps) = (fit::product(&spatial), fit::product(&kernel));
-    let rows = fit::sized(x, 1, filters.dim(0)).reshape((batch, groups, inputs, places)).t();
-    let windows = rows.matmul(filters.reshape((groups, inputs, outputs * taps)));
-    let windows = windows.reshape((batch, groups, places, outputs, taps)).swap_axes(2, 3);
+fn settings(n: &Node, geometry: &Geometry) -> Conv {
+    Conv::default().strides(&geometry.strides[..]).dilation(&geometry.dilation[..]).groups(n.int("group", 1))
+}
 
+fn conv<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    let (x, settings) = prepared(n, n.input(0), n.input(1), None)?;
+    Ok(x.conv(n.input(1), n.optional(2), settings))
+}
+
+fn conv_transpose<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
+    let filters = n.input(1);
+    let geometry = Geometry::of(n, kernel_of(n, filters)?)?;
+    let spatial = fit::split_shape(x, 2).1;
+    ensure!(spatial.len() == geometry.kernel.len(), Shape, "cannot apply filters of {} to {}", filters.ty(), x.ty());
     let extra = per_axis(n, "output_padding", spatial.len(), 0)?;
     let stated = n.ints("output_shape");
-    let mut shape = vec![batch, groups * outputs];
-    let mut padding = vec![[Dim::ZERO; 2]; 2];
-    let windows = windows.reshape([&shape[..], &spatial, &kernel].concat());
+    // What the op itself can cut off or add, and what is left for afterwards.
+    let (mut padding, mut sizes, mut rest) = (Vec::new(), Vec::new(), vec![[Dim::ZERO; 2]; 2]);
     for (axis, &size) in spatial.iter().enumerate() {
         let covered = (size - 1) * geometry.strides[axis] + geometry.span(axis);
         let wanted = match &stated {
@@ -60,10 +66,15 @@ fn conv_transpose<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
             let total = covered + extra[axis] - wanted;
             [geometry.halves(total)[0], total - geometry.halves(total)[0]]
         });
-        shape.push(covered);
-        padding.push([-before, -after + extra[axis]]);
+        let after = after - extra[axis];
+        let own_before = before.constant().unwrap_or(0).max(0);
+        let own_after = after.constant().unwrap_or(0).max(1 - geometry.strides[axis]);
+        padding.push([own_before, own_after.max(0)]);
+        sizes.push(covered - own_before - own_after);
+        rest.push([-before + own_before, -after + own_after]);
     }
-    let y = padded(windows.fold(geometry.window(), shape), &padding, 0.into());
+    let x = fit::sized(x, 1, filters.dim(0));
+    let y = padded(x.conv_transpose(filters, settings(n, &geometry).padding(padding), Some(&sizes)), &rest, 0.into());
     Ok(n.optional(2).map_or(y, |bias| y + fit::along(bias, y, 1)))
 }
 

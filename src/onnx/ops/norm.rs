@@ -7,7 +7,7 @@ pub(super) const OPS: Family = &[
     ("LayerNormalization", Many(layer_norm)),
     ("RMSNormalization", One(rms_norm)),
     ("BatchNormalization", Many(batch_norm)),
-    ("InstanceNormalization", Float(|n, x| Ok(per_channel(n, standardized(n, x, x.dim(1)))))),
+    ("InstanceNormalization", Float(instance_norm)),
     ("GroupNormalization", Float(group_norm)),
     ("MeanVarianceNormalization", Float(mean_variance_norm)),
     ("LpNormalization", Float(lp_norm)),
@@ -84,23 +84,25 @@ fn batch_norm<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     Ok(vec![normalized(own_mean, own_variance), running(mean, own_mean), running(variance, own_variance)])
 }
 
-/// Each of so many groups of channels brought to mean zero and variance one.
-fn standardized<'g>(n: &Node<'_, 'g>, x: Wire<'g>, groups: Dim) -> Wire<'g> {
-    let rows = x.reshape((x.dim(0), groups, x.dim(1).floor_div(groups) * fit::product(&fit::split_shape(x, 2).1)));
-    rows.layer_norm(filled(rows, 1), filled(rows, 0), epsilon(n)).reshape(x.shape())
+fn instance_norm<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
+    let channels = n.input(1).dim(0);
+    Ok(fit::sized(x, 1, channels).group_norm(n.input(1), fit::sized(n.input(2), 0, channels), channels, epsilon(n)))
 }
 
-fn per_channel<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Wire<'g> {
-    let x = fit::sized(x, 1, n.input(1).dim(0));
-    x * fit::along(n.input(1), x, 1) + fit::along(n.input(2), x, 1)
-}
-
-fn group_norm<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
-    let groups = Dim::from(n.required_int("num_groups")?);
-    let y = standardized(n, stashed(n)?, groups);
-    // Before opset 21 there is a scale for each group, not for each channel.
-    let grouped = if n.opset() < 21 { y.reshape((x.dim(0), groups, -1)) } else { y };
-    Ok(fit::reshape(per_channel(n, grouped), x.shape()))
+fn group_norm<'g>(n: &Node<'_, 'g>, _: Wire<'g>) -> Result<Wire<'g>> {
+    let (x, groups) = (stashed(n)?, Dim::from(n.required_int("num_groups")?));
+    let [scale, bias] = [n.input(1), n.input(2)].map(|values| match n.opset() {
+        // There is one for each group, not for each channel.
+        ..21 => values.unsqueeze(1).broadcast((groups, x.dim(1).floor_div(groups))).reshape([-1]),
+        _ => values,
+    });
+    let channels = fit::plainer(x.dim(1), scale.dim(0));
+    Ok(fit::sized(x, 1, channels).group_norm(
+        fit::sized(scale, 0, channels),
+        fit::sized(bias, 0, channels),
+        groups,
+        epsilon(n),
+    ))
 }
 
 fn mean_variance_norm<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {

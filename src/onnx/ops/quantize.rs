@@ -1,12 +1,7 @@
 //! Linear quantization, and products of quantized tensors.
 
-use std::sync::Arc;
-
-use super::conv::conv;
+use super::conv;
 use super::prelude::*;
-use crate::onnx::facts::{self, Fact};
-use crate::ops::Op;
-use crate::weights::Stored;
 
 pub(super) const OPS: Family = &[
     ("QuantizeLinear", One(quantize)),
@@ -14,14 +9,9 @@ pub(super) const OPS: Family = &[
     ("DynamicQuantizeLinear", Many(dynamic_quantize)),
     ("MatMulInteger", One(|n| integer_matmul(n, [0, 2], [1, 3]))),
     ("QLinearMatMul", One(linear_matmul)),
-    ("ConvInteger", One(|n| Ok(integer_conv(n, [0, 2], [1, 3], None)?.cast(DType::I32)))),
+    ("ConvInteger", One(|n| integer_conv(n, [0, 2], [1, 3]))),
     ("QLinearConv", One(linear_conv)),
 ];
-
-/// An `f32` holds every integer up to this.
-const EXACT_IN_F32: i64 = 1 << 24;
-/// A product is cut into no more pieces than this, so that a stated size cannot ask for any number of boxes.
-const MOST_PIECES: i64 = 256;
 
 /// A scale or a zero point, ready to broadcast to `x`: one in all, one for each position of an axis, or for each block.
 fn spread<'g>(n: &Node<'_, 'g>, values: Wire<'g>, x: Wire<'g>) -> Wire<'g> {
@@ -51,9 +41,9 @@ fn quantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 
 fn dequantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let (x, scale) = (n.input(0), n.input(1));
-    let centred =
-        n.optional(2).map_or(x.cast(DType::F32), |zero| x.cast(DType::F32) - spread(n, zero, x).cast(DType::F32));
-    Ok((centred * spread(n, scale, x)).cast(n.dtype("output_dtype")?.unwrap_or(scale.dtype())))
+    let zero = n.optional(2).map_or_else(|| n.g.full(x.dtype(), (), 0), |zero| spread(n, zero, x));
+    let real = x.dequantize(spread(n, scale, x).cast(DType::F32), zero);
+    Ok(real.cast(n.dtype("output_dtype")?.unwrap_or(scale.dtype())))
 }
 
 fn dynamic_quantize<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
@@ -64,31 +54,13 @@ fn dynamic_quantize<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     Ok(vec![rounded(x / scale, zero), scale, zero])
 }
 
-/// Bytes less their zero point, as `f32`, with the largest magnitude that they can have. A vector of zero points
-/// lies along `axis`.
-fn centred<'g>(n: &Node<'_, 'g>, [bytes, zero]: [usize; 2], axis: i64) -> Result<(Wire<'g>, i64)> {
+/// Bytes and their zero point, which is a scalar if there is only one.
+fn bytes<'g>(n: &Node<'_, 'g>, [bytes, zero]: [usize; 2]) -> Result<(Wire<'g>, Wire<'g>)> {
     let x = n.input(bytes);
-    let zero = n.optional(zero).unwrap_or_else(|| n.g.full(n.input(bytes).dtype(), (), 0));
+    let zero = n.optional(zero).unwrap_or_else(|| n.g.full(x.dtype(), (), 0));
     let is_bytes = matches!(x.dtype(), DType::U8 | DType::I8) && zero.dtype() == x.dtype();
     ensure!(is_bytes, DType, "takes u8 or i8 with a zero point of the same, not {} and {}", x.dtype(), zero.dtype());
-    let zero = fit::stretchable(per_slice(zero, x, axis), &x.shape());
-    let Fact::Fixed(zeros) = n.sheet.fact(zero) else { return Ok((x.cast(DType::F32) - zero.cast(DType::F32), 255)) };
-    let least = if x.dtype() == DType::I8 { -128 } else { 0 };
-    let offsets = zeros.scalars().map(|zero| zero.to_f64() as i64 - least);
-    let reach = offsets.map(|offset| offset.max(255 - offset)).max().unwrap_or(255);
-    let Some(Op::Param(param)) = n.sheet.producer(x).map(|producer| producer.op) else {
-        return Ok((x.cast(DType::F32) - zero.cast(DType::F32), reach));
-    };
-    // Preparing never widens weights, so they are stored centred: `bf16` holds them exactly, and feeds an `f32` param.
-    let stored = n.sheet.params.stored(&param.name)?;
-    let identity = format!("{} less {:?}", param.name, (zeros.shape(), zeros.as_bytes()));
-    let load = move || {
-        let operands = [stored.get()?, zeros.clone()];
-        Ok(facts::compute(&operands, &|_, x| vec![x[0].cast(DType::BF16) - x[1].cast(DType::BF16)])?.remove(0))
-    };
-    let tensor = Stored::Lazy(param.ty.with_dtype(DType::BF16), Arc::new(load));
-    let name = n.sheet.params.store(&format!("{}.centred", param.name), identity, tensor);
-    Ok((n.g.param(&name, x.shape()), reach))
+    Ok((x, if zero.ty().count() == Dim::ONE { zero.reshape(()) } else { zero }))
 }
 
 /// One value in all, a vector along an axis of `x`, or a tensor that broadcasts as it is.
@@ -100,39 +72,38 @@ fn per_slice<'g>(values: Wire<'g>, x: Wire<'g>, axis: i64) -> Wire<'g> {
     }
 }
 
-/// The exact `i32` product, from `f32` products that are each too short to round.
 fn integer_matmul<'g>(n: &Node<'_, 'g>, a: [usize; 2], b: [usize; 2]) -> Result<Wire<'g>> {
-    let ((a, a_reach), (b, b_reach)) = (centred(n, a, -2)?, centred(n, b, -1)?);
-    let b_axis = if b.rank() == 1 { 0 } else { -2 };
-    let longest = EXACT_IN_F32 / (a_reach * b_reach);
-    let inner = fit::plainer(a.dim(-1), b.dim(b_axis));
-    let (a, b) = (fit::sized(a, -1, inner), fit::sized(b, b_axis, inner));
-    let Some(inner) = inner.constant().filter(|&inner| inner <= longest * MOST_PIECES) else {
-        return Ok(fit::matmul(a.cast(DType::I32), b.cast(DType::I32)));
+    let ((a, a_zero), (b, b_zero)) = (bytes(n, a)?, bytes(n, b)?);
+    if a_zero.rank() == 0 && b_zero.rank() <= 1 && b.rank() >= 2 {
+        let [a, b] = fit::factors(a, b);
+        let b_zero = if b_zero.rank() == 1 { fit::sized(b_zero, 0, b.dim(-1)) } else { b_zero };
+        return Ok(a.integer_matmul(b, [a_zero, b_zero]));
+    }
+    let centred = |x: Wire<'g>, zero, axis| {
+        x.cast(DType::I32) - fit::stretchable(per_slice(zero, x, axis), &x.shape()).cast(DType::I32)
     };
-    let pieces = ((inner + longest - 1) / longest).max(1);
-    let piece = |index: i64| {
-        let (start, end) = (inner * index / pieces, inner * (index + 1) / pieces);
-        let cut = |x: Wire<'g>, axis| if pieces == 1 { x } else { x.narrow(axis, start, end - start) };
-        fit::matmul(cut(a, -1), cut(b, b_axis)).cast(DType::I32)
-    };
-    Ok((1..pieces).fold(piece(0), |sum, index| sum + piece(index)))
+    Ok(fit::matmul(centred(a, a_zero, -2), centred(b, b_zero, -1)))
+}
+
+/// Sums times the scales of both factors, at the scale and the zero point of the result. `axes` says along which one a
+/// vector of each lies.
+fn requantized<'g>(n: &Node<'_, 'g>, sums: Wire<'g>, axes: [i64; 4]) -> Wire<'g> {
+    let [left, right, scale, zero] = std::array::from_fn(|at| per_slice(n.input([1, 4, 6, 7][at]), sums, axes[at]));
+    rounded(sums * (widened(left) * right / scale), zero)
 }
 
 fn linear_matmul<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
-    let sums = integer_matmul(n, [0, 2], [3, 5])?;
-    let [a, b, y, zero] =
-        [(1, -2), (4, -1), (6, -2), (7, -2)].map(|(index, axis)| per_slice(n.input(index), sums, axis));
-    Ok(rounded(sums.cast(DType::F64) * a * b / y, zero))
+    Ok(requantized(n, integer_matmul(n, [0, 2], [3, 5])?.cast(DType::F32), [-2, -1, -2, -2]))
 }
 
-/// In `f64`, which is exact for any window.
-fn integer_conv<'g>(n: &Node<'_, 'g>, x: [usize; 2], filters: [usize; 2], bias: Option<Wire<'g>>) -> Result<Wire<'g>> {
-    conv(n, centred(n, x, 1)?.0.cast(DType::F64), centred(n, filters, 0)?.0, bias)
+fn integer_conv<'g>(n: &Node<'_, 'g>, x: [usize; 2], filters: [usize; 2]) -> Result<Wire<'g>> {
+    let ((x, zero), (filters, filter_zero)) = (bytes(n, x)?, bytes(n, filters)?);
+    let (x, settings) = conv::prepared(n, x, filters, Some(zero))?;
+    let filter_zero = if filter_zero.rank() == 1 { fit::sized(filter_zero, 0, filters.dim(0)) } else { filter_zero };
+    Ok(x.integer_conv(filters, [zero, filter_zero], settings))
 }
 
 fn linear_conv<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
-    let sums = integer_conv(n, [0, 2], [3, 5], n.optional(8))?;
-    let [x, filters, y, zero] = [1, 4, 6, 7].map(|index| per_slice(n.input(index), sums, 1));
-    Ok(rounded(sums * x * filters / y, zero))
+    let sums = integer_conv(n, [0, 2], [3, 5])?.cast(DType::F32);
+    Ok(requantized(n, n.optional(8).map_or(sums, |bias| sums + fit::along(bias, sums, 1).cast(DType::F32)), [1; 4]))
 }

@@ -1,4 +1,4 @@
-//! Resampling, one axis at a time. The positions and weights are boxes too, so the sizes may be symbols.
+//! Resampling. The positions and weights are boxes too, so the sizes may be symbols.
 
 use super::prelude::*;
 use crate::onnx::proto::Kind;
@@ -62,6 +62,7 @@ fn resize<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     ensure!(n.opset() >= 10 || !shrinks, Unsupported, "shrinks an axis, which opsets before 10 leave undefined");
     let rounds = x.dtype().is_integer() && settings.mode != "nearest";
     let (mut y, mut outside) = (if rounds { x.cast(DType::F64) } else { x }, None);
+    let mut tables = Vec::new();
     for (index, target) in targets.iter().enumerate() {
         let crops = settings.coordinates == "tf_crop_and_resize";
         if !crops && target.size == x.dim(target.axis) && target.scale.is_none_or(|scale| scale == 1.0) {
@@ -69,16 +70,22 @@ fn resize<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
         }
         let region = crops.then(|| [index, targets.len() + index].map(|at| n.input(1).cast(DType::F64).index(at)));
         let places = settings.places(x, target, region);
-        y = if settings.mode == "nearest" {
-            settings.nearest(y, target, places)
-        } else {
-            settings.blend(y, target, places)?
+        let (neighbours, weights) = match settings.mode {
+            "nearest" => (settings.nearest(target, places).unsqueeze(1), n.g.full(DType::F64, (target.size, 1), 1)),
+            _ => settings.blend(x, target, places)?,
         };
+        // Places beyond the axis read its ends.
+        let positions = neighbours.cast(DType::I64).maximum(0).minimum(n.g.dim(x.dim(target.axis) - 1));
+        match y.dtype().is_float() {
+            true => tables.push((target.axis, positions, weights.cast(y.dtype()))),
+            false => y = y.gather(positions.squeeze(1), target.axis),
+        }
         if crops {
             let beyond = fit::along(places.lt(0) | places.gt(n.g.dim(x.dim(target.axis) - 1)), x, target.axis);
             outside = Some(outside.map_or(beyond, |outside| outside | beyond));
         }
     }
+    let y = if tables.is_empty() { y } else { y.resample(&tables) };
     let y = outside.map_or(y, |outside: Wire| outside.select(settings.extrapolation, y));
     Ok(if rounds { y.round() } else { y })
 }
@@ -163,18 +170,17 @@ impl Settings {
         }
     }
 
-    fn nearest<'g>(&self, x: Wire<'g>, target: &Target, places: Wire<'g>) -> Wire<'g> {
-        let rounded = match self.rounding.unwrap_or(if target.shrinks() { "ceil" } else { "floor" }) {
+    fn nearest<'g>(&self, target: &Target, places: Wire<'g>) -> Wire<'g> {
+        match self.rounding.unwrap_or(if target.shrinks() { "ceil" } else { "floor" }) {
             "round_prefer_floor" => (places - 0.5).ceil(),
             "round_prefer_ceil" => (places + 0.5).floor(),
             "floor" => places.floor(),
             _ => places.ceil(),
-        };
-        sample(x, target.axis, rounded)
+        }
     }
 
-    /// A weighted sum of the neighbours of each place.
-    fn blend<'g>(&self, x: Wire<'g>, target: &Target, places: Wire<'g>) -> Result<Wire<'g>> {
+    /// The neighbours of each place, and their weights.
+    fn blend<'g>(&self, x: Wire<'g>, target: &Target, places: Wire<'g>) -> Result<(Wire<'g>, Wire<'g>)> {
         let (g, axis) = (x.builder(), x.axis(target.axis) as i64);
         let squeeze = match target.scale {
             _ if !self.antialias => 1.0,
@@ -196,13 +202,6 @@ impl Settings {
             weights = (neighbours.ge(0) & neighbours.lt(g.dim(x.dim(axis)))).select(weights, 0);
         }
         let total = weights.sum(keepdims(1));
-        let weights = (weights / total.eq(0).select(1, total)).cast(x.dtype());
-        let trailing = vec![Dim::ONE; x.rank().saturating_sub(axis as usize + 1)];
-        Ok((sample(x, axis, neighbours) * weights.reshape([weights.shape(), trailing].concat())).sum(axis + 1))
+        Ok((neighbours, weights / total.eq(0).select(1, total)))
     }
-}
-
-/// The elements at whole places; those beyond the axis read its ends.
-fn sample<'g>(x: Wire<'g>, axis: i64, places: Wire<'g>) -> Wire<'g> {
-    x.gather(places.cast(DType::I64).maximum(0).minimum(x.builder().dim(x.dim(axis) - 1)), axis)
 }

@@ -6,6 +6,8 @@
 
 mod engine;
 mod found;
+#[cfg(feature = "onnx")]
+mod integers;
 mod rewritten;
 mod search;
 mod sides;

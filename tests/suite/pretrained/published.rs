@@ -65,7 +65,9 @@ fn quantizing_costs_under_one_percent_of_perplexity() {
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let tokens = Generator::load(Native::new(), SMOLLM).unwrap().encode(&words).unwrap();
     let exact = perplexity(&Model::new(SMOLLM), &tokens);
-    let quantized = perplexity(&Model::new(SMOLLM).quantized(Quantization::Q8), &tokens);
-    println!("perplexity over {} tokens: {exact:.3} as published, {quantized:.3} with q8", tokens.len());
-    assert!(quantized != exact && quantized < 1.01 * exact);
+    for format in [Quantization::Q8, Quantization::Bf16] {
+        let quantized = perplexity(&Model::new(SMOLLM).quantized(format), &tokens);
+        println!("perplexity over {} tokens: {exact:.3} as published, {quantized:.3} with {format:?}", tokens.len());
+        assert!(quantized != exact && quantized < 1.01 * exact);
+    }
 }

@@ -3,110 +3,140 @@
 use super::checked::Unchecked;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::attention::Scoring;
-use crate::backend::native::kernels::reduce::LONGEST_RUN;
-use crate::backend::native::value::Value;
+use crate::backend::native::value::{Sizes, Value};
 use crate::diagram::check;
 use crate::error::Result;
 use crate::interpreter::Call;
 use crate::interpreter::fusion::{Invocation, Signature};
 use crate::ops::Op;
-use crate::ops::reduce::{Axes, Spread, SpreadFn};
+use crate::ops::attention::Attention;
+use crate::ops::primitive::Sliding;
+use crate::ops::reduce::{Axes, SpreadFn};
 use crate::ops::softmax::SoftmaxFn;
-use crate::types::{DType, Dim, Scalar, Type};
+use crate::ops::window::Pool;
+use crate::types::{DType, Scalar, Type};
 
-#[derive(Clone, Copy)]
-pub(super) enum Layer {
+pub(super) struct Layer {
+    name: &'static str,
+    work: Work,
+}
+
+enum Work {
     Softmax {
+        axis: usize,
         log: bool,
     },
     Norm {
+        eps: f32,
+    },
+    NormGradient {
         centres: bool,
         eps: f32,
     },
     Variance {
-        length: usize,
+        axes: Vec<usize>,
         ddof: usize,
     },
     Rotary,
     Attention(Scoring),
+    AttentionGradient(Scoring),
+    FilterGradient {
+        axes: Vec<Sliding>,
+        groups: usize,
+    },
+    MeanPool(Vec<Sliding>),
+    ExtremeGradient(Vec<Sliding>),
+    Resample(Vec<usize>),
     /// A concat from an input to an output: state that grows from step to step.
     Append {
         axis: usize,
     },
 }
 
+fn narrow(value: Scalar) -> f32 {
+    value.to_f64() as f32
+}
+
+fn scoring(attention: &Attention) -> Scoring {
+    Scoring { causal: attention.causal, scale: attention.scale.map(narrow), fill: attention.fill.map(narrow) }
+}
+
 impl Layer {
     pub fn of(signature: &Signature) -> Option<Layer> {
         let (op, operands) = (&signature.op, signature.operand_types());
         if let Op::Concat(concat) = op {
-            return signature.grows_state.then_some(Layer::Append { axis: concat.axis as usize });
+            return signature
+                .grows_state
+                .then_some(Layer { name: "append", work: Work::Append { axis: concat.axis as usize } });
         }
-        let is_float =
-            |(index, ty): (usize, &Type)| ty.dtype() == DType::F32 || index == 3 && ty.dtype() == DType::Bool;
-        let x = operands.first().filter(|_| operands.iter().enumerate().all(is_float))?;
-        Some(match op {
-            // Along another axis the definition does as well, since its maps and reductions run along rows.
-            Op::Softmax(softmax) if check::axis(softmax.axis, x.rank()).ok()? + 1 == x.rank() => {
-                Layer::Softmax { log: softmax.kind == SoftmaxFn::Log }
+        let fits = |(index, ty): (usize, &Type)| match (op, index) {
+            (Op::Attention(_), 3) | (Op::AttentionGradient(_), 5) => matches!(ty.dtype(), DType::F32 | DType::Bool),
+            (Op::Resample(_), _) if index % 2 == 1 => ty.shape()[1].constant().is_some_and(|taps| taps > 0),
+            _ => ty.dtype() == DType::F32,
+        };
+        let x = operands.first().filter(|_| operands.iter().enumerate().all(fits))?;
+        let work = match op {
+            Op::Softmax(softmax) => {
+                Work::Softmax { axis: check::axis(softmax.axis, x.rank()).ok()?, log: softmax.kind == SoftmaxFn::Log }
             }
-            Op::LayerNorm(norm) => Layer::Norm { centres: true, eps: norm.eps.to_f64() as f32 },
-            Op::RmsNorm(norm) => Layer::Norm { centres: false, eps: norm.eps.to_f64() as f32 },
-            Op::Spread(spread) => Layer::Variance { length: row_length(spread, x)?, ddof: spread.ddof as usize },
-            Op::Rotary(_) => Layer::Rotary,
-            Op::Attention(attention) => {
-                let narrow = |value: Option<Scalar>| value.map(|value| value.to_f64() as f32);
-                Layer::Attention(Scoring {
-                    causal: attention.causal,
-                    scale: narrow(attention.scale),
-                    fill: narrow(attention.fill),
-                })
+            Op::LayerNorm(norm) => Work::Norm { eps: narrow(norm.eps) },
+            Op::RmsNorm(norm) => Work::Norm { eps: narrow(norm.eps) },
+            Op::NormGradient(norm) => Work::NormGradient { centres: norm.centres(), eps: narrow(norm.eps) },
+            Op::Spread(spread) if spread.kind == SpreadFn::Var => Work::Variance {
+                axes: Axes::new(&spread.axes, false).resolve(x.rank()).ok()?,
+                ddof: spread.ddof as usize,
+            },
+            Op::Rotary(_) => Work::Rotary,
+            Op::Attention(attention) => Work::Attention(scoring(attention)),
+            Op::AttentionGradient(gradient) => Work::AttentionGradient(scoring(&gradient.attention())),
+            Op::ConvFilterGradient(gradient) => Work::FilterGradient {
+                axes: gradient.conv().window(signature.result_types()[0].shape()).slidings().ok()?,
+                groups: gradient.groups as usize,
+            },
+            Op::ReduceWindow(pool) if pool.pool == Pool::Mean && pool.has_equal_counts() => {
+                Work::MeanPool(pool.window().slidings().ok()?)
             }
+            Op::ExtremeWindowGradient(gradient) => Work::ExtremeGradient(gradient.window().slidings().ok()?),
+            Op::Resample(resample) => Work::Resample(check::axes(&resample.axes, x.rank()).ok()?),
             _ => return None,
-        })
+        };
+        Some(Layer { name: if let Work::MeanPool(_) = work { "window.mean" } else { op.name() }, work })
     }
-}
-
-/// The length of a variance's rows, if it is over the last axes and one fits a cache.
-fn row_length(spread: &Spread, x: &Type) -> Option<usize> {
-    let axes = Axes::new(&spread.axes, false).resolve(x.rank()).ok()?;
-    let length = x.shape()[*axes.first()?..].iter().copied().product::<Dim>().constant()? as usize;
-    (spread.kind == SpreadFn::Var && axes[0] + axes.len() == x.rank() && (1..=LONGEST_RUN).contains(&length))
-        .then_some(length)
 }
 
 impl Unchecked for Layer {
     fn name(&self) -> String {
-        let name = match self {
-            Layer::Softmax { log: true } => "log_softmax",
-            Layer::Softmax { log: false } => "softmax",
-            Layer::Norm { centres: true, .. } => "layer_norm",
-            Layer::Norm { centres: false, .. } => "rms_norm",
-            Layer::Variance { .. } => "var",
-            Layer::Rotary => "rotary",
-            Layer::Attention(_) => "attention",
-            Layer::Append { .. } => "append",
-        };
-        name.to_owned()
+        self.name.to_owned()
     }
 
     fn run(&self, cpu: &Cpu, mut operands: Vec<Value>, results: &[Call]) -> Result<Vec<Value>> {
         let shape = results[0].shape;
-        Ok(vec![match *self {
-            Layer::Softmax { log } => cpu.softmax(operands.remove(0), log)?,
-            Layer::Norm { eps, .. } => cpu.normalize(operands, eps)?,
-            Layer::Variance { length, ddof } => {
-                let rows = cpu.reshape(operands.remove(0), &[shape.iter().product(), length])?;
-                cpu.reshape(cpu.variance(rows, length.saturating_sub(ddof) as f32)?, shape)?
+        let mut next = || operands.remove(0);
+        Ok(vec![match self.work {
+            Work::Softmax { axis, log } => cpu.softmax_along(next(), axis, log)?,
+            Work::Norm { eps } => cpu.normalize(operands, eps)?,
+            Work::NormGradient { centres, eps } => cpu.norm_gradient(operands, centres, eps)?,
+            Work::Variance { ref axes, ddof } => {
+                let x = next();
+                let kept: Sizes = (0..x.rank()).filter(|axis| !axes.contains(axis)).map(|axis| x.shape[axis]).collect();
+                cpu.reshape(cpu.variance(x, axes, ddof, &kept)?, shape)?
             }
-            Layer::Rotary => cpu.rotary(operands)?,
-            Layer::Attention(scoring) => cpu.attention(operands, scoring, shape)?,
-            Layer::Append { axis } => cpu.append(operands, axis, shape)?,
+            Work::Rotary => cpu.rotary(operands)?,
+            Work::Attention(scoring) => cpu.attention(operands, scoring, shape)?,
+            Work::AttentionGradient(scoring) => return cpu.attention_gradient(operands, scoring),
+            Work::FilterGradient { ref axes, groups } => {
+                cpu.conv_filter_gradient(next(), next(), axes, groups, shape)?
+            }
+            Work::MeanPool(ref axes) => cpu.window_mean(next(), axes, shape)?,
+            Work::ExtremeGradient(ref axes) => cpu.extreme_gradient([next(), next(), next()], axes)?,
+            Work::Resample(ref axes) => cpu.resample(operands, axes, shape)?,
+            Work::Append { axis } => cpu.append(operands, axis, shape)?,
         }])
     }
 
     fn extra_bytes(&self, invocation: &Invocation) -> f64 {
         let state = invocation.operands[0];
         // State is neither read nor written again.
-        if let Layer::Append { .. } = self { -2.0 * state.count() * state.dtype.size() as f64 } else { 0.0 }
+        if let Work::Append { .. } = self.work { -2.0 * state.count() * state.dtype.size() as f64 } else { 0.0 }
     }
 }

@@ -1,6 +1,7 @@
 //! Products with a matrix on the right: packed once if it is a weight, with an epilogue, and beside their siblings.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 
@@ -8,10 +9,12 @@ use super::checked::Unchecked;
 use super::packer::Packer;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::formula::Routine;
-use crate::backend::native::kernels::matmul::float::{Lhs, Rhs};
+use crate::backend::native::kernels::matmul::epilogue::Output;
+use crate::backend::native::kernels::matmul::float::{FEW_ROWS, Rhs};
+use crate::backend::native::kernels::matmul::lhs::Lhs;
 use crate::backend::native::kernels::matmul::panels::Panels;
 use crate::backend::native::kernels::matmul::quantized::{Codes, Levels};
-use crate::backend::native::kernels::matmul::{Epilogue, Factors, Product};
+use crate::backend::native::kernels::matmul::{Factors, Product};
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Arena;
 use crate::backend::native::simd::LANES;
@@ -40,6 +43,8 @@ struct Branch {
     /// `None` if the right factor comes as operands.
     packed: Option<RightFactor>,
     is_quantized: bool,
+    /// Whether a right factor that is an operand is worth packing for the turns of a loop.
+    is_lasting: bool,
     epilogue: Option<Routine>,
 }
 
@@ -50,13 +55,19 @@ struct Bound {
 }
 
 /// Products of one left factor, run as one job.
-pub(super) struct Linear(Vec<Branch>);
+pub(super) struct Linear {
+    branches: Vec<Branch>,
+    has_rounded_input: bool,
+    /// How often it has run, if that is in a loop.
+    turns: Option<AtomicUsize>,
+}
 
 pub(super) fn compile(packer: &mut Packer, group: &mut OpGroup<Value>) -> Result<Linear> {
     let mut branches = Vec::new();
     for index in 0..group.ops().len() {
         let op = &group.ops()[index];
         let is_quantized = matches!(op.signature().op, Op::QuantizedMatmul(_));
+        let is_lasting = op.signature().has_lasting_weights;
         let epilogue = op.epilogue().map(Routine::of);
         let packed = match is_quantized {
             true => packer.codes(group, index)?.map(RightFactor::Codes),
@@ -65,9 +76,10 @@ pub(super) fn compile(packer: &mut Packer, group: &mut OpGroup<Value>) -> Result
         if index > 0 {
             group.omit(index, 0);
         }
-        branches.push(Branch { packed, is_quantized, epilogue });
+        branches.push(Branch { packed, is_quantized, is_lasting, epilogue });
     }
-    Ok(Linear(branches))
+    let turns = branches[0].is_lasting.then(AtomicUsize::default);
+    Ok(Linear { branches, turns, has_rounded_input: group.ops()[0].signature().has_rounded_input })
 }
 
 impl Branch {
@@ -88,6 +100,10 @@ impl Branch {
             None if self.is_quantized => {
                 RightFactor::Codes(Arc::new(Codes::new(cpu, &mut Arena::default(), next(), next())?))
             }
+            None if self.is_lasting => {
+                let matrix = next();
+                RightFactor::Panels(matrix.derived(|| Panels::new(cpu, &mut Arena::default(), &matrix))?)
+            }
             None => RightFactor::Matrix(next()),
         };
         let count = self.epilogue.as_ref().map_or(0, |routine| routine.inputs() - 1);
@@ -98,7 +114,7 @@ impl Branch {
 
 impl Unchecked for Linear {
     fn name(&self) -> String {
-        self.0.iter().map(Branch::name).collect::<Vec<_>>().join("+")
+        self.branches.iter().map(Branch::name).collect::<Vec<_>>().join("+")
     }
 
     fn run(&self, cpu: &Cpu, operands: Vec<Value>, calls: &[Call]) -> Result<Vec<Value>> {
@@ -109,37 +125,42 @@ impl Unchecked for Linear {
         let (rows, depth) = (x.shape[0], x.shape[1]);
         let mut bound = SmallVec::<[Bound; 4]>::new();
         let mut results = Vec::with_capacity(calls.len());
-        for (branch, call) in self.0.iter().zip(calls) {
+        for (branch, call) in self.branches.iter().zip(calls) {
             bound.push(branch.bind(cpu, &mut operands, call.shape)?);
-            results.push(Value::new(DType::F32, call.shape)?);
+            results.push(Value::new(call.dtype, call.shape)?);
         }
         // Siblings have blocks of one size, so they share the rounded left factor.
         let levels =
             if let RightFactor::Codes(codes) = &bound[0].right { Some(Levels::new(cpu, &x, codes)?) } else { None };
+        let takes_pairs =
+            |bound: &Bound| matches!(&bound.right, RightFactor::Panels(panels) if panels.dtype == DType::BF16);
+        // With few rows the time goes to reading the weights, and the plain kernel has the same bits.
+        let suits_pairs = self.has_rounded_input && rows > FEW_ROWS && depth % 2 == 0 && bound.iter().all(takes_pairs);
+        let pairing = cpu.pairing.filter(|_| suits_pairs);
+        let x = if pairing.is_some() { cpu.pair_up(x)? } else { x };
+        let depth = x.width();
         let lhs = Lhs::matrix(Grid::of(&x), depth);
         let mut products = SmallVec::<[Product; 4]>::new();
-        for ((branch, bound), result) in self.0.iter().zip(&bound).zip(&results).filter(|(_, result)| result.len() > 0)
+        for ((branch, bound), result) in
+            self.branches.iter().zip(&bound).zip(&results).filter(|(_, result)| result.len() > 0)
         {
             let factors = match &bound.right {
-                RightFactor::Panels(panels) => Factors::Float(lhs, Rhs::Packed(panels)),
+                RightFactor::Panels(panels) => {
+                    Factors::Float(lhs, pairing.map_or(Rhs::Packed(panels), |pairing| Rhs::Pairs(panels, pairing)))
+                }
                 RightFactor::Matrix(matrix) => Factors::Float(lhs, Rhs::Strided(Grid::of(matrix))),
                 RightFactor::Codes(codes) => {
                     Factors::Quantized(levels.as_ref().expect("siblings are of one op"), codes)
                 }
             };
             let columns = result.width();
-            let epilogue = branch.epilogue.as_ref().map(|routine| Epilogue::new(routine, &bound.epilogue_operands));
-            products.push(Product {
-                rows,
-                depth,
-                columns,
-                factors,
-                result: Grid::of_floats(result.start(), columns),
-                epilogue,
-            });
+            let whole = Grid { dtype: result.dtype, ..Grid::of_floats(result.start(), columns) };
+            let output = Output::new(whole, branch.epilogue.as_ref(), bound.epilogue_operands.iter().map(Grid::of));
+            products.push(Product { rows, depth, columns, factors, output });
         }
+        let turn = self.turns.as_ref().map(|turns| turns.fetch_add(1, Ordering::Relaxed));
         // SAFETY: the checker matched the factors' sizes, the operands have the results' shape, and those are fresh.
-        unsafe { cpu.multiply(&products)? };
+        unsafe { cpu.multiply_in_turn(&products, turn)? };
         drop(products);
         Ok(results)
     }
@@ -150,6 +171,6 @@ impl Unchecked for Linear {
             Some(RightFactor::Codes(codes)) => codes.bytes(),
             _ => 0,
         };
-        self.0.iter().map(bytes).sum::<usize>() as f64
+        self.branches.iter().map(bytes).sum::<usize>() as f64
     }
 }

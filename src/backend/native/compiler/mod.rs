@@ -2,6 +2,8 @@
 
 mod checked;
 mod convolution;
+mod group_norm;
+mod integer;
 mod layers;
 mod linear;
 mod lookup;
@@ -11,6 +13,7 @@ mod packer;
 use std::sync::Arc;
 
 use self::checked::{Checked, Unchecked};
+use self::convolution::Geometry;
 use self::layers::Layer;
 use self::packer::Packer;
 use super::kernels::Cpu;
@@ -47,8 +50,9 @@ impl Compiler<Value> for NativeCompiler {
         match &signature.op {
             Op::Matmul(_) if are_floats && operands[1].rank() == 2 => Claim::Siblings,
             Op::QuantizedMatmul(_) if linear::takes_blocks(&operands[1], &operands[2]) => Claim::Siblings,
-            // With a bias it is defined as one without and a sum, which becomes its epilogue.
-            Op::Conv(_) if are_floats && operands.len() == 2 => Claim::Epilogue,
+            Op::IntegerMatmul(_) => Claim::Epilogue,
+            Op::GroupNorm(norm) if are_floats && norm.groups.constant().is_some() => Claim::Epilogue,
+            _ if Geometry::of(signature).is_some() => Claim::Epilogue,
             Op::Gather(gather) if lookup::is_lookup(gather, operands) => Claim::Op,
             _ if Layer::of(signature).is_some() => Claim::Op,
             _ => Claim::Nothing,
@@ -68,11 +72,13 @@ impl Compiler<Value> for NativeCompiler {
         let name = signature.name();
         ensure!(self.has_claimed(group.ops()), Backend, "the native backend has not claimed this `{name}`");
         ensure!(group.is_untouched(), Backend, "the native backend is given a `{name}` with an operand taken away");
-        let kernel: Box<dyn Unchecked> = match (&signature.op, Layer::of(&signature)) {
-            (Op::Matmul(_) | Op::QuantizedMatmul(_), _) => Box::new(linear::compile(&mut self.packer, group)?),
-            (Op::Conv(conv), _) => Box::new(convolution::compile(&mut self.packer, group, conv)?),
-            (Op::Gather(_), _) => Box::new(lookup::compile(&mut self.packer, group)?),
-            (_, Some(layer)) => Box::new(layer),
+        let kernel: Box<dyn Unchecked> = match (&signature.op, Geometry::of(&signature), Layer::of(&signature)) {
+            (Op::Matmul(_) | Op::QuantizedMatmul(_), ..) => Box::new(linear::compile(&mut self.packer, group)?),
+            (Op::IntegerMatmul(_), ..) => Box::new(integer::compile(&mut self.packer, group)?),
+            (Op::GroupNorm(norm), ..) => Box::new(group_norm::compile(norm, &group.ops()[0])),
+            (Op::Gather(_), ..) => Box::new(lookup::compile(&mut self.packer, group)?),
+            (_, Some(geometry), _) => Box::new(convolution::compile(&mut self.packer, group, geometry)?),
+            (.., Some(layer)) => Box::new(layer),
             _ => bail!(Backend, "the native backend has no kernel for `{name}`"),
         };
         Ok(Box::new(Checked::new(kernel, self.cpu.clone(), group.ticket)))

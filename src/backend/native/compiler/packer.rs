@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::convolution::{Geometry, Packed};
 use crate::backend::native::kernels::Cpu;
-use crate::backend::native::kernels::conv::Filters;
+use crate::backend::native::kernels::conv::Reuse;
+use crate::backend::native::kernels::matmul::integer::BytePanels;
 use crate::backend::native::kernels::matmul::panels::Panels;
 use crate::backend::native::kernels::matmul::quantized::Codes;
 use crate::backend::native::memory::Arena;
@@ -12,7 +14,7 @@ use crate::backend::native::value::Value;
 use crate::error::{Result, error};
 use crate::interpreter::ConstantKey;
 use crate::interpreter::fusion::OpGroup;
-use crate::ops::primitive::Sliding;
+use crate::types::Dim;
 
 /// The rows of a table, where they are to be found.
 #[derive(Clone)]
@@ -30,14 +32,15 @@ pub(super) struct Packer {
     arena: Arena,
     panels: HashMap<ConstantKey, Arc<Panels>>,
     codes: HashMap<[ConstantKey; 2], Arc<Codes>>,
-    filters: HashMap<(ConstantKey, Vec<Sliding>, usize), Arc<Filters>>,
+    bytes: HashMap<ConstantKey, Arc<BytePanels>>,
+    filters: HashMap<(ConstantKey, Geometry), Arc<Packed>>,
     tables: HashMap<ConstantKey, Table>,
 }
 
 impl Packer {
     pub fn new(cpu: Arc<Cpu>) -> Packer {
-        let (panels, codes, filters, tables) = Default::default();
-        Packer { cpu, arena: Arena::default(), panels, codes, filters, tables }
+        let (panels, codes, bytes, filters, tables) = Default::default();
+        Packer { cpu, arena: Arena::default(), panels, codes, bytes, filters, tables }
     }
 
     /// The right factor of a `matmul`.
@@ -68,18 +71,29 @@ impl Packer {
         Ok(self.codes.get(&key).cloned())
     }
 
-    /// The filters of a `conv`.
-    pub fn filters(
-        &mut self,
-        group: &mut OpGroup<Value>,
-        axes: &[Sliding],
-        groups: usize,
-    ) -> Result<Option<Arc<Filters>>> {
+    /// The right factor of an `integer_matmul`, which is a matrix.
+    pub fn bytes(&mut self, group: &mut OpGroup<Value>) -> Result<Option<Arc<BytePanels>>> {
+        let Some(key) = group.constant_key(0, 1) else { return Ok(None) };
+        if !self.bytes.contains_key(&key) {
+            let matrix = read(group, 0, 1)?;
+            let shape = [1, matrix.shape[0], matrix.shape[1]];
+            let panels = BytePanels::new(&self.cpu, &mut self.arena, matrix.broadcast(&shape).permuted(&[2, 0, 1]))?;
+            self.bytes.insert(key.clone(), Arc::new(panels));
+        }
+        group.omit(0, 1);
+        Ok(self.bytes.get(&key).cloned())
+    }
+
+    /// The filters of a convolution.
+    pub fn filters(&mut self, group: &mut OpGroup<Value>, geometry: &Geometry) -> Result<Option<Arc<Packed>>> {
         let is_empty = group.ops()[0].signature().operand_types()[1].count() == 0.into();
         let Some(key) = group.constant_key(0, 1).filter(|_| !is_empty) else { return Ok(None) };
-        let key = (key, axes.to_vec(), groups);
+        let key = (key, geometry.clone());
         if !self.filters.contains_key(&key) {
-            let filters = Filters::new(&self.cpu, &mut self.arena, read(group, 0, 1)?, axes, groups, true)?;
+            let result = group.ops()[0].signature().result_types()[0].with_dim(1, Dim::ONE);
+            let places = result.shape().iter().filter_map(|size| size.constant()).fold(1, i64::saturating_mul);
+            let filters =
+                geometry.pack(&self.cpu, &mut self.arena, read(group, 0, 1)?, Reuse::for_runs(places as usize))?;
             self.filters.insert(key.clone(), Arc::new(filters));
         }
         group.omit(0, 1);

@@ -6,7 +6,7 @@ use super::Cpu;
 use super::class::Class;
 use crate::backend::native::layout::{Grid, Walk};
 use crate::backend::native::simd::transpose::copy_grid;
-use crate::backend::native::simd::{Isa, LANES, per_isa};
+use crate::backend::native::simd::{Isa, LANES, narrow, per_isa};
 use crate::backend::native::value::Value;
 use crate::error::Result;
 use crate::tensor::{Complex, round_to_odd, with_element};
@@ -23,7 +23,7 @@ impl Cpu {
         let order = x.memory_order();
         let y = Value::with_order(dtype, &x.shape, order.iter().copied())?;
         // SAFETY: both grids lie within their values, and tiles do not overlap.
-        Walk::new(&x.shape, &order, [&x, &y]).for_tiles(&self.pool, 16, &|grids, rows, columns| unsafe {
+        Walk::new(&x.shape, &order, [&x, &y]).for_tiles(&self.pool, 8, &|grids, rows, columns| unsafe {
             convert(self.isa, grids[0], grids[1], rows, columns)
         });
         Ok(y)
@@ -45,13 +45,12 @@ pub unsafe fn convert(isa: Isa, source: Grid, target: Grid, rows: usize, columns
         if source.dtype == target.dtype {
             return copy_grid(isa, source, target, rows, columns);
         }
-        let widens = source.dtype.is_half() && target.dtype == DType::F32 && source.column == 1 && target.column == 1;
-        let done = if widens { columns / LANES * LANES } else { 0 };
-        if done > 0 {
-            widen_halves(isa, source, target, rows, done);
+        let has_vectors = source.column == 1 && target.column == 1 && columns >= LANES;
+        if has_vectors && convert_vectors(isa, source, target, rows, columns) {
+            return;
         }
         for row in 0..rows {
-            for start in (done..columns).step_by(RUN) {
+            for start in (0..columns).step_by(RUN) {
                 let (source, target, count) =
                     (source.from(row, start), target.from(row, start), RUN.min(columns - start));
                 with_element!(source.dtype, T => load_and_store::<T>(source, target, count));
@@ -61,18 +60,45 @@ pub unsafe fn convert(isa: Isa, source: Grid, target: Grid, rows: usize, columns
 }
 
 per_isa! {
-    unsafe fn widen_halves<V>(source: Grid, target: Grid, rows: usize, columns: usize) {
-        for row in 0..rows {
-            let (from, to) = (source.at::<u16>(row, 0), target.at::<f32>(row, 0));
-            for column in (0..columns).step_by(LANES) {
-                // SAFETY: whole vectors within the extent.
-                unsafe {
-                    let from = from.add(column);
-                    if source.dtype == DType::BF16 { V::load_bf16(from) } else { V::load_f16(from) }.store(to.add(column));
+    /// Converts dense rows of 16 elements or more, if these dtypes have a vector form.
+    unsafe fn convert_vectors<V>(source: Grid, target: Grid, rows: usize, columns: usize) -> bool {
+        macro_rules! each {
+            ($From:ty => $To:ty, |$from:ident| $converted:expr) => {
+                for row in 0..rows {
+                    let (from, to) = (source.at::<$From>(row, 0), target.at::<$To>(row, 0));
+                    for column in (0..columns).step_by(LANES) {
+                        // The last vector steps back to end with the row.
+                        let column = column.min(columns - LANES);
+                        // SAFETY: a whole vector within the extent.
+                        unsafe {
+                            let $from = from.add(column);
+                            to.add(column).cast::<[$To; LANES]>().write_unaligned($converted);
+                        }
+                    }
                 }
-            }
+            };
         }
+        match (source.dtype, target.dtype) {
+            (DType::F16, DType::F32) => each!(u16 => f32, |from| V::load_f16(from).to_array()),
+            (DType::BF16, DType::F32) => each!(u16 => f32, |from| V::load_bf16(from).to_array()),
+            (DType::U8 | DType::Bool, DType::F32) => each!(u8 => f32, |from| narrow::load_integers::<V, _>(from).to_array()),
+            (DType::I8, DType::F32) => each!(i8 => f32, |from| narrow::load_integers::<V, _>(from).to_array()),
+            (DType::I32, DType::F32) => each!(i32 => f32, |from| narrow::load_integers::<V, _>(from).to_array()),
+            (DType::F32, DType::F16) => each!(f32 => u16, |from| V::load(from).to_f16()),
+            (DType::F32, DType::BF16) => each!(f32 => u16, |from| narrow::to_bf16(V::load(from))),
+            (DType::F32, DType::U8 | DType::I8) => {
+                let range = byte_range(target.dtype);
+                each!(f32 => u8, |from| narrow::to_bytes(narrow::to_whole(V::load(from), range)))
+            }
+            _ => return false,
+        }
+        true
     }
+}
+
+/// The least and the greatest `u8` or `i8`.
+pub fn byte_range(dtype: DType) -> [f32; 2] {
+    if dtype == DType::I8 { [-128.0, 127.0] } else { [0.0, 255.0] }
 }
 
 /// A stored element, and the class that holds all its values.

@@ -121,6 +121,18 @@ unsafe fn pick<T: Copy>(first: Grid, positions: Grid, stride: isize, target: Gri
 unsafe fn update<C: Copy>(grids: &[Grid], stride: isize, rows: usize, columns: usize, combine: impl Fn(C, C) -> C) {
     let &[first, positions, updates] = grids else { return };
     for row in 0..rows {
+        if (first.column, positions.column, updates.column) == (1, 0, 1) {
+            // SAFETY: the caller's promises; a whole row goes to one place, and the updates are other memory.
+            let (places, new) = unsafe {
+                let start = first.at::<C>(row, 0).offset(*positions.at::<i64>(row, 0) as isize * stride);
+                (
+                    std::slice::from_raw_parts_mut(start, columns),
+                    std::slice::from_raw_parts(updates.at(row, 0), columns),
+                )
+            };
+            places.iter_mut().zip(new).for_each(|(place, &new)| *place = combine(*place, new));
+            continue;
+        }
         for column in 0..columns {
             // SAFETY: the caller's promises.
             unsafe {

@@ -2,7 +2,7 @@
 
 use super::Cpu;
 use super::formula::Routine;
-use super::reduce::{LONGEST_RUN, reduce_run};
+use super::reduce::{LONGEST_RUN, reduce_runs};
 use crate::backend::native::layout::{Grid, Grids, offset_of};
 use crate::backend::native::memory::Scratch;
 use crate::backend::native::value::{Sizes, Value};
@@ -63,12 +63,15 @@ impl Cpu {
                             width,
                             true,
                         )?;
-                        for (offset, run) in
-                            std::slice::from_raw_parts(scratch.start(), height * width).chunks_exact(width).enumerate()
-                        {
-                            *target.at((matrix * rows + row + offset) * pieces + piece) =
-                                reduce_run(self.isa, op, run, false);
-                        }
+                        // A row in several pieces is alone in its group.
+                        let totals = target.slice((matrix * rows + row) * pieces + piece, height);
+                        reduce_runs(
+                            self.isa,
+                            op,
+                            std::slice::from_raw_parts(scratch.start(), height * width),
+                            totals,
+                            false,
+                        );
                     }
                 }
                 Ok(())

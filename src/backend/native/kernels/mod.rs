@@ -8,22 +8,27 @@
 pub mod attention;
 pub mod cast;
 pub mod class;
+pub mod columns;
 pub mod conv;
 pub mod copy;
 pub mod formula;
+pub mod group_norm;
 pub mod indexing;
 pub mod map;
 pub mod map_reduce;
 pub mod matmul;
 pub mod order;
 pub mod reduce;
+pub mod resample;
 pub mod rows;
+pub mod separable;
 pub mod sums;
 pub mod unfold;
 pub mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use self::matmul::pairs::Pairing;
 use super::fork::PerProcess;
 use super::memory::Arena;
 use super::pool::ThreadPool;
@@ -33,12 +38,13 @@ use super::simd::Isa;
 pub struct Cpu {
     pub isa: Isa,
     pub pool: ThreadPool,
+    pub pairing: Option<Pairing>,
     state: PerProcess<Mutex<Arena>>,
 }
 
 impl Cpu {
     pub fn new(isa: Isa, threads: usize) -> Cpu {
-        Cpu { isa, pool: ThreadPool::new(threads), state: PerProcess::new() }
+        Cpu { isa, pairing: Pairing::of(isa), pool: ThreadPool::new(threads), state: PerProcess::new() }
     }
 
     /// Where state that grows is kept.

@@ -2,9 +2,10 @@
 
 use super::Cpu;
 use super::class::{Class, with_combine};
+use super::columns::{ROWS_AT_ONCE, Strip, eight, reduce_columns};
 use super::sums;
 use crate::backend::native::pool::Shared;
-use crate::backend::native::simd::{Isa, per_isa};
+use crate::backend::native::simd::{Isa, LANES, per_isa};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::ReduceOp;
@@ -14,12 +15,11 @@ use crate::types::DType;
 pub const LONGEST_RUN: usize = 1 << 16;
 /// The same for rows that are added to one another: 16 steps of a chain, each a tree of [`ROWS_AT_ONCE`].
 const MOST_ROWS: usize = 128;
-/// Also the number of streams that the memory system is asked for at a time.
-const ROWS_AT_ONCE: usize = 8;
 /// Columns of one task: their running results fill half of a first-level cache.
 pub const COLUMNS: usize = 4096;
 
 /// A row-major tensor seen as `[outer, length, inner]`, to be reduced along the middle.
+#[derive(Clone)]
 pub struct Folded {
     pub data: Value,
     pub outer: usize,
@@ -56,8 +56,44 @@ impl Cpu {
 
     /// A sum, product or extreme.
     pub fn reduce<C: Class>(&self, op: ReduceOp, x: Value, axes: &[usize], shape: &[usize]) -> Result<Value> {
-        let (dtype, identity) = (x.dtype, C::identity(op, x.dtype));
-        let Folded { mut data, outer, mut length, inner, order } = self.fold_axes(self.cast(x, C::DTYPE)?, axes)?;
+        if axes.iter().all(|&axis| x.shape[axis] == 1) {
+            return self.reshape(x, shape);
+        }
+        let dtype = x.dtype;
+        let folded = self.fold_axes(self.cast(x, C::DTYPE)?, axes)?;
+        self.cast(self.reduce_folded(op, C::identity(op, dtype), folded, None, shape)?, dtype)
+    }
+
+    /// The squared deviations of f32 from their mean along some axes, over their count less `ddof`.
+    pub fn variance(&self, x: Value, axes: &[usize], ddof: usize, shape: &[usize]) -> Result<Value> {
+        let folded = self.fold_axes(x, axes)?;
+        let Folded { outer, length, inner, .. } = folded;
+        let divided = |sums: Value, divisor: usize| {
+            let mut sums = sums.permuted(&folded.order);
+            sums.elements_mut::<f32>().iter_mut().for_each(|sum| *sum /= divisor as f32);
+            sums
+        };
+        let squares = if inner == 1 && (1..=LONGEST_RUN).contains(&length) {
+            let sums = self.squared_deviations(self.reshape(folded.data.clone(), &[outer, length])?)?;
+            self.reshape(sums, &folded.order.iter().map(|&axis| shape[axis]).collect::<Sizes>())?
+                .unpermuted(&folded.order)
+        } else {
+            let means = divided(self.reduce_folded(ReduceOp::Sum, 0f32, folded.clone(), None, shape)?, length);
+            self.reduce_folded(ReduceOp::Sum, 0f32, folded.clone(), Some(means.elements()), shape)?
+        };
+        Ok(divided(squares, length.saturating_sub(ddof)).unpermuted(&folded.order))
+    }
+
+    /// With `centres`, `[outer, inner]` of f32, it sums the squared distances from those.
+    fn reduce_folded<C: Class>(
+        &self,
+        op: ReduceOp,
+        identity: C,
+        folded: Folded,
+        mut centres: Option<&[f32]>,
+        shape: &[usize],
+    ) -> Result<Value> {
+        let Folded { mut data, outer, mut length, inner, order } = folded;
         let piece = if inner == 1 { LONGEST_RUN } else { MOST_ROWS };
         loop {
             let pieces = length.div_ceil(piece).max(1);
@@ -66,20 +102,28 @@ impl Cpu {
                 _ => Value::new(C::DTYPE, &[outer, pieces, inner])?,
             };
             let (source, target, strips) = (data.elements::<C>(), result.shared::<C>(), inner.div_ceil(COLUMNS));
+            let are_whole_rows = C::DTYPE == DType::F32 && inner == 1 && pieces == 1 && centres.is_none();
             self.pool.for_ranges(outer * pieces * strips, length.min(piece) * inner.min(COLUMNS) / 4 + 10, &|tasks| {
+                if are_whole_rows {
+                    let runs = bytemuck::cast_slice(&source[tasks.start * length..tasks.end * length]);
+                    // SAFETY: each task has one element of the result.
+                    let target = unsafe { target.slice(tasks.start, tasks.len()) };
+                    return reduce_runs(self.isa, op, runs, bytemuck::cast_slice_mut(target), true);
+                }
                 for task in tasks {
                     let (slot, column) = (task / strips, task % strips * COLUMNS);
                     let start = slot % pieces * piece;
                     let rows = &source[(slot / pieces * length + start) * inner..][..piece.min(length - start) * inner];
                     // SAFETY: each task has a strip of one row of the result.
                     let target = unsafe { target.slice(slot * inner + column, COLUMNS.min(inner - column)) };
-                    reduce_piece(self.isa, op, rows, inner, column, identity, target);
+                    let centres = centres.map(|all| &all[slot / pieces * inner + column..]);
+                    reduce_piece(self.isa, op, Strip { rows, pitch: inner, column }, identity, centres, target);
                 }
             });
             if pieces == 1 {
-                return self.cast(result, dtype);
+                return Ok(result);
             }
-            (data, length) = (result, pieces);
+            (data, length, centres) = (result, pieces, None);
         }
     }
 
@@ -130,47 +174,53 @@ fn running_sums<C: Class>(
     }
 }
 
-/// Reduces rows of `pitch` elements into `target`, which stands for the columns from `column` on.
+/// Reduces as many columns as `target` has.
 fn reduce_piece<C: Class>(
     isa: Isa,
     op: ReduceOp,
-    rows: &[C],
-    pitch: usize,
-    column: usize,
+    strip: Strip<C>,
     identity: C,
+    centres: Option<&[f32]>,
     target: &mut [C],
 ) {
+    let Strip { rows, pitch, column } = strip;
     if C::DTYPE == DType::F32 {
         let (rows, target) = (bytemuck::cast_slice(rows), bytemuck::cast_slice_mut(target));
-        match pitch {
-            1 => target[0] = reduce_run(isa, op, rows, true),
-            _ => combine_float_rows(isa, op, rows, pitch, column, target),
+        match (pitch, centres) {
+            (1, Some(centres)) => target[0] = sum_of_squares(isa, rows, centres[0]),
+            (1, None) => reduce_runs(isa, op, rows, target, true),
+            _ => reduce_columns(isa, op, Strip { rows, pitch, column }, centres, target),
         }
     } else if pitch == 1 {
         target[0] = with_combine!(op, C, combine => tree(rows, identity, combine));
     } else {
-        with_combine!(op, C, combine => combine_rows(rows, pitch, column, identity, target, combine));
+        with_combine!(op, C, combine => combine_rows(strip, identity, target, combine));
     }
 }
 
 per_isa! {
-    /// Reduces one run of at most [`LONGEST_RUN`].
-    pub fn reduce_run<V>(op: ReduceOp, run: &[f32], streams: bool) -> f32 {
+    /// Reduces one run of at most [`LONGEST_RUN`] into each element of `target`.
+    pub fn reduce_runs<V>(op: ReduceOp, runs: &[f32], target: &mut [f32], streams: bool) {
+        let length = runs.len() / target.len();
         let flip = if op == ReduceOp::Min { -0.0 } else { 0.0 };
-        match op {
-            ReduceOp::Sum => sums::sum::<V>(run, streams),
-            ReduceOp::Prod => tree(run, 1.0, f32::times),
-            _ => match sums::largest::<V>(run, flip, streams) {
-                (_, true) => f32::NAN,
-                (best, false) => f32::from_bits(best.to_bits() ^ flip.to_bits()),
-            },
+        for (index, slot) in target.iter_mut().enumerate() {
+            let run = &runs[index * length..][..length];
+            *slot = match op {
+                ReduceOp::Sum if length <= LANES => (V::zero() + V::read(run)).sum(),
+                ReduceOp::Sum => sums::sum::<V>(run, streams),
+                ReduceOp::Prod => tree(run, 1.0, f32::times),
+                _ => match sums::largest::<V>(run, flip, streams) {
+                    (_, true) => f32::NAN,
+                    (best, false) => f32::from_bits(best.to_bits() ^ flip.to_bits()),
+                },
+            };
         }
     }
 }
 
 per_isa! {
-    fn combine_float_rows<V>(op: ReduceOp, rows: &[f32], pitch: usize, column: usize, target: &mut [f32]) {
-        with_combine!(op, f32, combine => combine_rows(rows, pitch, column, f32::identity(op, DType::F32), target, combine))
+    fn sum_of_squares<V>(run: &[f32], centre: f32) -> f32 {
+        sums::sum_of_squares::<V>(run, centre)
     }
 }
 
@@ -185,16 +235,8 @@ fn tree<C: Class>(run: &[C], identity: C, combine: impl Fn(C, C) -> C + Copy) ->
     eight(lanes, combine)
 }
 
-#[inline(always)]
-fn eight<C>([a, b, c, d, e, f, g, h]: [C; 8], combine: impl Fn(C, C) -> C) -> C {
-    combine(combine(combine(a, b), combine(c, d)), combine(combine(e, f), combine(g, h)))
-}
-
-#[inline(always)]
 fn combine_rows<C: Class>(
-    rows: &[C],
-    pitch: usize,
-    column: usize,
+    Strip { rows, pitch, column }: Strip<C>,
     identity: C,
     target: &mut [C],
     combine: impl Fn(C, C) -> C + Copy,

@@ -1,4 +1,4 @@
-//! Kernels that work on one row of the last axis at a time, while it is in cache: softmax, norms, variance, rotary.
+//! Kernels that work on one row of the last axis at a time, while it is in cache: softmax, norms and their gradient, variance, rotary.
 
 use std::ops::Range;
 
@@ -12,12 +12,17 @@ use crate::types::DType;
 /// A value whose last axis is dense.
 pub struct Rows {
     value: Value,
+    are_adjacent: bool,
 }
 
 impl Rows {
+    #[inline(always)]
     fn get(&self, index: usize) -> &[f32] {
         let lead = self.value.rank() - 1;
-        let offset = offset_of(index, &self.value.shape[..lead], &self.value.strides[..lead]);
+        let offset = match self.are_adjacent {
+            true => (index * self.value.width()) as isize,
+            false => offset_of(index, &self.value.shape[..lead], &self.value.strides[..lead]),
+        };
         // SAFETY: an offset of the leading axes starts a row, whose elements are adjacent.
         unsafe { std::slice::from_raw_parts(self.value.start::<f32>().offset(offset), self.value.width()) }
     }
@@ -43,7 +48,8 @@ impl Cpu {
         for operand in operands {
             assert_eq!(operand.dtype, DType::F32);
             shape[lead] = operand.width();
-            rows.push(Rows { value: self.with_dense_rows(operand)?.broadcast(&shape).permuted(&order) });
+            let value = self.with_dense_rows(operand)?.broadcast(&shape).permuted(&order);
+            rows.push(Rows { are_adjacent: value.is_contiguous(), value });
         }
         shape[lead] = width;
         let result = Value::with_order(DType::F32, &shape, order.iter().copied())?;
@@ -69,9 +75,17 @@ impl Cpu {
         })
     }
 
-    /// Each row's squared deviations from its mean, over `divisor`, as a last axis of size one.
-    pub fn variance(&self, x: Value, divisor: f32) -> Result<Value> {
-        self.by_rows(vec![x], 1, 6, &|x, range, target| variance(self.isa, &x[0], range, target, divisor))
+    /// What such a norm passes back to `x`, from `(x, weight, dy)`.
+    pub fn norm_gradient(&self, mut operands: Vec<Value>, centres: bool, eps: f32) -> Result<Value> {
+        let weight = self.contiguous(operands.remove(1))?;
+        self.by_rows(operands, weight.len(), 16, &|rows, range, target| {
+            norm_gradient(self.isa, rows, range, target, weight.elements(), centres, eps)
+        })
+    }
+
+    /// The sum of each row's squared deviations from its mean, as a last axis of size one.
+    pub fn squared_deviations(&self, x: Value) -> Result<Value> {
+        self.by_rows(vec![x], 1, 6, &|x, range, target| squared_deviations(self.isa, &x[0], range, target))
     }
 
     /// Takes `(x, cos, sin)`.
@@ -143,10 +157,30 @@ per_isa! {
 }
 
 per_isa! {
-    fn variance<V>(rows: &Rows, range: Range<usize>, target: &mut [f32], divisor: f32) {
+    fn norm_gradient<V>(rows: &[Rows], range: Range<usize>, target: &mut [f32], weight: &[f32], centres: bool, eps: f32) {
+        let width = weight.len() as f32;
+        for (index, dx) in range.zip(target.chunks_exact_mut(weight.len())) {
+            let (x, dy) = (rows[0].get(index), rows[1].get(index));
+            fill(dx, #[inline(always)] |at, count, _: V| sums::part::<V>(dy, at, count) * sums::part(weight, at, count));
+            let (mean, drift) = if centres { (sums::sum::<V>(x, false) / width, sums::sum::<V>(dx, false) / width) } else { (0.0, 0.0) };
+            let factor = V::splat(1.0 / (sums::sum_of_squares::<V>(x, mean) / width + eps).sqrt());
+            let (mean, drift) = (V::splat(mean), V::splat(drift));
+            let along = sums::pairwise::<V>(x.len(), #[inline(always)] |at, count| {
+                ((sums::part::<V>(x, at, count) - mean) * factor * sums::part(dx, at, count)).first(count, V::zero())
+            });
+            let along = V::splat(along / width);
+            fill(dx, #[inline(always)] |at, count, d_unit: V| {
+                factor * (d_unit - drift - (sums::part::<V>(x, at, count) - mean) * factor * along)
+            });
+        }
+    }
+}
+
+per_isa! {
+    fn squared_deviations<V>(rows: &Rows, range: Range<usize>, target: &mut [f32]) {
         for (index, y) in range.zip(target) {
             let x = rows.get(index);
-            *y = sums::sum_of_squares::<V>(x, sums::sum::<V>(x, true) / x.len() as f32) / divisor;
+            *y = sums::sum_of_squares::<V>(x, sums::sum::<V>(x, true) / x.len() as f32);
         }
     }
 }

@@ -1,29 +1,18 @@
-//! Pooling. A box-shaped window is reduced one axis at a time, outermost in memory first.
+//! Pooling. A box-shaped window is reduced one axis at a time.
 
 use std::ops::Range;
 
 use super::class::{Class, with_combine};
+use super::separable::Pass;
 use super::{Cpu, sums};
 use crate::backend::native::simd::{LANES, Lanes, per_isa};
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::{ReduceOp, Sliding};
-use crate::tensor::working;
 use crate::types::DType;
 
-/// Elements that a task takes through all its passes, so that they stay in cache.
-const SLAB: usize = 4096;
 /// Longer windows are summed in pieces, so that rounding errors do not pile up.
 const LONGEST_CHAIN: usize = 64;
-
-/// The reduction of `[.., length, inner]` to `[.., places, inner]`.
-#[derive(Clone, Copy)]
-struct Pass {
-    sliding: Sliding,
-    length: usize,
-    places: usize,
-    inner: usize,
-}
 
 impl Sliding {
     /// The places among `places` whose element `tap` lies within an axis of `length`.
@@ -31,6 +20,13 @@ impl Sliding {
         let reach = tap * self.dilation;
         let first = self.before.saturating_sub(reach).div_ceil(self.stride).max(places.start);
         first..(length + self.before).saturating_sub(reach).div_ceil(self.stride).min(places.end).max(first)
+    }
+
+    /// The elements of the window at `place` that lie within an axis of `length`.
+    pub(super) fn taps_inside(&self, place: usize, length: usize) -> Range<usize> {
+        let reach = place * self.stride;
+        let first = self.before.saturating_sub(reach).div_ceil(self.dilation);
+        first..(length + self.before).saturating_sub(reach).div_ceil(self.dilation).min(self.size).max(first)
     }
 
     /// Where element `tap` of the window at `place` lies, if not in the padding before.
@@ -43,150 +39,203 @@ impl Sliding {
     }
 }
 
+/// Results whose windows have the same taps, and start `step` elements apart.
+#[derive(Clone, Copy)]
+struct Run {
+    step: usize,
+    taps: usize,
+    tap_distance: usize,
+}
+
+impl Run {
+    #[inline(always)]
+    fn chain(&self) -> usize {
+        if self.taps <= LONGEST_CHAIN { LONGEST_CHAIN } else { LONGEST_CHAIN.max(self.taps.isqrt()) }
+    }
+}
+
 impl Cpu {
     pub fn window<C: Class>(&self, op: ReduceOp, x: Value, axes: &[Sliding], shape: &[usize]) -> Result<Value> {
-        let (dtype, identity, order) = (x.dtype, C::identity(op, x.dtype), x.memory_order());
-        let x = self.widen::<C>(x.permuted(&order))?;
-        let pass = |at: usize| Pass {
-            sliding: axes[order[at]],
-            length: x.shape[at],
-            places: shape[order[at]],
-            inner: x.shape[at + 1..].iter().product(),
-        };
-        let passes: Vec<Pass> = (0..x.rank()).map(pass).filter(|pass| !pass.sliding.is_trivial()).collect();
-        let Some(&Pass { length, places, inner, .. }) = passes.first() else {
-            return self.cast(x.unpermuted(&order), dtype);
-        };
-        let mut result = Value::new(C::DTYPE, &order.iter().map(|&axis| shape[axis]).collect::<Sizes>())?;
+        self.window_over::<C>(op, x, axes, shape, None)
+    }
+
+    /// The sums of the windows of f32, over their size.
+    pub fn window_mean(&self, x: Value, axes: &[Sliding], shape: &[usize]) -> Result<Value> {
+        let size: f64 = axes.iter().map(|axis| axis.size as f64).product();
+        self.window_over::<f32>(ReduceOp::Sum, x, axes, shape, Some(size as f32))
+    }
+
+    fn window_over<C: Class>(
+        &self,
+        op: ReduceOp,
+        x: Value,
+        axes: &[Sliding],
+        shape: &[usize],
+        divisor: Option<f32>,
+    ) -> Result<Value> {
+        let (dtype, identity) = (x.dtype, C::identity(op, x.dtype));
+        let moving: Sizes = (0..x.rank()).filter(|&axis| !axes[axis].is_trivial()).collect();
+        if moving.is_empty() {
+            return Ok(x);
+        }
         if x.len() == 0 {
+            let mut result = Value::new(C::DTYPE, shape)?;
             result.elements_mut().fill(identity);
-            return self.cast(result.unpermuted(&order), dtype);
+            return self.cast(result, dtype);
         }
-        let (source, target, outer) = (x.elements::<C>(), result.shared::<C>(), x.len() / (length * inner));
-        let (group, made) = ((SLAB / inner).max(1), result.len() / (outer * places));
-        let groups = places.div_ceil(group);
-        self.pool.try_for_ranges(
-            outer * groups,
-            group.min(places) * inner * passes[0].sliding.size / 2 + 50,
-            |tasks| {
-                let mut spare = [Vec::new(), Vec::new()];
-                for task in tasks {
-                    let (plane, first) = (task / groups, task % groups * group);
-                    let range = first..places.min(first + group);
-                    // SAFETY: each task has its own places of one plane.
-                    let target = unsafe { target.slice((plane * places + first) * made, range.len() * made) };
-                    let mut count = length * inner;
-                    for (index, pass) in passes.iter().enumerate() {
-                        let [from, to] = &mut spare;
-                        let (from, range) = match index {
-                            0 => (&source[plane * count..][..count], range.clone()),
-                            _ => (&from[..count], 0..pass.places),
-                        };
-                        count = count / pass.length * range.len();
-                        if index + 1 < passes.len() {
-                            working::grow(to, count, identity)?;
-                        }
-                        let to = if index + 1 == passes.len() { &mut *target } else { &mut to[..count] };
-                        match C::DTYPE {
-                            DType::F32 => slide_floats(
-                                self.isa,
-                                op,
-                                pass,
-                                range,
-                                bytemuck::cast_slice(from),
-                                bytemuck::cast_slice_mut(to),
-                            ),
-                            _ => slide(pass, range, from, to, identity, |to, from, step| merge(op, to, from, step)),
-                        }?;
-                        spare.swap(0, 1);
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        self.cast(result.unpermuted(&order), dtype)
-    }
-}
-
-per_isa! {
-    fn slide_floats<V>(op: ReduceOp, pass: &Pass, places: Range<usize>, source: &[f32], target: &mut [f32]) -> Result<()> {
-        let identity = f32::identity(op, DType::F32);
-        macro_rules! slide_by {
-            ($combine:expr) => {
-                slide(pass, places, source, target, identity, #[inline(always)] |to, from, step| merge_floats::<V>(to, from, step, $combine))
-            };
-        }
-        match op {
-            ReduceOp::Max => slide_by!(V::maximum),
-            ReduceOp::Min => slide_by!(V::minimum),
-            _ => slide_by!(V::add),
-        }
-    }
-}
-
-/// Combines every `step`th element of `from` into `to`.
-#[inline(always)]
-fn merge_floats<V: Lanes>(to: &mut [f32], from: &[f32], step: usize, combine: impl Fn(V, V) -> V) {
-    for (index, to) in to.chunks_mut(LANES).enumerate() {
-        let from = &from[index * LANES * step..];
-        let taken = match step {
-            1 => {
-                sums::read_ahead(from.as_ptr());
-                V::read(from)
+        let taps = moving.iter().map(|&axis| axes[axis].size).sum();
+        let result = self.separable::<C>(x, &moving, shape, taps, &|pass, places, from, to| {
+            let sliding = &axes[pass.axis];
+            if C::DTYPE == DType::F32 {
+                let (from, to) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+                slide_floats(self.isa, op, sliding, pass, places, from, to, divisor.filter(|_| pass.is_last));
+            } else {
+                slide(
+                    sliding,
+                    pass,
+                    places,
+                    from,
+                    to,
+                    |run, from, to| with_combine!(op, C, combine => reduce_scalars(run, from, to, identity, combine)),
+                );
             }
-            2 => V::read(from).even_lanes(V::read(from.get(LANES..).unwrap_or(&[]))),
-            _ => {
-                let mut lanes = [0.0; LANES];
-                lanes.iter_mut().zip(from.iter().step_by(step)).for_each(|(lane, &x)| *lane = x);
-                V::from_array(lanes)
-            }
-        };
-        combine(V::read(to), taken).write(to);
+            Ok(())
+        })?;
+        self.cast(result, dtype)
     }
 }
 
-fn merge<C: Class>(op: ReduceOp, to: &mut [C], from: &[C], step: usize) {
-    with_combine!(op, C, combine => to.iter_mut().zip(from.iter().step_by(step)).for_each(|(y, &x)| *y = combine(*y, x)));
-}
-
+/// Cuts a pass into runs. `reduce` is given the source from a run's first tap on, and the run's results.
 #[inline(always)]
-fn slide<C: Class>(
+fn slide<C>(
+    sliding: &Sliding,
     pass: &Pass,
     places: Range<usize>,
     source: &[C],
     target: &mut [C],
-    identity: C,
-    merge: impl Fn(&mut [C], &[C], usize),
-) -> Result<()> {
-    let Pass { sliding, length, inner, .. } = *pass;
-    let (chain, mut partial) = (LONGEST_CHAIN.max(sliding.size.isqrt()), Vec::new());
-    target.fill(identity);
-    for first in (0..sliding.size).step_by(chain) {
-        partial.clear();
-        working::grow(&mut partial, if first == 0 { 0 } else { target.len() }, identity)?;
-        for tap in first..sliding.size.min(first + chain) {
-            let inside = sliding.places_inside(tap, length, places.clone());
-            if inside.is_empty() {
-                continue;
-            }
-            let (read, written) = (sliding.position(inside.start, tap) * inner, (inside.start - places.start) * inner);
-            // One run for all the places where they are evenly spaced elements, and else one for each place.
-            let (runs, run, step) = match (sliding.stride, inner) {
-                (1, _) | (_, 1) => (1, inside.len() * inner, sliding.stride),
-                _ => (inside.len(), inner, 1),
+    reduce: impl Fn(Run, &[C], &mut [C]),
+) {
+    let Pass { length, inner, .. } = *pass;
+    let whole = sliding.places_inside(sliding.size - 1, length, sliding.places_inside(0, length, places.clone()));
+    let are_evenly_spaced = sliding.stride == 1 || inner == 1;
+    let step = if inner == 1 { sliding.stride } else { 1 };
+    let mut place = places.start;
+    while place < places.end {
+        let is_whole = whole.contains(&place);
+        let taps = if is_whole { 0..sliding.size } else { sliding.taps_inside(place, length) };
+        let count = if is_whole && are_evenly_spaced { whole.end - place } else { 1 };
+        let run = Run { step, taps: taps.len(), tap_distance: sliding.dilation * inner };
+        let start = if taps.is_empty() { 0 } else { sliding.position(place, taps.start) * inner };
+        let (mut from, mut to) = (start, (place - places.start) * inner);
+        while to < target.len() {
+            reduce(run, &source[from..], &mut target[to..][..count * inner]);
+            from += length * inner;
+            to += places.len() * inner;
+        }
+        place += count;
+    }
+}
+
+#[inline(always)]
+fn reduce_scalars<C: Copy>(run: Run, from: &[C], to: &mut [C], identity: C, combine: impl Fn(C, C) -> C + Copy) {
+    for (index, slot) in to.iter_mut().enumerate() {
+        *slot = over_taps(
+            run,
+            identity,
+            combine,
+            #[inline(always)]
+            |offset| from[index * run.step + offset],
+        );
+    }
+}
+
+/// Combines what `read` gives at the offset of each tap.
+#[inline(always)]
+fn over_taps<T: Copy>(run: Run, identity: T, combine: impl Fn(T, T) -> T, read: impl Fn(usize) -> T) -> T {
+    let (mut total, mut first, chain) = (identity, 0, run.chain());
+    while first < run.taps {
+        let mut partial = read(first * run.tap_distance);
+        for tap in first + 1..run.taps.min(first + chain) {
+            partial = combine(partial, read(tap * run.tap_distance));
+        }
+        total = if first == 0 { partial } else { combine(total, partial) };
+        first += chain;
+    }
+    total
+}
+
+per_isa! {
+    #[allow(clippy::too_many_arguments, reason = "it is compiled for each instruction set, so it takes no closure")]
+    fn slide_floats<V>(op: ReduceOp, sliding: &Sliding, pass: &Pass, places: Range<usize>, source: &[f32], target: &mut [f32], divisor: Option<f32>) {
+        let identity = f32::identity(op, DType::F32);
+        macro_rules! slide_by {
+            ($vectors:expr, $scalars:expr) => {
+                slide(sliding, pass, places, source, target, #[inline(always)] |run, from, to| match to.len() {
+                    ..4 => reduce_scalars(run, from, to, identity, $scalars),
+                    _ => reduce_vectors::<V>(run, from, to, identity, $vectors),
+                })
             };
-            let sums = if first == 0 { &mut *target } else { &mut partial };
-            for (plane, to) in sums.chunks_exact_mut(places.len() * inner).enumerate() {
-                for index in 0..runs {
-                    merge(
-                        &mut to[written + index * run..][..run],
-                        &source[(plane * length + index * sliding.stride) * inner + read..],
-                        step,
-                    );
+        }
+        match op {
+            ReduceOp::Max => slide_by!(V::maximum, <f32 as Class>::maximum),
+            ReduceOp::Min => slide_by!(V::minimum, <f32 as Class>::minimum),
+            _ => slide_by!(V::add, f32::plus),
+        }
+        if let Some(divisor) = divisor {
+            target.iter_mut().for_each(|sum| *sum /= divisor);
+        }
+    }
+}
+
+#[inline(always)]
+fn reduce_vectors<V: Lanes>(run: Run, from: &[f32], to: &mut [f32], identity: f32, combine: impl Fn(V, V) -> V + Copy) {
+    let Some(last_tap) = run.taps.checked_sub(1) else { return to.fill(identity) };
+    let (reach, last, identity) = (last_tap * run.tap_distance, to.len().saturating_sub(LANES), V::splat(identity));
+    macro_rules! each_vector {
+        ($taps:expr, |$at:ident| $read:expr) => {
+            for at in (0..to.len()).step_by(LANES) {
+                // The last vector steps back to end with the run.
+                let at = at.min(last);
+                over_taps(
+                    Run { taps: $taps, ..run },
+                    identity,
+                    combine,
+                    #[inline(always)]
+                    |offset| {
+                        let $at = at * run.step + offset;
+                        $read
+                    },
+                )
+                .write(&mut to[at..]);
+            }
+        };
+    }
+    // Lanes past a short run read what follows it, and are dropped.
+    macro_rules! within_bounds {
+        (|$at:ident| $read:expr) => {
+            // SAFETY: the caller's guard keeps every tap's vectors within `from`.
+            unsafe {
+                match run.taps {
+                    2 => each_vector!(2, |$at| $read),
+                    3 => each_vector!(3, |$at| $read),
+                    taps => each_vector!(taps, |$at| $read),
                 }
             }
-        }
-        merge(&mut target[..partial.len()], &partial, 1);
+        };
     }
-    Ok(())
+    let start = from.as_ptr();
+    match run.step {
+        1 if last + reach + LANES <= from.len() => {
+            (0..to.len()).step_by(LANES).for_each(|at| sums::read_ahead(start.wrapping_add(at + reach)));
+            within_bounds!(|at| V::load(start.add(at)))
+        }
+        2 if 2 * last + reach + 2 * LANES <= from.len() => {
+            within_bounds!(|at| V::load(start.add(at)).even_lanes(V::load(start.add(at + LANES))))
+        }
+        step => each_vector!(run.taps, |at| {
+            let mut lanes = [0.0; LANES];
+            lanes.iter_mut().zip(from[at..].iter().step_by(step)).for_each(|(lane, &x)| *lane = x);
+            V::from_array(lanes)
+        }),
+    }
 }

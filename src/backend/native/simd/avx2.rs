@@ -26,6 +26,7 @@ impl Lanes for Avx2 {
         mul_add(a, b, c) _mm256_fmadd_ps(a, b, c);
         sqrt(a) _mm256_sqrt_ps(a);
         floor(a) _mm256_floor_ps(a);
+        trunc(a) _mm256_round_ps::<{ _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC }>(a);
         round(a) _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(a);
         max(a, b) _mm256_max_ps(a, b);
         min(a, b) _mm256_min_ps(a, b);
@@ -86,6 +87,28 @@ impl Lanes for Avx2 {
                 _mm256_cvtph_ps(_mm_loadu_si128(source.add(8).cast())),
             ])
         }
+    }
+
+    #[inline(always)]
+    fn to_f16(self) -> [u16; 16] {
+        const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
+        // SAFETY: see `Lanes`.
+        bytemuck::cast(unsafe { [_mm256_cvtps_ph::<NEAREST>(self.0[0]), _mm256_cvtps_ph::<NEAREST>(self.0[1])] })
+    }
+
+    #[inline(always)]
+    fn shuffle(self, from: &[u32; 16]) -> Self {
+        let mut result = self;
+        for (part, slot) in result.0.iter_mut().enumerate() {
+            // SAFETY: see `Lanes`; eight of the positions.
+            *slot = unsafe {
+                let from = _mm256_loadu_si256(from.as_ptr().add(8 * part).cast());
+                let is_high = _mm256_castsi256_ps(_mm256_slli_epi32::<28>(from));
+                let low = _mm256_permutevar8x32_ps(self.0[0], from);
+                _mm256_blendv_ps(low, _mm256_permutevar8x32_ps(self.0[1], from), is_high)
+            };
+        }
+        result
     }
 
     #[inline(always)]

@@ -18,6 +18,8 @@ impl Lanes for Avx512 {
         mul_add(a, b, c) _mm512_fmadd_ps(a, b, c);
         sqrt(a) _mm512_sqrt_ps(a);
         floor(a) _mm512_roundscale_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(a);
+        trunc(a) _mm512_roundscale_ps::<{ _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC }>(a);
+        even_lanes(a, b) _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
         round(a) _mm512_roundscale_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(a);
         max(a, b) _mm512_max_ps(a, b);
         min(a, b) _mm512_min_ps(a, b);
@@ -58,6 +60,18 @@ impl Lanes for Avx512 {
     unsafe fn load_f16(source: *const u16) -> Self {
         // SAFETY: the caller has 16 elements there.
         unsafe { Avx512([_mm512_cvtph_ps(_mm256_loadu_si256(source.cast()))]) }
+    }
+
+    #[inline(always)]
+    fn to_f16(self) -> [u16; 16] {
+        // SAFETY: see `Lanes`.
+        bytemuck::cast(unsafe { _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.0[0]) })
+    }
+
+    #[inline(always)]
+    fn shuffle(self, from: &[u32; 16]) -> Self {
+        // SAFETY: see `Lanes`; there are 16 positions.
+        Avx512([unsafe { _mm512_permutexvar_ps(_mm512_loadu_si512(from.as_ptr().cast()), self.0[0]) }])
     }
 
     #[inline(always)]

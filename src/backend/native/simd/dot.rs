@@ -33,6 +33,14 @@ impl DotKind {
         }
     }
 
+    /// Whether [`Dot::add_raw_products`] reads the activations as unsigned.
+    pub fn has_unsigned_activations(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self == DotKind::Vnni;
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     /// [`Dot::GROUP`].
     pub fn group(self) -> usize {
         #[cfg(target_arch = "x86_64")]
@@ -56,6 +64,32 @@ pub trait Dot: Copy {
     unsafe fn load(source: *const i8) -> Self::Factors;
     fn add_products(self, weights: Self::Factors, activations: i32) -> Self;
     fn to_floats(self) -> Self::Floats;
+
+    /// As [`load`](Self::load), for `add_raw_products`.
+    #[inline(always)]
+    unsafe fn load_raw(source: *const i8) -> Self::Factors {
+        // SAFETY: the caller's promise.
+        unsafe { Self::load(source) }
+    }
+
+    /// With the activations as the instruction takes them, which needs no total: signed, or for VNNI unsigned.
+    #[inline(always)]
+    fn add_raw_products(self, weights: Self::Factors, activations: i32) -> Self {
+        self.add_products(weights, activations)
+    }
+
+    #[inline(always)]
+    fn from_sums(sums: &[i32; LANES]) -> Self {
+        // SAFETY: every implementation is 16 i32.
+        unsafe { sums.as_ptr().cast::<Self>().read_unaligned() }
+    }
+
+    /// The sums' bits, in a vector that can store them.
+    #[inline(always)]
+    fn to_bits(self) -> Self::Floats {
+        // SAFETY: both are 16 lanes of any 32 bits.
+        unsafe { std::mem::transmute_copy(&self) }
+    }
 }
 
 impl Dot for [i32; LANES] {
@@ -75,7 +109,7 @@ impl Dot for [i32; LANES] {
     fn add_products(self, weights: Self::Factors, activations: i32) -> Self {
         let product = |(weight, activation): (i8, u8)| i32::from(weight) * i32::from(activation as i8);
         std::array::from_fn(|lane| {
-            self[lane] + weights[lane].into_iter().zip(activations.to_ne_bytes()).map(product).sum::<i32>()
+            self[lane].wrapping_add(weights[lane].into_iter().zip(activations.to_ne_bytes()).map(product).sum())
         })
     }
 
@@ -175,6 +209,18 @@ mod x86 {
         }
 
         #[inline(always)]
+        unsafe fn load_raw(source: *const i8) -> __m512i {
+            // SAFETY: the caller has 16 groups there.
+            unsafe { _mm512_loadu_si512(source.cast()) }
+        }
+
+        #[inline(always)]
+        fn add_raw_products(self, weights: __m512i, activations: i32) -> Self {
+            // SAFETY: see `Dot`.
+            Vnni(unsafe { _mm512_dpbusd_epi32(self.0, _mm512_set1_epi32(activations), weights) })
+        }
+
+        #[inline(always)]
         fn to_floats(self) -> Avx512 {
             // SAFETY: see `Dot`.
             Avx512([unsafe { _mm512_cvtepi32_ps(self.0) }])
@@ -247,3 +293,54 @@ mod arm {
         }
     }
 }
+
+/// Declares `unsafe fn name(kind, arguments)`, which runs the body compiled for that [`DotKind`] with `D` as its [`Dot`].
+macro_rules! per_dot {
+    ($(#[$meta:meta])* unsafe fn $name:ident<$D:ident>($($argument:ident: $ty:ty),* $(,)?) $body:block) => {
+        $(#[$meta])*
+        unsafe fn $name(kind: $crate::backend::native::simd::dot::DotKind, $($argument: $ty),*) {
+            use $crate::backend::native::simd::dot::{self, DotKind};
+
+            #[inline(always)]
+            unsafe fn generic<$D: dot::Dot>($($argument: $ty),*) $body
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,f16c")]
+            unsafe fn avx2($($argument: $ty),*) {
+                // SAFETY: the caller's promises pass through.
+                unsafe { generic::<dot::Widening>($($argument),*) }
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")]
+            unsafe fn vnni($($argument: $ty),*) {
+                // SAFETY: the caller's promises pass through.
+                unsafe { generic::<dot::Vnni>($($argument),*) }
+            }
+
+            #[cfg(target_arch = "aarch64")]
+            #[target_feature(enable = "dotprod")]
+            unsafe fn neon_dot($($argument: $ty),*) {
+                // SAFETY: the caller's promises pass through.
+                unsafe { generic::<dot::NeonSums<true>>($($argument),*) }
+            }
+
+            // SAFETY: a `DotKind` exists only for features that the processor has; the caller answers for the rest.
+            unsafe {
+                match kind {
+                    DotKind::Portable => generic::<[i32; 16]>($($argument),*),
+                    #[cfg(target_arch = "x86_64")]
+                    DotKind::Avx2 => avx2($($argument),*),
+                    #[cfg(target_arch = "x86_64")]
+                    DotKind::Vnni => vnni($($argument),*),
+                    #[cfg(target_arch = "aarch64")]
+                    DotKind::Neon => generic::<dot::NeonSums<false>>($($argument),*),
+                    #[cfg(target_arch = "aarch64")]
+                    DotKind::NeonDot => neon_dot($($argument),*),
+                }
+            }
+        }
+    };
+}
+
+pub(in crate::backend::native) use per_dot;

@@ -8,6 +8,7 @@ pub mod avx512;
 pub mod dot;
 mod isa;
 pub mod math;
+pub mod narrow;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
@@ -32,6 +33,7 @@ pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = S
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn sqrt(self) -> Self;
     fn floor(self) -> Self;
+    fn trunc(self) -> Self;
     /// Halves go to the even neighbour.
     fn round(self) -> Self;
     /// `if self > other { self } else { other }`: NaN in `other` comes through, NaN in `self` does not.
@@ -55,6 +57,7 @@ pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = S
     /// Reads 16 values in the upper halves of f32.
     unsafe fn load_bf16(source: *const u16) -> Self;
     unsafe fn load_f16(source: *const u16) -> Self;
+    fn to_f16(self) -> [u16; LANES];
 
     #[inline(always)]
     unsafe fn load(source: *const f32) -> Self {
@@ -144,6 +147,16 @@ pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = S
         Self::from_array(lanes)
     }
 
+    /// Lane `i` of the result is lane `from[i] % 16` of this.
+    #[inline(always)]
+    fn shuffle(self, from: &[u32; LANES]) -> Self {
+        let (own, mut lanes) = (self.to_array(), [0.0; LANES]);
+        for lane in 0..LANES {
+            lanes[lane] = own[from[lane] as usize % LANES];
+        }
+        Self::from_array(lanes)
+    }
+
     /// 0, 1, .., 15.
     #[inline(always)]
     fn positions() -> Self {
@@ -219,6 +232,18 @@ pub fn prefetch<T>(address: *const T) {
         std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags))
     };
     let _ = address;
+}
+
+/// The same number, of which the compiler then knows nothing.
+#[inline(always)]
+#[allow(unused_mut, reason = "some processors leave it alone")]
+pub fn opaque(mut value: isize) -> isize {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    // SAFETY: no instruction at all.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags))
+    };
+    value
 }
 
 /// Implements methods of a vector that is an array of registers, from an expression for one register.

@@ -17,6 +17,7 @@ impl Lanes for Neon {
         mul_add(a, b, c) vfmaq_f32(c, a, b);
         sqrt(a) vsqrtq_f32(a);
         floor(a) vrndmq_f32(a);
+        trunc(a) vrndq_f32(a);
         round(a) vrndnq_f32(a);
         // NEON's own maximum treats NaN and the zeros otherwise than the other sets do.
         max(a, b) vbslq_f32(vcgtq_f32(a, b), a, b);
@@ -49,6 +50,20 @@ impl Lanes for Neon {
     unsafe fn load_bf16(source: *const u16) -> Self {
         // SAFETY: the caller has 16 elements there.
         Neon(std::array::from_fn(|part| unsafe { floats(vshll_n_u16::<16>(vld1_u16(source.add(4 * part)))) }))
+    }
+
+    #[inline(always)]
+    fn to_f16(self) -> [u16; 16] {
+        let mut halves = [0; 16];
+        for (part, target) in self.0.into_iter().zip(halves.chunks_exact_mut(4)) {
+            let narrowed: uint16x4_t;
+            // SAFETY: the conversion is part of NEON, and the target has four elements.
+            unsafe {
+                std::arch::asm!("fcvtn {:v}.4h, {:v}.4s", out(vreg) narrowed, in(vreg) part, options(pure, nomem, nostack));
+                vst1_u16(target.as_mut_ptr(), narrowed);
+            }
+        }
+        halves
     }
 
     #[inline(always)]

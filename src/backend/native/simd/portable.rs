@@ -20,6 +20,7 @@ impl Lanes for Portable {
     each_register! { Portable 16:
         sqrt(a) a.sqrt();
         floor(a) libm::floorf(a);
+        trunc(a) libm::truncf(a);
         round(a) libm::rintf(a);
         max(a, b) if a > b { a } else { b };
         min(a, b) if a < b { a } else { b };
@@ -51,6 +52,11 @@ impl Lanes for Portable {
     unsafe fn load_bf16(source: *const u16) -> Self {
         // SAFETY: the caller has 16 elements there.
         Portable(unsafe { source.cast::<[bf16; LANES]>().read() }.map(bf16::to_f32))
+    }
+
+    #[inline(never)]
+    fn to_f16(self) -> [u16; LANES] {
+        self.0.map(|lane| f16::from_f32(lane).to_bits())
     }
 
     #[inline(never)]

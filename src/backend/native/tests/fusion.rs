@@ -1,13 +1,7 @@
 //! Each rewrite against the unfused diagram, at sizes that leave tails and are shared among threads.
 
-use super::Case;
-use crate::{Attention, Builder, Conv, DType, Native, Pool, Quantization, Tensor, Type, Window, Wire, nn, step};
-
-const CLOSE: f64 = 2e-6;
-
-fn input<'g>(g: &'g Builder, name: &str, shape: &[usize]) -> Wire<'g> {
-    g.input(name, Type::new(DType::F32, shape))
-}
+use super::{CLOSE, Case, input};
+use crate::{Attention, Builder, Conv, DType, Native, Pool, Quantization, Tensor, Type, Window, nn, step};
 
 #[test]
 fn a_region_is_one_map_whatever_its_operands_strides() {
@@ -99,6 +93,7 @@ fn convolutions_take_their_own_paths_with_an_epilogue() {
     let padded = || Conv::default().padding([[1, 1], [1, 0]]);
     let cases = [
         ("conv.winograd.3x3{add mul relu}", [18, 17], padded(), 10.0 * CLOSE),
+        ("conv.winograd.3x3{add mul relu}", [34, 16], padded().groups(2), 10.0 * CLOSE),
         ("conv.3x3{add mul relu}", [18, 17], padded().strides([2, 1]), CLOSE),
         ("conv.3x3{add mul relu}", [6, 1], padded().groups(3).dilation([1, 2]), CLOSE),
         ("conv.depthwise.3x3{add mul relu}", [19, 1], padded().groups(19), CLOSE),

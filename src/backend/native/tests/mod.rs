@@ -3,13 +3,22 @@
 #[cfg(unix)]
 mod forks;
 mod fusion;
+mod gradients;
 mod manners;
 mod maths;
+mod narrow;
+mod pictures;
 mod shortage;
 
 use super::Native;
 use super::simd::Isa;
-use crate::{Builder, DType, Diagram, Ndarray, Scalar, Tensor, Weights, Wire};
+use crate::{Builder, DType, Diagram, Ndarray, Scalar, Tensor, Type, Weights, Wire};
+
+const CLOSE: f64 = 2e-6;
+
+fn input<'g>(g: &'g Builder, name: &str, shape: &[usize]) -> Wire<'g> {
+    g.input(name, Type::new(DType::F32, shape))
+}
 
 #[test]
 fn the_kernels_conform() {
@@ -21,6 +30,7 @@ fn random(rng: &mut fastrand::Rng, dtype: DType, shape: &[usize]) -> Tensor {
     let draw = |_| match dtype {
         DType::Bool => Scalar::Bool(rng.bool()),
         DType::I8 => rng.i8(-127..=127).into(),
+        DType::U8 => rng.u8(..).into(),
         DType::I64 => rng.i64(-5..5).into(),
         _ => (rng.f32() * 2.0 - 1.0).into(),
     };
@@ -48,6 +58,13 @@ impl Case {
         let weights = diagram.params().iter().map(|param| (param.name().to_owned(), fill(param, stored))).collect();
         let inputs = diagram.inputs().iter().map(|input| fill(input, DType::F32)).collect();
         Case { diagram, weights, inputs }
+    }
+
+    /// Turns to the gradients of one output, for every input of floats.
+    fn differentiate(&mut self, output: &str) {
+        let inputs = self.diagram.inputs();
+        let floats = inputs.iter().filter(|port| port.ty().dtype().is_float()).map(|port| port.name());
+        self.diagram = self.diagram.grad(output, &Vec::from_iter(floats)).unwrap();
     }
 
     fn run(&self, backend: Native) -> Vec<Tensor> {

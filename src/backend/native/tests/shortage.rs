@@ -59,7 +59,7 @@ fn a_refused_allocation_is_an_error() {
     let cases: [(&[usize], Build); 3] = [
         (&[30_000], |x| x.top_k(20_000, 0)[1]),
         (&[2, 30_000], |x| x.reduce_window(Pool::Sum, Window::new([2, 2]))),
-        (&[2, 26_000], |x| x.reduce_window(Pool::Max, Window::new([70, 1]).padding([[34, 34], [0, 0]]))),
+        (&[2, 26_000], |x| x.reduce_window(Pool::Max, Window::new([70, 2]).padding([[34, 34], [0, 0]]))),
     ];
     for (shape, build) in cases {
         survives_each_refusal(Native::with_threads(1), shape, build);

@@ -3,6 +3,7 @@
 
 use super::gathering;
 use crate::diagram::Wire;
+use crate::ops::Op;
 use crate::ops::norm::{centred, mean_square};
 use crate::ops::reduce::keepdims;
 use crate::transform::{Match, Rewrite};
@@ -47,7 +48,27 @@ pub(super) fn rules() -> Vec<Rewrite> {
         ),
     ];
     rules.extend(joining.map(|rule| rule.for_any("rms_norm").for_any("layer_norm")));
+    // PyTorch exports a group norm as an instance norm between two reshapes.
+    rules.push(gathering("group_norm", 3, reshaped_instance_norm, group_norm).for_any("reshape").for_any("group_norm"));
     rules
+}
+
+fn reshaped_instance_norm<'g>(operands: &[Wire<'g>]) -> Wire<'g> {
+    let (x, weight) = (operands[0], operands[1]);
+    x.reshape((x.dim(0), weight.dim(0), -1)).group_norm(weight, operands[2], weight.dim(0), EPS).reshape(x.shape())
+}
+
+fn group_norm<'g>(found: &Match<'_, 'g>, operands: &[Wire<'g>]) -> Option<Wire<'g>> {
+    let [split @ Op::Reshape(_), Op::GroupNorm(norm), Op::Reshape(_)] = found.ops() else { return None };
+    let (x, groups) = (operands[0], operands[1].dim(0));
+    let keeps_shape = x.rank() >= 2 && found.result_type().shape() == x.shape();
+    if !keeps_shape || norm.groups != groups || x.then(split.clone(), &[]).dim(0) != x.dim(0) {
+        return None;
+    }
+    let each = x.dim(1).floor_div(groups);
+    let repeated = |scale: Wire<'g>| scale.unsqueeze(1).broadcast((groups, each)).reshape([x.dim(1)]);
+    (each * groups == x.dim(1))
+        .then(|| x.group_norm(repeated(operands[1]), repeated(operands[2]), groups, norm.eps.to_f64()))
 }
 
 fn plain_rms_norm<'g>(found: &Match<'_, 'g>, operands: &[Wire<'g>]) -> Option<Wire<'g>> {

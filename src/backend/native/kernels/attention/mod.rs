@@ -1,6 +1,7 @@
 //! Attention with a running softmax, which never holds more than one block of scores.
 
 mod decoding;
+mod gradient;
 mod tiled;
 
 use super::Cpu;
@@ -44,52 +45,81 @@ struct Head {
     first_sees: Option<isize>,
 }
 
-impl Cpu {
-    /// Takes `(q, k, v)` and perhaps a mask of bool or f32.
-    pub fn attention(&self, mut operands: Vec<Value>, scoring: Scoring, shape: &[usize]) -> Result<Value> {
-        let &[batch, heads, length, value_size] = shape else { unreachable!("attention has four axes") };
-        let (key_count, key_size, sharing) = (operands[1].shape[2], operands[0].width(), heads / operands[1].shape[1]);
-        let mask = operands.drain(3..).next().map(|mask| mask.broadcast(&[batch, heads, length, key_count]));
+impl Head {
+    /// How many keys, from the first on, causality lets a query see.
+    #[inline(always)]
+    fn seen_by(&self, query: usize) -> usize {
+        self.first_sees.map_or(self.key_count, |first| (first + query as isize).max(0) as usize)
+    }
+}
+
+/// The matrix of one head of `[batch, heads, length, size]`, whose rows are dense.
+fn matrix(x: &Value, index: usize) -> Grid {
+    Grid { column: 1, ..Grid::of(x) }.moved(offset_of(index, &x.shape[..2], &x.strides[..2]))
+}
+
+/// Every head of one attention.
+struct Heads {
+    isa: Isa,
+    /// `q`, `k` and `v`.
+    operands: Vec<Value>,
+    mask: Option<Value>,
+    result: Value,
+    scoring: Scoring,
+    /// Heads of queries for each head of keys.
+    sharing: usize,
+}
+
+impl Heads {
+    fn new(cpu: &Cpu, mut operands: Vec<Value>, scoring: Scoring, result: Value) -> Result<Heads> {
+        let scores = [&result.shape[..3], &[operands[1].shape[2]]].concat();
+        let mask = operands.drain(3..).next().map(|mask| mask.broadcast(&scores));
+        let operands = operands.into_iter().map(|x| cpu.with_dense_rows(x)).collect::<Result<Vec<_>>>()?;
+        Ok(Heads { isa: cpu.isa, sharing: result.shape[1] / operands[1].shape[1], operands, mask, result, scoring })
+    }
+
+    fn get(&self, index: usize) -> Head {
+        let Heads { operands, mask, result, sharing, scoring: Scoring { causal, scale, fill }, .. } = self;
+        let (key_count, key_size) = (operands[1].shape[2], operands[0].width());
         let has_bool_mask = mask.as_ref().is_some_and(|mask| mask.dtype == DType::Bool);
-        let Scoring { causal, scale, fill } = scoring;
-        let operands = operands.into_iter().map(|x| self.with_dense_rows(x)).collect::<Result<Vec<_>>>()?;
-        // With the heads side by side in memory, the reshape that follows in every transformer is free.
-        let result = Value::with_order(DType::F32, shape, [0, 2, 1, 3].into_iter())?;
-        let matrix = |x: &Value, index: usize| {
-            Grid { column: 1, ..Grid::of(x) }.moved(offset_of(index, &x.shape[..2], &x.strides[..2]))
-        };
-        let head = |index: usize| Head {
+        Head {
             isa: self.isa,
             queries: matrix(&operands[0], index),
             keys: matrix(&operands[1], index / sharing),
             values: matrix(&operands[2], index / sharing),
             mask: mask.as_ref().map(|mask| Grid { column: mask.strides[3], ..matrix(mask, index) }),
-            result: matrix(&result, index),
+            result: matrix(result, index),
             key_count,
             key_size,
-            value_size,
+            value_size: result.width(),
             scale: scale.unwrap_or(1.0 / (key_size.max(1) as f32).sqrt()),
             fill: fill.filter(|_| has_bool_mask).unwrap_or(f32::NEG_INFINITY),
             blind_sum: if fill.is_some() && key_count > 0 { 0.0 } else { 1.0 },
-            first_sees: causal.then_some(key_count as isize - length as isize + 1),
-        };
-        let (tiles, work) = (length.div_ceil(LANES), key_count * (key_size + value_size + 16) + 200);
-        // Only decoding takes the other path, so a text alone is summed as it is in a batch with longer ones.
-        if causal && length == 1 && mask.is_none() && fill.is_none() {
-            let heads = working::collect((0..batch * heads).map(head))?;
-            // SAFETY: each head has its own part of the fresh result.
-            unsafe { decoding::attend(self, &heads, sharing)? };
-        } else {
-            // SAFETY: each task has its own queries of one head.
-            self.pool.try_for_each(
-                batch * heads * tiles,
-                (batch * heads * tiles).saturating_mul(work),
-                |task| unsafe {
-                    let first = task % tiles * LANES;
-                    tiled::attend(self.isa, &head(task / tiles), first..length.min(first + LANES))
-                },
-            )?;
+            first_sees: causal.then_some(key_count as isize - result.shape[2] as isize + 1),
         }
-        Ok(result)
+    }
+}
+
+impl Cpu {
+    /// Takes `(q, k, v)` and perhaps a mask of bool or f32.
+    pub fn attention(&self, operands: Vec<Value>, scoring: Scoring, shape: &[usize]) -> Result<Value> {
+        let (count, length, tiles) = (shape[0] * shape[1], shape[2], shape[2].div_ceil(LANES));
+        let work = operands[1].shape[2] * (operands[0].width() + shape[3] + 16) + 200;
+        // With the heads side by side in memory, the reshape that follows in every transformer is free.
+        let result = Value::with_order(DType::F32, shape, [0, 2, 1, 3].into_iter())?;
+        let heads = Heads::new(self, operands, scoring, result)?;
+        // Only decoding takes the other path, so a text alone is summed as it is in a batch with longer ones.
+        if scoring.causal && length == 1 && heads.mask.is_none() && scoring.fill.is_none() {
+            let all = working::collect((0..count).map(|index| heads.get(index)))?;
+            // SAFETY: each head has its own part of the fresh result.
+            unsafe { decoding::attend(self, &all, heads.sharing)? };
+        } else {
+            self.pool.try_for_each(count * tiles, (count * tiles).saturating_mul(work), |task| {
+                let first = task % tiles * LANES;
+                // SAFETY: each task has its own queries of one head.
+                unsafe { tiled::attend(self.isa, &heads.get(task / tiles), first..length.min(first + LANES)) }
+            })?;
+        }
+        Ok(heads.result)
     }
 }

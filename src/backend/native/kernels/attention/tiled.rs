@@ -19,7 +19,7 @@ per_isa! {
         let scratch = Scratch::of::<V>(key_size + value_size + 2 * KEYS)?;
         let (hidden, one) = (V::splat(f32::NEG_INFINITY), V::splat(1.0));
         let sees = |query: usize| head.first_sees.map_or(head.key_count as isize, |first| first + query as isize);
-        let (all_see, any_sees) = (sees(queries.start).max(0) as usize, sees(queries.end - 1).max(0) as usize);
+        let (all_see, any_sees) = (head.seen_by(queries.start), head.seen_by(queries.end - 1));
         // SAFETY: the scratch holds these vectors; the grids have these queries and keys.
         unsafe {
             let vectors = std::slice::from_raw_parts_mut(scratch.start::<V>(), key_size + value_size + 2 * KEYS);

@@ -1,9 +1,12 @@
 //! Winograd's F(4×4, 3×3), at the points 0, ±1, ±2 and ∞: 36 products give the 16 results that directly take 144.
 
+use super::Reuse;
 use crate::backend::native::kernels::Cpu;
-use crate::backend::native::kernels::matmul::float::{Lhs, Rhs};
+use crate::backend::native::kernels::matmul::epilogue::Output;
+use crate::backend::native::kernels::matmul::float::Rhs;
+use crate::backend::native::kernels::matmul::lhs::Lhs;
 use crate::backend::native::kernels::matmul::panels::Panels;
-use crate::backend::native::kernels::matmul::{Epilogue, Factors, Product};
+use crate::backend::native::kernels::matmul::{Factors, Product};
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Arena;
 use crate::backend::native::simd::{LANES, Lanes, per_isa};
@@ -17,18 +20,19 @@ const OUT: usize = 4;
 const IN: usize = 6;
 /// With fewer channels the transforms cost more than they save.
 const FEWEST_CHANNELS: usize = 16;
-/// The transformed filters are four times as large. Past this, reading them takes longer than the direct sums over the
-/// small images that such layers see.
+/// The transformed filters are four times as large. Past this, reading them takes longer than the direct sums over a
+/// small image.
 const MOST_FILTERS: usize = 256 * 256;
 /// Elements of the transformed input and output to hold at a time.
 const WORKING_SET: usize = 1 << 20;
 
-pub(super) fn suits(axes: &[Sliding], channels: usize, filters: usize) -> bool {
+pub(super) fn suits(axes: &[Sliding], channels: usize, filters: usize, reuse: Reuse) -> bool {
     let plain = axes.len() == 2 && axes.iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1));
-    plain && channels.min(filters) >= FEWEST_CHANNELS && channels * filters <= MOST_FILTERS
+    let needed = if channels * filters <= MOST_FILTERS { Reuse::Much } else { Reuse::Ample };
+    plain && channels.min(filters) >= FEWEST_CHANNELS && reuse >= needed
 }
 
-pub(super) fn transform_filters(cpu: &Cpu, arena: &mut Arena, filters: Value) -> Result<Vec<Panels>> {
+pub(super) fn transform_filters(cpu: &Cpu, arena: &mut Arena, filters: Value, groups: usize) -> Result<Vec<Panels>> {
     fn spread([a, b, c]: [f64; 3]) -> [f64; IN] {
         [
             a / 4.0,
@@ -52,10 +56,12 @@ pub(super) fn transform_filters(cpu: &Cpu, arena: &mut Arena, filters: Value) ->
         }
     }
     let points = cpu.contiguous(points.permuted(&[1, 0]))?;
-    let point = |index: usize| {
-        Panels::new(cpu, arena, &cpu.reshape(points.clone().sliced(0, index as isize, 1, 1), &[channels, count])?)
+    let (points, each) = (cpu.reshape(points, &[IN * IN * channels, count])?, count / groups);
+    let panels = |index: usize| {
+        let point = points.clone().sliced(0, (index / groups * channels) as isize, 1, channels);
+        Panels::new(cpu, arena, &point.sliced(1, (index % groups * each) as isize, 1, each))
     };
-    (0..IN * IN).map(point).collect()
+    (0..IN * IN * groups).map(panels).collect()
 }
 
 /// A row of tiles of one image, and the transformed values of its tiles.
@@ -75,65 +81,79 @@ struct Band {
 }
 
 impl Cpu {
-    /// Convolves a row-major `[n, height, width, channels]` into `result`.
+    /// Convolves a row-major `[n, height, width, channels]`.
     ///
     /// # Safety
-    /// `result` is fresh and row-major, and has the shape that these filters and axes give.
+    /// The output is fresh, and has a row for each place of `shape`, which is the one that these filters and axes give.
     pub(super) unsafe fn winograd(
         &self,
         x: &Value,
         filters: &[Panels],
         axes: &[Sliding],
-        result: &Value,
-        epilogue: Option<Epilogue>,
+        shape: &[usize],
+        output: &Output,
     ) -> Result<()> {
-        let (channels, count) = (x.width(), result.width());
-        let (height, width) = (result.shape[1], result.shape[2]);
+        let (channels, count, groups) = (x.width(), shape[3], filters.len() / (IN * IN));
+        let (height, width) = (shape[1], shape[2]);
         let (down, across) = (height.div_ceil(OUT), width.div_ceil(OUT));
         let bands = x.shape[0] * down;
-        let at_once = bands.div_ceil((bands * across * IN * IN * (channels + count)).div_ceil(WORKING_SET));
+        // Each part reads all the filters.
+        let working_set = WORKING_SET.max(IN * IN * channels * count / groups / 4);
+        let at_once = bands.div_ceil((bands * across * IN * IN * (channels + count)).div_ceil(working_set));
         // One more cache line keeps the 36 points out of one another's cache sets.
         let stage = |size: usize| Value::new(DType::F32, &[IN * IN, at_once * across * size + LANES]);
         let (inputs, outputs) = (stage(channels)?, stage(count)?);
         for first in (0..bands).step_by(at_once) {
             let bands = at_once.min(bands - first);
-            let band = |index: usize, image: &Value, points: &Value, [top, left]: [usize; 2]| {
-                let (height, width, channels) = (image.shape[1], image.shape[2], image.width());
-                Band {
-                    pixels: Grid::of_floats(image.start(), channels).from((first + index) / down * height * width, 0),
-                    height,
-                    width,
-                    channels,
-                    corner: [((first + index) % down * OUT) as isize - top as isize, -(left as isize)],
-                    tiles: across,
-                    points: Grid::of_floats(points.start(), channels).from(index * across, 0),
-                    point: points.width(),
-                }
+            let input_band = |index: usize| Band {
+                pixels: Grid::of_floats(x.start(), channels).from((first + index) / down * x.shape[1] * x.shape[2], 0),
+                height: x.shape[1],
+                width: x.shape[2],
+                channels,
+                corner: [((first + index) % down * OUT) as isize - axes[0].before as isize, -(axes[1].before as isize)],
+                tiles: across,
+                points: Grid::of_floats(inputs.start(), channels).from(index * across, 0),
+                point: inputs.width(),
             };
-            let product = |(point, panels)| {
-                let matrix = |stage: &Value, size: usize| Grid::of_floats(Grid::of(stage).at(point, 0), size);
-                let factors = Factors::Float(Lhs::matrix(matrix(&inputs, channels), channels), Rhs::Packed(panels));
+            let product = |(index, panels): (usize, _)| {
+                let (point, group) = (index / groups, index % groups);
+                let matrix = |stage: &Value, size: usize| {
+                    Grid::of_floats(Grid::of(stage).at(point, group * size / groups), size)
+                };
                 Product {
                     rows: bands * across,
-                    depth: channels,
-                    columns: count,
-                    factors,
-                    result: matrix(&outputs, count),
-                    epilogue: None,
+                    depth: channels / groups,
+                    columns: count / groups,
+                    factors: Factors::Float(
+                        Lhs::matrix(matrix(&inputs, channels), channels / groups),
+                        Rhs::Packed(panels),
+                    ),
+                    output: Output::plain(matrix(&outputs, count)),
                 }
             };
             // SAFETY: each band has its own tiles of the stages and its own rows of the result, and each product a point.
             unsafe {
                 self.pool.for_each(bands, bands * across * channels * 20, &|index| {
-                    transform_input(self.isa, &band(index, x, &inputs, [axes[0].before, axes[1].before]));
+                    transform_input(self.isa, &input_band(index));
                 });
                 self.multiply(&filters.iter().enumerate().map(product).collect::<Vec<_>>())?;
                 self.pool.try_for_each(bands, bands * across * count * 20, |index| {
-                    transform_output(self.isa, &band(index, result, &outputs, [0, 0]));
                     let (image, top) = ((first + index) / down * height, (first + index) % down * OUT);
                     let rows = (image + top) * width..(image + height.min(top + OUT)) * width;
-                    let Some(epilogue) = &epilogue else { return Ok(()) };
-                    epilogue.apply(self.isa, Grid::of_floats(result.start(), count), rows, 0..count)
+                    let stage = output.stage(DType::F32, rows.len(), count)?;
+                    let sums = stage.sums_from(rows.start, 0);
+                    let band = Band {
+                        pixels: sums.from(rows.start, 0),
+                        height: height - top,
+                        width,
+                        channels: count,
+                        corner: [0, 0],
+                        tiles: across,
+                        points: Grid::of_floats(outputs.start(), count).from(index * across, 0),
+                        point: outputs.width(),
+                    };
+                    transform_output(self.isa, &band);
+                    output.finish(self.isa, sums, rows, 0..count)
                 })?;
             }
         }

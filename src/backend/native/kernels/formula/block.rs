@@ -1,10 +1,12 @@
 //! Running a formula's instructions over one block.
 
 use super::{Instruction, Opcode, Routine};
+use crate::backend::native::kernels::cast::byte_range;
 use crate::backend::native::kernels::map::{floor_div, modulo};
 use crate::backend::native::layout::Grid;
-use crate::backend::native::simd::{LANES, Lanes, math, per_isa, prefetch};
+use crate::backend::native::simd::{LANES, Lanes, math, narrow, per_isa, prefetch};
 use crate::ops::primitive::MapOp;
+use crate::types::DType;
 
 /// Where a block of f32 lies. With a `step` of 0, each row is one vector that stands for all its columns.
 #[derive(Clone, Copy)]
@@ -17,6 +19,13 @@ pub(super) struct Slot {
 impl Slot {
     pub fn on(grid: Grid) -> Slot {
         Slot { start: grid.start.cast(), row: grid.row, step: 1 }
+    }
+
+    /// The one value of all its elements, if it is known to have one and that is no NaN.
+    #[inline(always)]
+    unsafe fn number(self) -> Option<f32> {
+        // SAFETY: the caller's slot has an element.
+        (self.row == 0 && self.step == 0).then(|| unsafe { *self.start }).filter(|value| !value.is_nan())
     }
 }
 
@@ -47,6 +56,31 @@ unsafe fn sweep<V: Lanes>(slots: [Slot; 5], rows: usize, columns: usize, functio
     }
 }
 
+/// The same where the second and third operands have one value for each row, which then stays in a register.
+#[inline(always)]
+unsafe fn sweep_with_constants<V: Lanes>(
+    slots: [Slot; 5],
+    rows: usize,
+    columns: usize,
+    function: impl Fn(V, V, V) -> V,
+) {
+    for row in 0..rows as isize {
+        let start = |slot: usize| slots[slot].start.wrapping_offset(row * slots[slot].row);
+        let (a, result, upcoming, whole) = (start(0), start(3), start(4), columns / LANES * LANES);
+        // SAFETY: the caller's slots hold the block.
+        unsafe {
+            let (b, c) = (V::load(start(1)), V::load(start(2)));
+            for at in (0..whole).step_by(LANES) {
+                prefetch(upcoming.wrapping_add(at));
+                function(V::load(a.add(at)), b, c).store(result.add(at));
+            }
+            if let tail @ 1.. = columns - whole {
+                function(V::load_few(a.add(whole), tail), b, c).store_few(result.add(whole), tail);
+            }
+        }
+    }
+}
+
 per_isa! {
     pub(super) unsafe fn run<V>(formula: &Routine, slots: &[Slot], rows: usize, columns: usize, ahead: usize) {
         let (zero, one) = (V::zero(), V::splat(1.0));
@@ -63,9 +97,32 @@ per_isa! {
                 (|$a:tt, $b:tt| $value:expr) => { each!(|$a, $b, _| $value) };
                 (|$a:tt| $value:expr) => { each!(|$a, _, _| $value) };
             }
+            // For the functions whose loads take longer than their arithmetic.
+            macro_rules! cheap {
+                (|$a:tt, $b:tt, $c:tt| $value:expr) => {
+                    match [slots[0].step, slots[1].step, slots[2].step] {
+                        // SAFETY: the caller's slots hold the block.
+                        [1, 0, 0] => unsafe { sweep_with_constants::<V>(slots, rows, columns, #[inline(always)] |$a, $b, $c| $value) },
+                        _ => each!(|$a, $b, $c| $value),
+                    }
+                };
+            }
             match function {
-                Opcode::MulThenAdd => each!(|a, b, c| a * b + c),
+                Opcode::MulThenAdd => cheap!(|a, b, c| a * b + c),
                 Opcode::AddThenRelu => each!(|a, b| zero.max(a + b)),
+                Opcode::SubThenMul => cheap!(|a, b, c| (a - b) * c),
+                Opcode::DivThenRound => each!(|a, b| (a / b).round()),
+                // SAFETY: the caller's slots hold the block.
+                Opcode::MaximumThenMinimum => match unsafe { (slots[1].number(), slots[2].number()) } {
+                    (Some(least), Some(most)) => each!(|x| V::splat(most).min(V::splat(least).max(x))),
+                    _ => each!(|a, b, c| a.maximum(b).minimum(c)),
+                },
+                Opcode::Narrow(DType::F16) => each!(|x| narrow::round_to_f16(x)),
+                Opcode::Narrow(DType::BF16) => each!(|x| narrow::round_to_bf16(x)),
+                Opcode::Narrow(bytes) => {
+                    let range = byte_range(bytes);
+                    each!(|x| narrow::to_whole(x, range))
+                }
                 Opcode::Relu => each!(|x| zero.max(x)),
                 Opcode::Rsqrt => each!(|x| one / x.sqrt()),
                 Opcode::Sigmoid => each!(|x| math::sigmoid(x)),
@@ -89,9 +146,9 @@ per_isa! {
                     MapOp::Tanh => each!(|x| math::tanh(x)),
                     MapOp::Erf => each!(|x| math::erf(x)),
                     MapOp::Not => each!(|x| x.xor(one)),
-                    MapOp::Add => each!(|a, b| a + b),
+                    MapOp::Add => cheap!(|a, b, _| a + b),
                     MapOp::Sub => each!(|a, b| a - b),
-                    MapOp::Mul => each!(|a, b| a * b),
+                    MapOp::Mul => cheap!(|a, b, _| a * b),
                     MapOp::Div => each!(|a, b| a / b),
                     MapOp::Maximum => each!(|a, b| a.maximum(b)),
                     MapOp::Minimum => each!(|a, b| a.minimum(b)),

@@ -1,26 +1,11 @@
 //! Elementwise f32 regions, run as a small program over blocks that stay in the first-level cache.
 
 mod block;
+mod evaluate;
 
-use smallvec::SmallVec;
-
-use self::block::{Slot, run};
-use super::Cpu;
-use super::cast::convert;
-use crate::backend::native::layout::{Grid, Walk};
-use crate::backend::native::memory::Scratch;
-use crate::backend::native::pool::Failure;
-use crate::backend::native::simd::{Isa, LANES};
-use crate::backend::native::value::{Sizes, Value};
-use crate::error::Result;
 use crate::interpreter::fusion::{Formula, Function};
 use crate::ops::primitive::MapOp;
 use crate::types::DType;
-
-/// Elements in a block: a dozen blocks fit in 32 KB, and one takes much longer than choosing its instruction.
-const BLOCK: usize = 512;
-/// How far ahead of a block to ask for its operands, so that memory is busy while the costly functions run.
-const AHEAD: usize = 2 * BLOCK;
 
 /// A function of up to three f32. Truth values are 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,16 +17,21 @@ pub enum Opcode {
     Silu,
     Gelu,
     GeluTanh,
-    /// `a * b + c`, rounded twice as the two functions would be.
+    /// The nearest value of a half or byte dtype, as a cast gives it.
+    Narrow(DType),
+    // Two functions in one pass, each rounded as it would be alone. The second one's other operand comes last.
     MulThenAdd,
-    /// `relu(a + b)`.
+    SubThenMul,
     AddThenRelu,
+    DivThenRound,
+    MaximumThenMinimum,
 }
 
 impl Opcode {
     pub fn name(self) -> String {
         match self {
             Opcode::Map(op) => format!("{op:?}"),
+            Opcode::Narrow(dtype) => dtype.to_string(),
             other => format!("{other:?}").replace("Then", " "),
         }
         .to_lowercase()
@@ -53,8 +43,22 @@ impl Opcode {
         match self {
             Opcode::Map(Pow | FloorDiv | Mod | Atan) => 500,
             Opcode::Map(Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf) => 20,
-            Opcode::Map(_) | Opcode::Relu | Opcode::MulThenAdd | Opcode::AddThenRelu => 3,
-            _ => 16,
+            Opcode::Rsqrt | Opcode::Sigmoid | Opcode::Silu | Opcode::Gelu | Opcode::GeluTanh => 16,
+            Opcode::Map(Div) | Opcode::DivThenRound => 10,
+            _ => 3,
+        }
+    }
+
+    /// This and then `next` as one, where the result of this is the first operand of `next` or, if not, its second.
+    fn then(self, next: Opcode, is_first: bool) -> Option<Opcode> {
+        use MapOp::*;
+        match (self, next) {
+            (Opcode::Map(Mul), Opcode::Map(Add)) => Some(Opcode::MulThenAdd),
+            (Opcode::Map(Sub), Opcode::Map(Mul)) => Some(Opcode::SubThenMul),
+            (Opcode::Map(Add), Opcode::Relu) => Some(Opcode::AddThenRelu),
+            (Opcode::Map(Div), Opcode::Map(Round)) => Some(Opcode::DivThenRound),
+            (Opcode::Map(Maximum), Opcode::Map(Minimum)) if is_first => Some(Opcode::MaximumThenMinimum),
+            _ => None,
         }
     }
 }
@@ -76,9 +80,17 @@ pub struct Routine {
 
 impl Routine {
     pub fn of(formula: &Formula) -> Routine {
-        let inputs = formula.input_types().len();
-        let mut numbers = Vec::from_iter(0..inputs);
-        let mut terms = Vec::new();
+        Routine::after(&[], Some(formula))
+    }
+
+    /// The first input, combined with the next by each of `first` in turn, and then the formula with that as its first.
+    pub fn after(first: &[MapOp], formula: Option<&Formula>) -> Routine {
+        let inputs = first.len() + formula.map_or(1, |formula| formula.input_types().len());
+        let so_far = |count: usize| if count == 0 { 0 } else { inputs + count - 1 };
+        let mut terms =
+            Vec::from_iter(first.iter().enumerate().map(|(at, &op)| (Opcode::Map(op), vec![so_far(at), at + 1])));
+        let Some(formula) = formula else { return Routine::new(inputs, &terms) };
+        let mut numbers = Vec::from_iter([so_far(first.len())].into_iter().chain(first.len() + 1..inputs));
         for term in formula.terms() {
             let operands: Vec<usize> = term.operands.iter().map(|&operand| numbers[operand]).collect();
             let opcode = match term.function {
@@ -88,6 +100,7 @@ impl Routine {
                     continue;
                 }
                 Function::Map(op) => Opcode::Map(op),
+                Function::Narrow(dtype) => Opcode::Narrow(dtype),
                 Function::Relu => Opcode::Relu,
                 Function::Rsqrt => Opcode::Rsqrt,
                 Function::Sigmoid => Opcode::Sigmoid,
@@ -97,6 +110,11 @@ impl Routine {
             };
             numbers.push(inputs + terms.len());
             terms.push((opcode, operands));
+        }
+        // Writing the output converts it.
+        let narrowing = Opcode::Narrow(formula.result_type().dtype());
+        if terms.len() > 1 && terms.last().is_some_and(|(opcode, _)| *opcode == narrowing) {
+            terms.pop();
         }
         Routine::new(inputs, &terms)
     }
@@ -119,7 +137,9 @@ impl Routine {
             }
             let result = if at + 1 == terms.len() { inputs } else { free.pop().unwrap_or(slots) };
             slots = slots.max(result + 1);
-            let operands = std::array::from_fn(|position| slot_of[*operands.get(position).unwrap_or(&operands[0])]);
+            let operands = std::array::from_fn(|position| {
+                slot_of[*operands.get(position).unwrap_or(&operands[operands.len() - 1])]
+            });
             code.push(Instruction { function: *function, operands, result });
             slot_of.push(result);
         }
@@ -148,84 +168,6 @@ impl Routine {
             Some(code) => format!("{{{} and {} more}}", names(&code[..6]), code.len() - 6),
         }
     }
-
-    /// Computes `rows` by `columns` elements. Inputs of any dtype are converted to f32, and the result to the output's.
-    /// `streams` says that the memory after each block will be used next, by this thread.
-    ///
-    /// # Safety
-    /// Every grid has that extent. The output overlaps an input only by being the same grid.
-    pub unsafe fn evaluate(
-        &self,
-        isa: Isa,
-        inputs: &[Grid],
-        output: Grid,
-        rows: usize,
-        columns: usize,
-        streams: bool,
-    ) -> Result<()> {
-        assert_eq!(inputs.len(), self.inputs);
-        let is_plain = |grid: &Grid| grid.dtype == DType::F32 && (grid.column == 1 || columns == 1);
-        if self.len() == 1 && is_plain(&output) && inputs.iter().all(is_plain) {
-            let slots: SmallVec<[Slot; 4]> = inputs.iter().copied().chain([output]).map(Slot::on).collect();
-            // SAFETY: the caller's extent; nothing is held between instructions, so it need not be cut into blocks.
-            unsafe { run(isa, self, &slots, rows, columns, 0) };
-            return Ok(());
-        }
-        let crosswise = inputs.iter().any(|grid| grid.row == 1 && grid.column.abs() > 1);
-        let width = columns.min(if crosswise && rows > 1 { BLOCK / LANES } else { BLOCK });
-        let pitch = width.next_multiple_of(LANES).max(LANES);
-        let height = BLOCK / pitch;
-        let scratch = Scratch::of::<f32>(self.slots * BLOCK)?;
-        let block = |slot: usize| Slot {
-            start: scratch.start::<f32>().wrapping_add(slot * BLOCK),
-            row: pitch as isize,
-            step: 1,
-        };
-        let mut slots: SmallVec<[Slot; 16]> = (0..self.slots).map(block).collect();
-        for row in (0..rows).step_by(height) {
-            for column in (0..columns).step_by(width.max(1)) {
-                let (height, width) = (height.min(rows - row), width.min(columns - column));
-                // SAFETY: the block lies within the extent, and each slot has room for it.
-                unsafe {
-                    for (slot, input) in inputs.iter().enumerate() {
-                        let (part, own) = (input.from(row, column), block(slot));
-                        if is_plain(input) {
-                            slots[slot] = Slot::on(part);
-                            continue;
-                        }
-                        // What repeats along an axis is stored once, and need not be stored again further along it.
-                        slots[slot] = Slot {
-                            row: if input.row == 0 { 0 } else { own.row },
-                            step: usize::from(input.column != 0),
-                            ..own
-                        };
-                        let same_rows = input.row == 0 && row > 0 && (input.column == 0 || width == columns);
-                        if !same_rows && (input.column != 0 || column == 0) {
-                            let (height, width) = (
-                                if input.row == 0 { 1 } else { height },
-                                if input.column == 0 { LANES } else { width },
-                            );
-                            convert(isa, part, Grid::of_floats(own.start, pitch), height, width);
-                        }
-                    }
-                    if is_plain(&output) {
-                        slots[self.inputs] = Slot::on(output.from(row, column));
-                    }
-                    run(isa, self, &slots, height, width, if streams { AHEAD } else { 0 });
-                    if !is_plain(&output) {
-                        convert(
-                            isa,
-                            Grid::of_floats(slots[self.inputs].start, pitch),
-                            output.from(row, column),
-                            height,
-                            width,
-                        );
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Joins a cheap term to the next one if only that reads it, since each pass over a block costs more than they do.
@@ -237,46 +179,14 @@ fn pair_up(inputs: usize, terms: &[(Opcode, Vec<usize>)]) -> Vec<(Opcode, Vec<us
         let previous = numbers.len().wrapping_sub(1);
         let others = || operands.iter().filter(|&&operand| operand != previous).map(|&operand| numbers[operand]);
         let last = paired.last_mut().filter(|_| operands.contains(&previous) && uses[previous] == 1);
-        match (last, function) {
-            (Some((last @ Opcode::Map(MapOp::Mul), factors)), Opcode::Map(MapOp::Add)) => {
-                *last = Opcode::MulThenAdd;
-                factors.extend(others());
+        match last.and_then(|last| Some((last.0.then(*function, operands[0] == previous)?, last))) {
+            Some((both, last)) => {
+                last.0 = both;
+                last.1.extend(others());
             }
-            (Some((last @ Opcode::Map(MapOp::Add), _)), Opcode::Relu) => *last = Opcode::AddThenRelu,
-            _ => paired.push((*function, operands.iter().map(|&operand| numbers[operand]).collect())),
+            None => paired.push((*function, operands.iter().map(|&operand| numbers[operand]).collect())),
         }
         numbers.push(inputs + paired.len() - 1);
     }
     paired
-}
-
-impl Cpu {
-    /// Runs a formula on operands that broadcast to `shape`. The result is laid out as the first full-sized operand is,
-    /// and takes the place of one that nothing else needs.
-    pub fn evaluate(
-        &self,
-        formula: &Routine,
-        mut operands: Vec<Value>,
-        dtype: DType,
-        shape: &[usize],
-    ) -> Result<Value> {
-        let is_full = |x: &Value| {
-            x.shape[..] == *shape && x.strides.iter().zip(shape).all(|(&stride, &size)| stride != 0 || size == 1)
-        };
-        let order: Sizes =
-            operands.iter().find(|x| is_full(x)).map_or_else(|| (0..shape.len()).collect(), Value::memory_order);
-        let reusable =
-            |x: &mut Value| x.dtype == dtype && is_full(x) && x.is_dense_in(order.iter().copied()) && x.is_unique();
-        let result = match operands.iter_mut().position(reusable) {
-            Some(position) => operands[position].clone(),
-            None => Value::with_order(dtype, shape, order.iter().copied())?,
-        };
-        let walk = Walk::new(shape, &order, std::iter::once(&result).chain(&operands));
-        let failure = Failure::default();
-        // SAFETY: the grids lie within their values, tiles do not overlap, and the result is fresh or one operand.
-        walk.for_tiles(&self.pool, formula.cycles(), &|grids, rows, columns| unsafe {
-            failure.record(formula.evaluate(self.isa, &grids[1..], grids[0], rows, columns, true))
-        });
-        failure.into_result().map(|()| result)
-    }
 }

@@ -1,7 +1,9 @@
 //! The product of two run-time operands, with batch axes.
 
-use super::float::{Lhs, Rhs};
-use super::{Factors, Product};
+use super::epilogue::Output;
+use super::float::Rhs;
+use super::lhs::Lhs;
+use super::{AT_ONCE, Factors, Product};
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::class::Class;
 use crate::backend::native::layout::{Grid, offset_of};
@@ -9,9 +11,6 @@ use crate::backend::native::value::Value;
 use crate::error::Result;
 use crate::tensor::working;
 use crate::types::DType;
-
-/// Products described at a time, so that a large batch of small ones needs little memory.
-const AT_ONCE: usize = 1024;
 
 impl Cpu {
     /// `[batch.., m, k]` times `[batch.., k, n]`, neither `m` nor `n` zero.
@@ -24,7 +23,7 @@ impl Cpu {
         if C::DTYPE == DType::F32 {
             let product = |index: usize| {
                 let factors = Factors::Float(Lhs::matrix(matrix(&a, index), depth), Rhs::Strided(matrix(&b, index)));
-                Product { rows, depth, columns, factors, result: matrix(&result, index), epilogue: None }
+                Product { rows, depth, columns, factors, output: Output::plain(matrix(&result, index)) }
             };
             for first in (0..count).step_by(AT_ONCE) {
                 let products = working::collect((first..count.min(first + AT_ONCE)).map(product))?;

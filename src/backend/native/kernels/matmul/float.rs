@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 
+use super::epilogue::{batches, tallest_batch};
+use super::lhs::Lhs;
+use super::pairs::{self, Pairing};
 use super::panels::Panels;
 use super::tile::{self, Ahead, Operands, Weight, with_rows};
-use super::{EPILOGUE_ROWS, Epilogue, Part, Product, STREAM_AHEAD};
+use super::{Part, Product, STREAM_AHEAD};
 use crate::backend::native::kernels::cast::convert;
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Scratch;
@@ -19,39 +22,11 @@ pub const DEPTH: usize = 1024;
 /// Up to this many rows, narrow weights are widened in registers; with more, once for all rows.
 pub const FEW_ROWS: usize = 3;
 
-/// The left factor, read where it lies. A row is one or more runs of adjacent elements, as a convolution's patch is.
-#[derive(Clone, Copy)]
-pub struct Lhs<'a> {
-    start: Grid,
-    /// The offset of each row, if they are not evenly spaced.
-    rows: Option<&'a [usize]>,
-    /// The offset of each run within a row.
-    runs: &'a [usize],
-    run_length: usize,
-}
-
-impl<'a> Lhs<'a> {
-    /// A matrix of `depth` adjacent columns.
-    pub fn matrix(start: Grid, depth: usize) -> Self {
-        Lhs { start, rows: None, runs: &[0], run_length: depth }
-    }
-
-    pub fn patches(start: Grid, rows: &'a [usize], runs: &'a [usize], run_length: usize) -> Self {
-        Lhs { start, rows: Some(rows), runs, run_length }
-    }
-
-    #[inline(always)]
-    fn row(&self, row: usize) -> *const f32 {
-        match self.rows {
-            Some(offsets) => self.start.start.cast::<f32>().wrapping_add(offsets[row]),
-            None => self.start.at(row, 0),
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub enum Rhs<'a> {
     Packed(&'a Panels),
+    /// bf16 panels, for a left factor of [pairs].
+    Pairs(&'a Panels, Pairing),
     /// Any matrix; each task packs the block that it needs.
     Strided(Grid),
 }
@@ -64,9 +39,11 @@ impl Rhs<'_> {
 }
 
 /// Some rows times one block of weights.
-struct Block<'a> {
+pub(super) struct Block<'a> {
     lhs: &'a Lhs<'a>,
     result: Grid,
+    /// Whether the result holds sums to add to.
+    adds: bool,
     columns: Range<usize>,
     depth: Range<usize>,
     weights: Grid,
@@ -86,9 +63,14 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
     } else {
         columns.len().next_multiple_of(LANES) * DEPTH.min(product.depth)
     })?;
-    let residual = product.epilogue.as_ref().and_then(Epilogue::residual);
-    for first in (0..product.depth.max(1)).step_by(DEPTH) {
-        let depth = first..product.depth.min(first + DEPTH);
+    let longest = if let Rhs::Pairs(..) = rhs { DEPTH / 2 } else { DEPTH };
+    // Sums that a later block of the depth adds to have to wait for it.
+    let is_deep = product.depth > longest;
+    let staged = if is_deep { rows.len() } else { tallest_batch(columns.len()) };
+    let stage = product.output.stage(DType::F32, staged, columns.len())?;
+    let residual = product.output.residual();
+    for first in (0..product.depth.max(1)).step_by(longest) {
+        let depth = first..product.depth.min(first + longest);
         let (weights, panel) = match rhs {
             Rhs::Packed(panels) if in_place => (panels.from(first, columns.start), panels.depth * LANES),
             _ => {
@@ -100,18 +82,22 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
         };
         let mut ahead = look_ahead(rhs, part, &depth, weights);
 
-        let block = Block { lhs, result: product.result, columns: columns.clone(), depth, weights, panel, residual };
-        let mut row = rows.start;
-        while row < rows.end {
-            let end = if rows.end - row < EPILOGUE_ROWS + tile::ROWS { rows.end } else { row + EPILOGUE_ROWS };
+        for batch in batches(rows.clone(), columns.len()) {
+            let result = stage.sums_from(if is_deep { rows.start } else { batch.start }, columns.start);
+            let adds = part.adds || first > 0;
+            let block =
+                Block { lhs, result, adds, columns: columns.clone(), depth: depth.clone(), weights, panel, residual };
             // SAFETY: these rows and columns are the task's own.
             unsafe {
-                multiply_rows(isa, &block, row..end, &mut ahead);
-                if block.depth.end == product.depth {
-                    product.finish(isa, row..end, columns.clone())?;
+                match rhs {
+                    Rhs::Pairs(_, pairing) => pairing.multiply_rows(&block, batch.clone(), &mut ahead),
+                    _ if weights.dtype == DType::F32 => multiply_rows(isa, &block, batch.clone(), &mut ahead),
+                    _ => multiply_narrow_rows(isa, &block, batch.clone(), ahead),
+                }
+                if depth.end == product.depth {
+                    product.output.finish(isa, result, batch, columns.clone())?;
                 }
             }
-            row = end;
         }
     }
     Ok(())
@@ -123,6 +109,7 @@ unsafe fn pack(isa: Isa, rhs: &Rhs, depth: &Range<usize>, columns: &Range<usize>
     // SAFETY: the caller's promise.
     unsafe {
         let whole = match *rhs {
+            Rhs::Pairs(panels, _) => return pairs::pack(isa, panels, depth.clone(), columns.clone(), target),
             Rhs::Strided(source) if source.column == 1 && source.dtype == DType::F32 => {
                 pack_rows(isa, source.from(depth.start, columns.start), target, depth.len(), columns.len());
                 return;
@@ -136,7 +123,7 @@ unsafe fn pack(isa: Isa, rhs: &Rhs, depth: &Range<usize>, columns: &Range<usize>
         }
         for column in columns.clone().step_by(LANES) {
             match rhs {
-                Rhs::Packed(panels) => {
+                Rhs::Packed(panels) | Rhs::Pairs(panels, _) => {
                     convert(isa, panels.from(depth.start, column), panel(column), 1, depth.len() * LANES)
                 }
                 Rhs::Strided(source) => convert(
@@ -166,111 +153,133 @@ per_isa! {
 
 /// Weights come from memory once, so they are asked for while the block before them is in use.
 fn look_ahead(rhs: &Rhs, part: &Part, depth: &Range<usize>, current: Grid) -> Ahead {
-    let Rhs::Packed(panels) = rhs else { return Ahead { start: current.start, panel: 0, pace: 0 } };
+    let (panels, rows_per_word) = match rhs {
+        Rhs::Packed(panels) => (panels, 1),
+        Rhs::Pairs(panels, _) => (panels, 2),
+        Rhs::Strided(_) => return Ahead { start: current.start, panel: 0, pace: 0 },
+    };
+    let depth = depth.start * rows_per_word..depth.end * rows_per_word;
     let (step, passes) = (LANES * panels.dtype.size(), part.rows.len().div_ceil(tile::ROWS));
     let start = match () {
         () if passes == 1 => panels.from(depth.start, part.columns.start).start.wrapping_add(STREAM_AHEAD),
         () if depth.end < panels.depth => panels.from(depth.end, part.columns.start).start,
         () => panels.from(0, part.next_column.next_multiple_of(LANES)).start,
     };
-    Ahead { start, panel: panels.depth * step, pace: (2 * step).div_ceil(passes) }
+    Ahead { start, panel: panels.depth * step, pace: (2 * step * rows_per_word).div_ceil(passes) }
 }
 
 per_isa! {
     unsafe fn multiply_rows<V>(block: &Block, rows: Range<usize>, ahead: &mut Ahead) {
-        let mut row = rows.start;
-        while row < rows.end {
-            let count = tile::next_rows(rows.end - row);
-            // SAFETY: the caller's rows; narrow weights come only with few of them.
-            unsafe {
-                with_rows!(count, R => match block.weights.dtype {
-                    DType::BF16 => if const { R <= FEW_ROWS } { strip::<V, bf16, R>(block, row, *ahead) },
-                    DType::F16 => if const { R <= FEW_ROWS } { strip::<V, f16, R>(block, row, *ahead) },
-                    _ => strip::<V, f32, R>(block, row, *ahead),
-                });
-            }
-            ahead.start = ahead.start.wrapping_add(ahead.pace * (block.depth.len() / 2));
-            row += count;
+        // SAFETY: the caller's promises pass through.
+        unsafe { strips::<V, f32>(block, rows, ahead) }
+    }
+}
+
+per_isa! {
+    /// At most [`FEW_ROWS`], on weights that are halves.
+    unsafe fn multiply_narrow_rows<V>(block: &Block, rows: Range<usize>, ahead: Ahead) {
+        // SAFETY: the caller's promises pass through.
+        unsafe {
+            with_rows!(rows.len(), R => if const { R <= FEW_ROWS } {
+                match block.weights.dtype {
+                    DType::BF16 => strip::<V, bf16, R>(block, rows.start, ahead),
+                    _ => strip::<V, f16, R>(block, rows.start, ahead),
+                }
+            })
         }
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn strips<V: Lanes, W: Weight<V>>(block: &Block, rows: Range<usize>, ahead: &mut Ahead) {
+    let mut row = rows.start;
+    // With one panel, six chains are too few for two multiply-add units.
+    while const { V::PLENTIFUL } && block.columns.len() <= LANES && row + 8 <= rows.end {
+        // SAFETY: the caller's rows.
+        unsafe { compute::<V, W, 8, 1>(block, row, 0, *ahead) };
+        row += 8;
+    }
+    while row < rows.end {
+        let count = tile::next_rows(rows.end - row);
+        // SAFETY: the caller's rows.
+        unsafe { with_rows!(count, R => strip::<V, W, R>(block, row, *ahead)) };
+        ahead.start = ahead.start.wrapping_add(ahead.pace * (block.depth.len() / 2));
+        row += count;
     }
 }
 
 /// `R` rows across the block, in tiles as wide as the registers allow.
 #[inline(always)]
-unsafe fn strip<V: Lanes, W: Weight, const R: usize>(block: &Block, row: usize, ahead: Ahead) {
+unsafe fn strip<V: Lanes, W: Weight<V>, const R: usize>(block: &Block, row: usize, ahead: Ahead) {
     let (panels, mut panel) = (block.columns.len().div_ceil(LANES), 0);
-    let mut rows = [std::ptr::null(); R];
-    for (offset, start) in rows.iter_mut().enumerate() {
-        *start = block.lhs.row(row + offset);
+    macro_rules! tile {
+        ($width:literal) => {{
+            // SAFETY: the caller's rows, and panels of the block.
+            unsafe { compute::<V, W, R, $width>(block, row, panel, ahead) };
+            $width
+        }};
     }
-    macro_rules! tiles {
-        ($width:literal) => {
-            for _ in 0..(panels - panel) / $width {
-                // SAFETY: the caller's rows, and panels of the block.
-                unsafe { compute::<V, W, R, $width>(block, rows, row, panel, ahead) };
-                panel += $width;
-            }
+    while panel < panels {
+        panel += match panels - panel {
+            // Five go as three and two, since a tile of one panel waits on its loads.
+            3 | 5 if const { V::PLENTIFUL && R > FEW_ROWS } => tile!(3),
+            4.. if const { V::PLENTIFUL || R == 1 } => tile!(4),
+            2.. if const { V::PLENTIFUL || R <= 2 } => tile!(2),
+            _ => tile!(1),
         };
     }
-    if const { V::PLENTIFUL || R == 1 } {
-        tiles!(4);
-    }
-    if const { V::PLENTIFUL || R <= 2 } {
-        tiles!(2);
-    }
-    tiles!(1);
 }
 
 #[inline(always)]
-unsafe fn compute<V: Lanes, W: Weight, const R: usize, const P: usize>(
+unsafe fn compute<V: Lanes, W: Weight<V>, const R: usize, const P: usize>(
     block: &Block,
-    rows: [*const f32; R],
     row: usize,
     panel: usize,
     mut ahead: Ahead,
 ) {
-    let (Lhs { runs, run_length, .. }, depth) = (*block.lhs, &block.depth);
     ahead.start = ahead.start.wrapping_add(panel * ahead.panel);
     let column = block.columns.start + panel * LANES;
+    let corner = block.result.at::<f32>(row, column);
     // What the tile and its epilogue will touch arrives while it is computed.
-    for grid in [block.result, block.residual.unwrap_or(block.result)] {
-        for r in 0..R {
-            for p in 0..P {
-                prefetch(grid.at::<f32>(row + r, column).wrapping_add(p * LANES));
+    prefetch_tile::<R, P>(corner, block.result.row);
+    if let Some(residual) = block.residual {
+        prefetch_tile::<R, P>(residual.at(row, column), residual.row);
+    }
+    let mut starts = [std::ptr::null(); R];
+    for r in 0..R {
+        starts[r] = block.lhs.row(row + r);
+    }
+    let mut sums = [[V::zero(); P]; R];
+    let mut weights = block.weights.start.cast::<W>().wrapping_add(panel * block.panel).cast_const();
+    for (offset, length) in block.lhs.runs(block.depth.clone()) {
+        let mut rows = starts;
+        rows.iter_mut().for_each(|start| *start = start.wrapping_offset(offset));
+        let operands = Operands { rows, step: block.lhs.step(), weights, panel: block.panel };
+        // SAFETY: one run of each row, and as many rows of the panels.
+        unsafe { tile::accumulate(&mut sums, operands, length, Some(&mut ahead)) };
+        weights = weights.wrapping_add(length * LANES);
+    }
+
+    // Only the last panel can be short.
+    let last = block.columns.end - column - (P - 1) * LANES;
+    for r in 0..R {
+        for p in 0..P {
+            // SAFETY: the tile's own part of the result.
+            unsafe {
+                let target = corner.offset(r as isize * block.result.row).add(p * LANES);
+                let count = if p + 1 < P { LANES } else { last };
+                if block.adds { V::load_up_to(target, count) + sums[r][p] } else { sums[r][p] }
+                    .store_up_to(target, count);
             }
         }
     }
-    let mut sums = [[V::zero(); P]; R];
-    let (mut run, mut within) = if depth.start < run_length {
-        (0, depth.start)
-    } else {
-        (depth.start / run_length.max(1), depth.start % run_length.max(1))
-    };
-    let mut done = 0;
-    while done < depth.len() {
-        let (length, mut rows) = ((run_length - within).min(depth.len() - done), rows);
-        rows.iter_mut().for_each(|start| *start = start.wrapping_add(runs[run] + within));
-        let weights = block.weights.start.cast::<W>().wrapping_add(panel * block.panel + done * LANES);
-        // SAFETY: one run of each row, and as many rows of the panels.
-        unsafe {
-            tile::accumulate(
-                &mut sums,
-                Operands { rows, step: 1, weights, panel: block.panel },
-                length,
-                Some(&mut ahead),
-            )
-        };
-        (run, within, done) = (run + 1, 0, done + length);
-    }
+}
 
-    let (width, corner) = (block.columns.end - column, block.result.at::<f32>(row, column));
-    for (r, sums) in sums.iter().enumerate() {
-        for (p, &sum) in sums.iter().enumerate() {
-            // SAFETY: the tile's own part of the result.
-            unsafe {
-                let (target, count) = (corner.offset(r as isize * block.result.row).add(p * LANES), width - p * LANES);
-                if depth.start == 0 { sum } else { V::load_up_to(target, count) + sum }.store_up_to(target, count);
-            }
+#[inline(always)]
+fn prefetch_tile<const R: usize, const P: usize>(corner: *const f32, pitch: isize) {
+    for r in 0..R {
+        for p in 0..P {
+            prefetch(corner.wrapping_offset(r as isize * pitch).wrapping_add(p * LANES));
         }
     }
 }

@@ -1,10 +1,14 @@
-//! Matrix products: cutting them into tasks, and what happens to a finished part while it is still in cache.
+//! Matrix products: their kinds of factors, and cutting them into tasks.
 //!
-//! Every element is a multiply-add chain over each block of [`float::DEPTH`] along k, and then the sum of its blocks in
-//! order. Tiles, tasks and threads change only who computes it.
+//! Every f32 element is a multiply-add chain over each block of [`float::DEPTH`] along k, and then the sum of its blocks
+//! in order. Tiles, tasks and threads change only who computes it.
 
 mod batched;
+pub mod epilogue;
 pub mod float;
+pub mod integer;
+pub mod lhs;
+pub mod pairs;
 pub mod panels;
 pub mod quantized;
 pub mod tile;
@@ -13,11 +17,12 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use self::float::{Lhs, Rhs};
+use self::epilogue::{FEWEST_ROWS, Output};
+use self::float::Rhs;
+use self::integer::{BytePanels, Zeros};
+use self::lhs::Lhs;
 use self::quantized::{Codes, Levels};
 use super::Cpu;
-use super::formula::Routine;
-use crate::backend::native::layout::{Grid, Grids};
 use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::Value;
 use crate::error::Result;
@@ -31,57 +36,27 @@ const COLUMN_STEP: usize = 4 * LANES;
 const ROW_BLOCK: usize = 192;
 /// The same where the task has to pack or widen that block first.
 const ROW_BLOCK_TO_PACK: usize = 1536;
-/// Rows finished between runs of the epilogue, so that it finds them in the first-level cache.
-pub const EPILOGUE_ROWS: usize = 24;
+/// Multiply-adds of vectors in a task, at least, where rows are cheap.
+const LEAST_WORK: usize = 1 << 16;
 /// How far ahead of a single pass over the weights to ask for them, in bytes.
 const STREAM_AHEAD: usize = 1024;
-
-/// A formula applied to a product. Its first input is the product, and the others have a grid each.
-pub struct Epilogue<'a> {
-    formula: &'a Routine,
-    operands: Grids,
-}
-
-impl<'a> Epilogue<'a> {
-    /// The operands are matrices of the result's shape.
-    pub fn new(formula: &'a Routine, operands: &'a [Value]) -> Self {
-        Epilogue { formula, operands: operands.iter().map(Grid::of).collect() }
-    }
-
-    /// For a product that gives the result's columns from this one on.
-    pub fn for_columns_from(mut self, column: usize) -> Self {
-        self.operands.iter_mut().for_each(|grid| *grid = grid.from(0, column));
-        self
-    }
-
-    /// The first operand that has an f32 for every element.
-    fn residual(&self) -> Option<Grid> {
-        self.operands.iter().copied().find(|grid| grid.row != 0 && grid.column == 1 && grid.dtype == crate::DType::F32)
-    }
-
-    /// # Safety
-    /// The part lies within the result and the operands, and no other thread uses it.
-    pub unsafe fn apply(&self, isa: Isa, result: Grid, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
-        let inputs: Grids =
-            std::iter::once(&result).chain(&self.operands).map(|grid| grid.from(rows.start, columns.start)).collect();
-        // SAFETY: the caller's promise; the output is the first input.
-        unsafe { self.formula.evaluate(isa, &inputs, inputs[0], rows.len(), columns.len(), false) }
-    }
-}
+/// Products to describe at a time, so that very many small ones need little memory.
+pub const AT_ONCE: usize = 1024;
 
 pub enum Factors<'a> {
     Float(Lhs<'a>, Rhs<'a>),
     Quantized(&'a Levels, &'a Codes),
+    Integer(Lhs<'a>, &'a BytePanels, Zeros<'a>),
 }
 
-/// `[rows, depth]` times `[depth, columns]`, into f32 rows of adjacent elements.
+/// `[rows, depth]` times `[depth, columns]`.
 pub struct Product<'a> {
     pub rows: usize,
+    /// In the left factor's words, if it has them.
     pub depth: usize,
     pub columns: usize,
     pub factors: Factors<'a>,
-    pub result: Grid,
-    pub epilogue: Option<Epilogue<'a>>,
+    pub output: Output<'a>,
 }
 
 /// The part of a product that one task computes.
@@ -90,6 +65,8 @@ pub struct Part {
     pub columns: Range<usize>,
     /// Where the next task's columns most likely start, to ask for its weights ahead of time.
     pub next_column: usize,
+    /// Whether an f32 product is added to what the result holds.
+    pub adds: bool,
 }
 
 /// How a product is cut into tasks.
@@ -108,10 +85,12 @@ impl Product<'_> {
                 (4 * self.depth.min(float::DEPTH), if rhs.is_ready() { ROW_BLOCK } else { ROW_BLOCK_TO_PACK })
             }
             Factors::Quantized(..) => (2 * self.depth, ROW_BLOCK),
+            Factors::Integer(..) => (4 * self.depth, ROW_BLOCK),
         };
+        let tallest = tallest.max(LEAST_WORK / (self.columns.div_ceil(LANES) * (self.depth + 8)));
         let even = |size: usize, parts: usize, step: usize| size.div_ceil(parts).next_multiple_of(step);
         // With a few tiles of rows, narrow blocks share out evenly, and little is read before it has been asked for.
-        let most_steps = if (float::FEW_ROWS + 1..=EPILOGUE_ROWS).contains(&self.rows) { 1 } else { 8 };
+        let most_steps = if (float::FEW_ROWS + 1..=FEWEST_ROWS).contains(&self.rows) { 1 } else { 8 };
         let widest = (WEIGHT_BLOCK / column_bytes.max(1) / COLUMN_STEP).clamp(1, most_steps) * COLUMN_STEP;
         let mut down = if self.rows <= 2 * tallest { 1 } else { self.rows.div_ceil(tallest) };
         let mut across = self.columns.div_ceil(widest);
@@ -119,19 +98,25 @@ impl Product<'_> {
         if self.rows < self.columns {
             across = across.max(wanted.div_ceil(down));
         }
-        let width = even(self.columns, across, 2 * LANES);
-        down = down.max(wanted.div_ceil(self.columns.div_ceil(width)).min(self.rows.div_ceil(EPILOGUE_ROWS)));
+        let width =
+            even(self.columns, across, if self.columns >= across * COLUMN_STEP { COLUMN_STEP } else { 2 * LANES });
+        down = down.max(wanted.div_ceil(self.columns.div_ceil(width)).min(self.rows.div_ceil(FEWEST_ROWS)));
         Cut { first_task, height: even(self.rows, down, tile::ROWS), width }
     }
 
-    /// Runs the epilogue, if there is one, on finished rows.
+    /// Computes a part on this thread.
     ///
     /// # Safety
-    /// They belong to the calling task.
-    unsafe fn finish(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
-        let Some(epilogue) = &self.epilogue else { return Ok(()) };
+    /// See [`Cpu::multiply`]. No other thread uses the part.
+    pub unsafe fn compute(&self, isa: Isa, part: &Part) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { epilogue.apply(isa, self.result, rows, columns) }
+        unsafe {
+            match &self.factors {
+                Factors::Float(lhs, rhs) => float::multiply(isa, self, lhs, rhs, part),
+                Factors::Quantized(levels, codes) => quantized::multiply(isa, self, levels, codes, part),
+                Factors::Integer(lhs, weights, zeros) => integer::multiply(isa, self, lhs, weights, *zeros, part),
+            }
+        }
     }
 }
 
@@ -141,6 +126,16 @@ impl Cpu {
     /// # Safety
     /// Every operand and result has the extent that its product states, and results overlap nothing.
     pub unsafe fn multiply(&self, products: &[Product]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.multiply_in_turn(products, None) }
+    }
+
+    /// The same in some turn of a loop over the same weights. Every other turn goes backwards, and so starts with those
+    /// that are still in cache.
+    ///
+    /// # Safety
+    /// As for [`multiply`](Self::multiply).
+    pub unsafe fn multiply_in_turn(&self, products: &[Product], turn: Option<usize>) -> Result<()> {
         let threads = self.pool.threads();
         let size = |product: &Product| product.rows * product.columns;
         let per_task = products.iter().map(size).sum::<usize>().div_ceil(if threads == 1 { 1 } else { 4 * threads });
@@ -156,12 +151,17 @@ impl Cpu {
             cuts.push(cut);
         }
         // Weights are packed in the order in which they are used.
-        self.pool.read_ahead_when_idle(match products.last().map(|product| &product.factors) {
-            Some(Factors::Float(_, Rhs::Packed(panels))) => panels.from(0, 0).start.wrapping_add(panels.bytes()),
-            Some(Factors::Quantized(_, codes)) => codes.end(),
-            _ => std::ptr::null(),
-        });
+        self.pool.read_ahead_when_idle(
+            match products.last().filter(|_| turn.is_none()).map(|product| &product.factors) {
+                Some(Factors::Float(_, Rhs::Packed(panels) | Rhs::Pairs(panels, _))) => {
+                    panels.from(0, 0).start.wrapping_add(panels.bytes())
+                }
+                Some(Factors::Quantized(_, codes)) => codes.end(),
+                _ => std::ptr::null(),
+            },
+        );
         self.pool.try_for_each(tasks, cycles, |task| {
+            let task = if turn.is_some_and(|turn| turn % 2 == 1) { self.pool.mirrored(tasks, task) } else { task };
             let index = cuts.partition_point(|cut| cut.first_task <= task) - 1;
             let (product, Cut { first_task, height, width }) = (&products[index], cuts[index]);
             let across = product.columns.div_ceil(width);
@@ -169,14 +169,9 @@ impl Cpu {
             let columns = column..product.columns.min(column + width);
             let next_column =
                 if columns.end == product.columns && row + height < product.rows { 0 } else { columns.end };
-            let part = Part { rows: row..product.rows.min(row + height), columns, next_column };
+            let part = Part { rows: row..product.rows.min(row + height), columns, next_column, adds: false };
             // SAFETY: the caller's promise; parts do not overlap.
-            unsafe {
-                match &product.factors {
-                    Factors::Float(lhs, rhs) => float::multiply(self.isa, product, lhs, rhs, &part),
-                    Factors::Quantized(levels, codes) => quantized::multiply(self.isa, product, levels, codes, &part),
-                }
-            }
+            unsafe { product.compute(self.isa, &part) }
         })
     }
 

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use half::f16;
 
+use super::epilogue::{batches, tallest_batch};
 use super::tile::{self, with_rows};
-use super::{EPILOGUE_ROWS, Part, Product, STREAM_AHEAD};
+use super::{Part, Product, STREAM_AHEAD};
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::{Allotment, Arena};
-use crate::backend::native::simd::dot::{self, Dot, DotKind};
+use crate::backend::native::simd::dot::{Dot, DotKind, per_dot};
 use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa, prefetch};
 use crate::backend::native::value::Value;
 use crate::error::Result;
@@ -158,49 +159,28 @@ struct Block<'a> {
 /// # Safety
 /// See [`Cpu::multiply`].
 pub(super) unsafe fn multiply(isa: Isa, product: &Product, levels: &Levels, codes: &Codes, part: &Part) -> Result<()> {
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,fma,f16c")]
-    unsafe fn avx2(block: &Block, rows: Range<usize>) {
-        // SAFETY: the caller's promises pass through.
-        unsafe { multiply_rows::<dot::Widening>(block, rows) }
-    }
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")]
-    unsafe fn vnni(block: &Block, rows: Range<usize>) {
-        // SAFETY: the caller's promises pass through.
-        unsafe { multiply_rows::<dot::Vnni>(block, rows) }
-    }
-    #[cfg(target_arch = "aarch64")]
-    #[target_feature(enable = "dotprod")]
-    unsafe fn neon_dot(block: &Block, rows: Range<usize>) {
-        // SAFETY: the caller's promises pass through.
-        unsafe { multiply_rows::<dot::NeonSums<true>>(block, rows) }
-    }
-
-    let block = Block { levels, codes, result: product.result, part };
-    for row in part.rows.clone().step_by(EPILOGUE_ROWS) {
-        let rows = row..part.rows.end.min(row + EPILOGUE_ROWS);
-        // SAFETY: a `DotKind` exists only for features that the processor has; the rows and columns are the task's own.
+    let width = part.columns.len();
+    let stage = product.output.stage(DType::F32, tallest_batch(width), width)?;
+    for rows in batches(part.rows.clone(), width) {
+        let result = stage.sums_from(rows.start, part.columns.start);
+        // SAFETY: the rows and columns are the task's own.
         unsafe {
-            match codes.kind {
-                DotKind::Portable => multiply_rows::<[i32; LANES]>(&block, rows.clone()),
-                #[cfg(target_arch = "x86_64")]
-                DotKind::Avx2 => avx2(&block, rows.clone()),
-                #[cfg(target_arch = "x86_64")]
-                DotKind::Vnni => vnni(&block, rows.clone()),
-                #[cfg(target_arch = "aarch64")]
-                DotKind::Neon => multiply_rows::<dot::NeonSums<false>>(&block, rows.clone()),
-                #[cfg(target_arch = "aarch64")]
-                DotKind::NeonDot => neon_dot(&block, rows.clone()),
-            }
-            product.finish(isa, rows, part.columns.clone())?;
+            multiply_rows(codes.kind, &Block { levels, codes, result, part }, rows.clone());
+            product.output.finish(isa, result, rows, part.columns.clone())?;
         }
     }
     Ok(())
 }
 
+per_dot! {
+    unsafe fn multiply_rows<D>(block: &Block, rows: Range<usize>) {
+        // SAFETY: the caller's promises pass through.
+        unsafe { strips::<D>(block, rows) }
+    }
+}
+
 #[inline(always)]
-unsafe fn multiply_rows<D: Dot>(block: &Block, rows: Range<usize>) {
+unsafe fn strips<D: Dot>(block: &Block, rows: Range<usize>) {
     // Products need registers of their own before they are added, so this tile is lower than the f32 one.
     let tallest = if D::Floats::PLENTIFUL { tile::ROWS } else { 4 };
     let columns = &block.part.columns;

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::backend::native::simd::{Lanes, prefetch};
+use crate::backend::native::simd::{Lanes, opaque, prefetch};
 
 /// Six rows of one panel are twelve AVX2 or 24 NEON registers, and six of four panels 24 AVX-512 ones: enough chains to
 /// hide a multiply-add's latency, with registers left for the operands.
@@ -16,15 +16,20 @@ pub fn next_rows(left: usize) -> usize {
 }
 
 /// A type that weights are stored in.
-pub trait Weight: Copy {
-    unsafe fn load<V: Lanes>(source: *const Self) -> V;
+pub trait Weight<V: Lanes>: Copy {
+    unsafe fn load(source: *const Self) -> V;
+
+    #[inline(always)]
+    fn add_product(x: V, weights: V, sums: V) -> V {
+        x.mul_add(weights, sums)
+    }
 }
 
 macro_rules! weights {
     ($($weight:ty: $load:ident),*) => {$(
-        impl Weight for $weight {
+        impl<V: Lanes> Weight<V> for $weight {
             #[inline(always)]
-            unsafe fn load<V: Lanes>(source: *const Self) -> V {
+            unsafe fn load(source: *const Self) -> V {
                 // SAFETY: the caller has 16 elements there.
                 unsafe { V::$load(source.cast()) }
             }
@@ -57,14 +62,17 @@ pub struct Operands<W, const R: usize> {
 /// # Safety
 /// The operands reach that far, for `R` rows and `P` panels.
 #[inline(always)]
-pub unsafe fn accumulate<V: Lanes, W: Weight, const R: usize, const P: usize>(
+pub unsafe fn accumulate<V: Lanes, W: Weight<V>, const R: usize, const P: usize>(
     sums: &mut [[V; P]; R],
     Operands { rows, step, weights, panel }: Operands<W, R>,
     depth: usize,
     mut ahead: Option<&mut Ahead>,
 ) {
+    // One offset for all the rows. Left to itself, the compiler keeps more pointers than there are registers.
+    let mut offset = -step;
     macro_rules! advance {
         ($k:expr) => {
+            offset = opaque(offset + step);
             // SAFETY: the caller's promise.
             unsafe {
                 let mut column = [V::zero(); P];
@@ -72,9 +80,9 @@ pub unsafe fn accumulate<V: Lanes, W: Weight, const R: usize, const P: usize>(
                     column[p] = W::load(weights.add(p * panel + $k * 16));
                 }
                 for r in 0..R {
-                    let x = V::splat(*rows[r].offset($k as isize * step));
+                    let x = V::splat(*rows[r].offset(offset));
                     for p in 0..P {
-                        sums[r][p] = x.mul_add(column[p], sums[r][p]);
+                        sums[r][p] = W::add_product(x, column[p], sums[r][p]);
                     }
                 }
             }

@@ -1,4 +1,4 @@
-"""The kernels and models that are timed, each as a marline graph and as a PyTorch module."""
+"""The single kernels and gradients that are timed, each as a marline graph and as a PyTorch function."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,25 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
-from numpy.typing import NDArray
+from torch import nn
 from torch.nn import functional
 
 from binary import marline
+from job import Array, Job, Shape, Workload, as_module, exported, save_arrays
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 # Applies an op, by its name and attributes in graph files, to wires or to tensors.
 Apply = Callable[..., Any]
-
-
-@dataclass(frozen=True)
-class Job:
-    graph: Path
-    output: str
-    inputs: dict[str, Array]
-    # Takes the inputs in order, and gives the output.
-    module: Any
 
 
 @dataclass
@@ -50,23 +39,12 @@ class GraphFile:
         path.write_text(json.dumps({"format": "marline", "version": 1, "weights": "weights.npz", "main": main}))
 
 
-def save_arrays(path: Path, arrays: dict[str, Array]) -> None:
-    np.savez(path, allow_pickle=False, **arrays)
-
-
-def as_module(function: Callable[..., Any], owner: Any = None) -> Any:
-    """The ONNX exporter takes only a module, and finds weights only among its children."""
-    module: Any = torch.nn.Module()
-    module.forward, module.owner = function, owner
-    return module.eval()
-
-
 def kernel(
     diagram: Callable[..., str],
     function: Callable[..., Any],
     input_shapes: Sequence[Shape],
     param_shapes: Sequence[Shape] = (),
-) -> Callable[[Path], Job]:
+) -> Workload:
     """`diagram` takes an `Apply` and then the wires; `function` takes the same inputs and params as tensors."""
 
     def prepare(folder: Path) -> Job:
@@ -86,11 +64,11 @@ def kernel(
     return prepare
 
 
-def single(op: str, function: Callable[..., Any], *shapes: Shape, **attributes: object) -> Callable[[Path], Job]:
+def single(op: str, function: Callable[..., Any], *shapes: Shape, **attributes: object) -> Workload:
     return kernel(lambda apply, *wires: apply(op, *wires, **attributes), function, shapes)
 
 
-def elementwise(formula: Callable[[Apply, Any, Any], Any], shape: Shape) -> Callable[[Path], Job]:
+def elementwise(formula: Callable[[Apply, Any, Any], Any], shape: Shape) -> Workload:
     """A formula of two inputs, in ops that have the same names in PyTorch."""
     return kernel(formula, partial(formula, lambda op, *tensors: getattr(torch, op)(*tensors)), [shape, shape])
 
@@ -105,29 +83,31 @@ def thousand_ops(apply: Apply, x: Any, y: Any) -> Any:
     return x
 
 
-def checkpoint(model: str, loader: str, output: str, inputs: dict[str, Array], folder: Path) -> Job:
-    transformers.logging.set_verbosity(transformers.logging.ERROR)
-    net = getattr(transformers, loader).from_pretrained(model, dtype=torch.float32).requires_grad_(False)
-    marline("export", model, "-o", folder / "graph.json")
-    module = as_module(lambda *tensors: net(**dict(zip(inputs, tensors, strict=True)))[output], net)
-    return Job(folder / "graph.json", output, inputs, module)
+def gradient(op: str, function: Callable[..., Any], *shapes: Shape, **attributes: object) -> Workload:
+    """Of the sum of the result's squares, for every input. The first input's is compared."""
 
+    def loss(apply: Apply, *wires: str) -> str:
+        y = apply(op, *wires, **attributes)
+        return str(apply("sum", apply("mul", y, y)))
 
-def encoder(shape: Shape, folder: Path) -> Job:
-    ids = np.random.default_rng(0).integers(1000, 9000, shape)
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    return checkpoint("sentence-transformers/all-MiniLM-L6-v2", "AutoModel", "last_hidden_state", inputs, folder)
+    def backward(*tensors: Any) -> Any:
+        with torch.enable_grad():
+            leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+            return torch.autograd.grad(function(*leaves).square().sum(), leaves)[0]
 
+    def prepare(folder: Path) -> Job:
+        forward = kernel(loss, backward, shapes)(folder)
+        marline("grad", forward.graph, "--of", forward.output, "-o", folder / "gradient.json")
+        return Job(folder / "gradient.json", "grad.x0", forward.inputs, forward.module, is_gradient=True)
 
-def classifier(model: str, folder: Path) -> Job:
-    pixels = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
-    return checkpoint(model, "AutoModelForImageClassification", "logits", {"pixel_values": pixels}, folder)
+    return prepare
 
 
 SQUARE = (4096, 4096)
 HEADS = (1, 12, 1024, 64)
+causal_attention = partial(functional.scaled_dot_product_attention, is_causal=True)
 
-WORKLOADS: dict[str, Callable[[Path], Job]] = {
+WORKLOADS: dict[str, Workload] = {
     "matmul-1024": single("matmul", torch.matmul, (1024, 1024), (1024, 1024)),
     "linear-gelu": kernel(
         lambda apply, x, weight, bias: apply("gelu", apply("add", apply("matmul", x, weight), bias)),
@@ -151,12 +131,23 @@ WORKLOADS: dict[str, Callable[[Path], Job]] = {
         strides=[1, 1, 2, 2],
         padding=[[0, 0], [0, 0], [1, 1], [1, 1]],
     ),
-    "attention-1024": single(
-        "attention", partial(functional.scaled_dot_product_attention, is_causal=True), HEADS, HEADS, HEADS, causal=True
-    ),
+    "attention-1024": single("attention", causal_attention, HEADS, HEADS, HEADS, causal=True),
     "1000-small-ops": elementwise(thousand_ops, (16,)),
-    "minilm-1x16": partial(encoder, (1, 16)),
-    "minilm-8x128": partial(encoder, (8, 128)),
-    "resnet-50": partial(classifier, "microsoft/resnet-50"),
-    "vit-base": partial(classifier, "google/vit-base-patch16-224"),
+    "depthwise": exported(partial(nn.Conv2d, 72, 72, 5, groups=72), (2, 72, 101, 93)),
+    "transposed-conv": exported(partial(nn.ConvTranspose2d, 40, 20, 3, 2), (1, 40, 187, 203)),
+    "average-pool": exported(partial(nn.AvgPool2d, 3, 2), (2, 24, 199, 173)),
+    "bilinear": exported(partial(nn.Upsample, scale_factor=2, mode="bilinear"), (1, 24, 251, 283)),
+    "group-norm": exported(partial(nn.GroupNorm, 4, 40), (2, 40, 149, 131)),
+    "attention-2048-gradient": gradient("attention", causal_attention, *[(1, 8, 2048, 64)] * 3, causal=True),
+    "conv-gradient": gradient(
+        "conv", partial(functional.conv2d, padding=1), (16, 64, 56, 56), (64, 64, 3, 3), padding=[[1, 1]] * 2
+    ),
+    "depthwise-gradient": gradient(
+        "conv",
+        partial(functional.conv2d, padding=3, groups=96),
+        (8, 96, 56, 56),
+        (96, 1, 7, 7),
+        padding=[[3, 3]] * 2,
+        groups=96,
+    ),
 }

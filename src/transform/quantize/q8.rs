@@ -1,42 +1,17 @@
-//! Eight-bit weights, as rules that derive new params from old.
+//! Eight-bit weights, with a scale for each block.
 
 use half::f16;
 
-use super::{Match, Rewrite};
 use crate::diagram::{Diagram, Wire};
 use crate::error::{Result, ensure};
 use crate::tensor::Tensor;
+use crate::transform::{Match, Rewrite};
 use crate::types::{DType, Type};
-use crate::weights::Weights;
 
 /// Weights that share a scale. Activations are rounded in the same blocks, and an outlier coarsens only its own.
 const BLOCK: usize = 32;
 /// The relative error of a product whose factors are both rounded to 255 levels, with room to spare.
 const ERROR: f64 = 0.02;
-
-/// A way to store weights in fewer bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Quantization {
-    /// `i8` codes with an `f16` scale for each 32 weights. Products round their activations to eight bits too.
-    Q8,
-}
-
-impl Diagram {
-    /// Turns each `f32` matmul whose right operand is a matrix param, or its transpose, into a `quantized_matmul`.
-    /// A matrix whose inner size is no multiple of 32 stays as it is. An embedding that is tied to such a matrix reads
-    /// the same codes.
-    ///
-    /// The new weights hold just what the new diagram reads, and compute each tensor when it is asked for.
-    pub fn quantize(&self, weights: &Weights, quantization: Quantization) -> Result<(Diagram, Weights)> {
-        let Quantization::Q8 = quantization;
-        let products = self.pruned()?.rewritten(&products())?;
-        let lookups = products.diagram().rewritten(&[tied_lookup(products.diagram())])?;
-        let mut diagram = lookups.diagram().clone();
-        diagram.graph_mut().file.weights = None;
-        Ok((diagram, lookups.weights(&products.weights(weights)?)?))
-    }
-}
 
 /// How a matrix param is stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +35,7 @@ enum Part {
     Scales,
 }
 
-fn products() -> [Rewrite; 2] {
+pub(super) fn products() -> Vec<Rewrite> {
     fn product<'g>(found: &Match<'_, 'g>, x: Wire<'g>, matrix: Wire<'g>, layout: Layout) -> Option<Wire<'g>> {
         let [codes, scales] = rounded(found, matrix, layout)?;
         Some(x.quantized_matmul(codes, scales))
@@ -71,10 +46,11 @@ fn products() -> [Rewrite; 2] {
         Rewrite::with_match("q8", |[x, w]| x.matmul(w), |found, [x, w]| product(found, x, w, Layout::Columns));
     [of_rows.example(["f32[3, 64]", "f32[9, 64]"]), of_columns.example(["f32[3, 64]", "f32[64, 9]"])]
         .map(|rule| rule.approximate(ERROR))
+        .into()
 }
 
 /// An embedding reads the codes of its table, if a product of `diagram` does.
-fn tied_lookup(diagram: &Diagram) -> Rewrite {
+pub(super) fn tied_lookup(diagram: &Diagram) -> Rewrite {
     let params = diagram.graph().params().clone();
     let rule = Rewrite::with_match(
         "q8 lookup",
@@ -139,9 +115,4 @@ fn round_matrix(name: &str, matrix: &Tensor, layout: Layout, part: Part) -> Resu
 fn read_block<T: bytemuck::Pod + Into<f32>>(matrix: &Tensor, first: usize, step: usize) -> [f32; BLOCK] {
     let elements = &bytemuck::cast_slice::<u8, T>(matrix.as_bytes())[first..];
     std::array::from_fn(|k| elements[k * step].into())
-}
-
-#[test]
-fn the_rules_keep_to_their_error() -> Result<()> {
-    products().iter().try_for_each(Rewrite::check)
 }
