@@ -110,4 +110,7 @@ mod manual {
     #[cfg(feature = "pretrained")]
     #[doc = include_str!("../docs/models.md")]
     struct Models;
+    #[cfg(feature = "pretrained")]
+    #[doc = include_str!("../docs/generation.md")]
+    struct Generation;
 }

@@ -28,3 +28,6 @@ pub(crate) const HEADER_BYTES: u64 = 100_000_000;
 pub(crate) const DRAWING: usize = 1_000_000;
 /// Terms and factors of all the different dims that one load or build makes, which take about 100 bytes each.
 pub(crate) const DIM_ALLOWANCE: usize = 2_000_000;
+/// Bytes of a grammar, a JSON Schema, or the schemas of all the tools of one prompt.
+#[cfg(feature = "pretrained")]
+pub(crate) const GRAMMAR_BYTES: usize = 256 << 10;

@@ -1,7 +1,18 @@
 //! Leaving no temporary file when the process is told to stop.
 
+use std::sync::{Mutex, PoisonError};
+
 use marline::files::AtomicFile;
 use signal_hook::consts::SIGINT;
+
+/// What the next signal does instead.
+static GRACEFUL: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
+
+/// Has the next signal call this. One more then stops the process.
+#[cfg(feature = "serve")]
+pub fn on_first_signal(finish: impl FnOnce() + Send + 'static) {
+    *GRACEFUL.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(finish));
+}
 
 /// Where a handler cannot be set, its signal keeps its usual effect.
 pub fn clean_up_on_signals() {
@@ -25,6 +36,9 @@ fn clean_up_on_termination() -> std::io::Result<()> {
 }
 
 fn stop(signal: i32) {
+    if let Some(finish) = GRACEFUL.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        return finish();
+    }
     AtomicFile::abandon_all(|| {
         // A shell ends its loop only if the command dies of the signal, not if it exits.
         let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -21,7 +21,7 @@ pub fn text(line: &str, field: &str) -> serde_json::Result<Option<String>> {
 }
 
 /// The line with 0 for `NaN` and `Infinity`, and U+FFFD for half a surrogate pair. Every column stays where it was.
-fn mended(line: &str) -> Vec<u8> {
+pub fn mended(line: &str) -> Vec<u8> {
     let mut bytes = line.as_bytes().to_vec();
     let mut in_string = false;
     let mut index = 0;

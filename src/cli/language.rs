@@ -1,15 +1,16 @@
 //! What `generate` and `chat` share: their flags, and printing a text as it comes.
 
-use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 use marline::Backend;
-use marline::pretrained::{Completion, Finish, Prompt, Sampling, Session};
+use marline::pretrained::{Completion, Finish, Generator, Grammar, Prompt, Sampling};
 
 use super::compute::ComputeArgs;
+use super::engine::EngineArgs;
 use super::failure::Outcome;
-use super::model::ModelArgs;
-use super::output;
-use super::parse::within;
+use super::model::{self, ModelArgs};
+use super::parse::{assignment, within};
+use super::{conversation, output};
 
 #[derive(clap::Args)]
 pub struct LanguageArgs {
@@ -21,7 +22,17 @@ pub struct LanguageArgs {
     #[command(flatten)]
     pub compute: ComputeArgs,
     #[command(flatten)]
+    engine: EngineArgs,
+    #[command(flatten)]
     pub sampling: SamplingArgs,
+}
+
+impl LanguageArgs {
+    pub fn load<B: Backend>(&self, backend: B) -> Outcome<Generator<B>> {
+        let generator = Generator::new(backend, self.model.model(), self.engine.options(self.model.quantize))?;
+        model::warn(generator.warnings());
+        Ok(generator)
+    }
 }
 
 #[derive(clap::Args)]
@@ -39,6 +50,18 @@ pub struct SamplingArgs {
     /// Draw from the fewest likeliest tokens whose probabilities reach P
     #[arg(long, value_name = "P", value_parser = |text: &str| within(text, 0.0, 1.0))]
     top_p: Option<f32>,
+    /// Draw only from the tokens at least this share as likely as the likeliest
+    #[arg(long, value_name = "P", value_parser = |text: &str| within(text, 0.0, 1.0))]
+    min_p: Option<f32>,
+    /// Take this from the logit of each token that is in the new text
+    #[arg(long, value_name = "X", default_value_t = 0.0, allow_negative_numbers = true, value_parser = |text: &str| within(text, -100.0, 100.0))]
+    presence_penalty: f32,
+    /// Take this from a token's logit for each time that it is in the new text
+    #[arg(long, value_name = "X", default_value_t = 0.0, allow_negative_numbers = true, value_parser = |text: &str| within(text, -100.0, 100.0))]
+    frequency_penalty: f32,
+    /// Add an amount to the logit of the token with this number; -inf rules it out
+    #[arg(long, value_name = "TOKEN=X", value_parser = bias)]
+    logit_bias: Vec<(u32, f32)>,
     /// Above 1, tokens that have appeared become less likely
     #[arg(long, value_name = "R", value_parser = |text: &str| within(text, 0.01, 100.0))]
     repetition_penalty: Option<f32>,
@@ -48,11 +71,35 @@ pub struct SamplingArgs {
     /// Carry on past the model's end tokens
     #[arg(long)]
     ignore_eos: bool,
+    /// End the text before this string; may be given several times
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    stop: Vec<String>,
+    /// Write only JSON that meets the JSON Schema in this file
+    #[arg(long, value_name = "FILE", group = "form")]
+    schema: Option<PathBuf>,
+    /// Write only what the Lark grammar in this file allows
+    #[arg(long, value_name = "FILE", group = "form")]
+    grammar: Option<PathBuf>,
+    /// Write only what this regular expression matches
+    #[arg(long, value_name = "PATTERN", group = "form", allow_hyphen_values = true)]
+    regex: Option<String>,
+}
+
+fn bias(text: &str) -> Result<(u32, f32), String> {
+    let (token, amount) = assignment(text)?;
+    Ok((token.parse().map_err(|_| "expected a token's number before the `=`")?, amount))
 }
 
 impl SamplingArgs {
-    pub fn settings(&self) -> Sampling {
+    pub fn settings(&self) -> Outcome<Sampling> {
         let mut sampling = Sampling::new().max_tokens(self.max_tokens).ignore_eos(self.ignore_eos);
+        sampling = sampling.presence_penalty(self.presence_penalty).frequency_penalty(self.frequency_penalty);
+        sampling =
+            self.logit_bias.iter().fold(sampling, |sampling, &(token, amount)| sampling.logit_bias(token, amount));
+        sampling = self.stop.iter().fold(sampling, Sampling::stop);
+        if let Some(p) = self.min_p {
+            sampling = sampling.min_p(p);
+        }
         if let Some(temperature) = self.temperature {
             sampling = sampling.temperature(temperature);
         }
@@ -68,20 +115,23 @@ impl SamplingArgs {
         if let Some(seed) = self.seed {
             sampling = sampling.seed(seed);
         }
-        sampling
+        let grammar = match (&self.schema, &self.grammar) {
+            (Some(schema), _) => Some(Grammar::json_schema(conversation::read_json(schema)?)),
+            (_, Some(rules)) => Some(Grammar::lark(conversation::read_text(rules)?)),
+            _ => self.regex.as_ref().map(Grammar::regex),
+        };
+        Ok(grammar.into_iter().fold(sampling, Sampling::grammar))
     }
 }
 
 /// Prints the text as it comes, and says if it was cut short.
-pub fn print(session: &mut Session<impl Backend>, prompt: Prompt, flags: &SamplingArgs) -> Outcome<Completion> {
-    let mut written = Ok(());
-    let completion = session.stream(prompt, &flags.settings(), |piece| {
-        written = output::text(piece);
-        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    written.and_then(|()| output::line(""))?;
+pub fn print(generator: &Generator<impl Backend>, prompt: Prompt, sampling: &Sampling) -> Outcome<Completion> {
+    let mut generation = generator.start(prompt, sampling)?;
+    generation.by_ref().try_for_each(|piece| output::text(piece.text))?;
+    let completion = generation.finish()?;
+    output::line("")?;
     if completion.finish == Finish::MaxTokens {
-        output::note(format_args!("[stopped at --max-tokens {}]", flags.max_tokens));
+        output::note(format_args!("[stopped at --max-tokens {}]", completion.tokens.len()));
     }
     warn_of_full_context(&completion);
     Ok(completion)

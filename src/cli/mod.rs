@@ -2,7 +2,9 @@
 
 mod commands;
 mod compute;
+mod conversation;
 mod cost;
+mod engine;
 mod failure;
 mod graph;
 mod inputs;
@@ -17,6 +19,8 @@ mod parse;
 mod progress;
 mod random;
 mod save;
+#[cfg(feature = "serve")]
+mod server;
 mod texts;
 
 use std::process::ExitCode;

@@ -87,7 +87,7 @@ impl Texts {
         Ok(self.ahead.take())
     }
 
-    fn next_line(&mut self) -> Outcome<Option<String>> {
+    pub fn next_line(&mut self) -> Outcome<Option<String>> {
         let mut bytes = Vec::new();
         self.line += 1;
         let read = self.reader.by_ref().take(LONGEST_LINE + 1).read_until(b'\n', &mut bytes);

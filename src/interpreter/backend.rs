@@ -1,5 +1,7 @@
 //! What the interpreter asks of a backend.
 
+use std::sync::Arc;
+
 use super::Plan;
 use super::fusion::Compilers;
 use crate::error::Result;
@@ -34,6 +36,31 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// [`compilers`](Self::compilers).
     fn rewrite(&self, _plan: &mut Plan<'_, Self>) -> Result<()> {
         Ok(())
+    }
+}
+
+/// One backend for several programs, whose [resident](crate::Resident) values then pass between them.
+impl<B: Backend> Backend for Arc<B> {
+    type Value = B::Value;
+
+    fn upload(&self, tensor: &Tensor) -> Result<B::Value> {
+        B::upload(self, tensor)
+    }
+
+    fn download(&self, value: B::Value) -> Result<Tensor> {
+        B::download(self, value)
+    }
+
+    fn apply(&self, primitive: &Primitive, operands: Vec<B::Value>, call: &Call) -> Result<B::Value> {
+        B::apply(self, primitive, operands, call)
+    }
+
+    fn compilers(&self) -> Result<Compilers<'_, B::Value>> {
+        B::compilers(self)
+    }
+
+    fn rewrite(&self, _: &mut Plan<'_, Self>) -> Result<()> {
+        B::rewrite(self, &mut Plan(std::marker::PhantomData))
     }
 }
 

@@ -19,7 +19,7 @@ use crate::types::Dim;
 use crate::weights::Weights;
 
 /// A diagram that is being prepared, as [`Backend::rewrite`] sees it. It has no public methods.
-pub struct Plan<'a, B: Backend>(PhantomData<&'a B>);
+pub struct Plan<'a, B: Backend>(pub(super) PhantomData<&'a B>);
 
 impl<B: Backend> fmt::Debug for Plan<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

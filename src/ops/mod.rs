@@ -15,6 +15,7 @@ pub(crate) mod join;
 pub(crate) mod matmul;
 pub(crate) mod norm;
 pub(crate) mod order;
+mod pages;
 pub(crate) mod primitive;
 pub(crate) mod quantized;
 pub(crate) mod reduce;
@@ -133,6 +134,8 @@ op_table! {
         norm::LayerNorm,
         norm::NormGradient,
         norm::RmsNorm,
+        pages::PagedAttention,
+        pages::WritePages,
         quantized::QuantizedMatmul,
         reduce::Average,
         reduce::Spread,

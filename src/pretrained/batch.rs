@@ -1,12 +1,15 @@
 //! Running an encoder on texts of mixed lengths.
 
 use super::tokenizer::Tokens;
-use crate::{Backend, Program, Result, Tensor};
+use crate::{Backend, Port, Program, Result, Tensor};
 
 /// Rows enough for a matrix product to reach full speed, and few enough for a layer's values to stay in cache.
 const TOKENS_PER_BATCH: usize = 1024;
 /// About the cost of one more run, in tokens.
 const MOST_PADDING: usize = 32;
+
+/// What an encoder may take.
+pub(super) const INPUTS: [&str; 3] = ["input_ids", "attention_mask", "token_type_ids"];
 
 /// The program's `width` numbers for each text, in the texts' order. Texts of like length run together.
 pub(super) fn run<B: Backend>(program: &Program<B>, texts: &[Tokens], width: usize) -> Result<Vec<f32>> {
@@ -17,13 +20,18 @@ pub(super) fn run<B: Backend>(program: &Program<B>, texts: &[Tokens], width: usi
     while !waiting.is_empty() {
         let (batch, rest) = waiting.split_at(batch_size(waiting.iter().map(|&index| texts[index].ids.len())));
         let members: Vec<&Tokens> = batch.iter().map(|&index| &texts[index]).collect();
-        let outputs = program.run(&inputs(&members)?)?;
+        let outputs = program.run(&inputs(program.inputs(), &members)?)?;
         for (&index, row) in batch.iter().zip(outputs[0].as_slice::<f32>()?.chunks(width)) {
             results[index * width..][..width].copy_from_slice(row);
         }
         waiting = rest;
     }
     Ok(results)
+}
+
+/// How many tokens of each text were read.
+pub(super) fn lengths(texts: &[Tokens]) -> Vec<usize> {
+    texts.iter().map(|text| text.ids.len()).collect()
 }
 
 /// The indices of the texts that were cut to the model's limit.
@@ -43,8 +51,8 @@ fn batch_size(lengths: impl Iterator<Item = usize>) -> usize {
     mates.count()
 }
 
-/// `input_ids`, `attention_mask` and `token_type_ids`, padded with zeros.
-fn inputs(texts: &[&Tokens]) -> Result<[Tensor; 3]> {
+/// The tensor for each port, padded with zeros.
+fn inputs(ports: &[Port], texts: &[&Tokens]) -> Result<Vec<Tensor>> {
     let length = texts.iter().map(|text| text.ids.len()).fold(1, usize::max);
     let [mut ids, mut mask, mut segments] = [(); 3].map(|()| vec![0i64; texts.len() * length]);
     for (row, text) in texts.iter().enumerate() {
@@ -55,5 +63,9 @@ fn inputs(texts: &[&Tokens]) -> Result<[Tensor; 3]> {
         }
     }
     let matrix = |values| Tensor::new([texts.len(), length], values);
-    Ok([matrix(ids)?, matrix(mask)?, matrix(segments)?])
+    let all = [matrix(ids)?, matrix(mask)?, matrix(segments)?];
+    Ok(ports
+        .iter()
+        .filter_map(|port| Some(all[INPUTS.iter().position(|name| *name == port.name())?].clone()))
+        .collect())
 }

@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use super::architectures::{Architecture, BertHead};
+use super::architectures::Architecture;
 use super::config::{Config, INERT};
-use super::generation;
+use super::{Task, generation};
 use crate::error::{Error, Result, error, listed};
 use crate::hub::Files;
 use crate::interpreter::check_weights;
@@ -123,11 +123,11 @@ impl Checkpoint {
     }
 
     pub(super) fn cannot(&self, task: &str) -> Error {
-        let (kind, can) = match &self.architecture {
-            Architecture::Decoder(_) => ("a language model", "generate and chat"),
-            Architecture::Encoder(bert) if bert.head == BertHead::Sequence(1) => ("a cross-encoder", "rerank"),
-            Architecture::Encoder(_) => ("a text encoder without a one-logit head", "embed"),
-            Architecture::Vision(_) => ("an image classifier", "classify"),
+        let (kind, can) = match self.architecture.task() {
+            Task::Generate => ("a language model", "generate and chat"),
+            Task::Rerank => ("a cross-encoder", "rerank"),
+            Task::Embed => ("a text encoder without a one-logit head", "embed"),
+            Task::Classify => ("an image classifier", "classify"),
         };
         error!(Unsupported, "{} cannot {task}: it is {kind}, which can {can}", self.files)
     }

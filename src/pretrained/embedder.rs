@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::architectures::Architecture;
 use super::sentence::{Modules, Reader, Settings};
-use super::{Model, batch};
-use crate::error::error;
-use crate::{Backend, Builder, Program, Result, Tensor};
+use super::{Model, Tokenizer, batch};
+use crate::error::{ensure, error};
+use crate::{Backend, Builder, DType, Program, Result, Tensor};
 
 /// Turns texts into vectors, with a model's own tokenizer, length limit and pooling.
 ///
@@ -29,6 +29,7 @@ pub struct Embedder<B: Backend> {
 pub struct Embeddings {
     tensor: Tensor,
     truncated: Vec<usize>,
+    lengths: Vec<usize>,
 }
 
 impl<B: Backend> Embedder<B> {
@@ -45,9 +46,34 @@ impl<B: Backend> Embedder<B> {
             let g = Builder::new();
             g.finish([("sentence_embedding", modules.apply(bert, bert.encode(&g, weights)?, weights)?)])
         })?;
-        let dimensions = program.outputs()[0].ty().shape().last().and_then(|width| width.constant());
-        let dimensions = dimensions.ok_or_else(|| error!(Model, "the model's embeddings have no fixed length"))?;
-        Ok(Embedder { program, reader, dimensions: dimensions as usize, warnings: checkpoint.warnings() })
+        Embedder::of(program, reader, checkpoint.warnings())
+    }
+
+    /// Makes one of an encoder of one's own. Its inputs, `i64[batch, length]`, are `input_ids`, `attention_mask` and
+    /// perhaps `token_type_ids`; its first output is `f32[batch, dimensions]`. Texts are cut to `max_tokens`.
+    pub fn new(program: Program<B>, tokenizer: Tokenizer, max_tokens: usize) -> Result<Embedder<B>> {
+        let names = Vec::from_iter(program.inputs().iter().map(|port| port.name()));
+        let fits = names.iter().all(|name| batch::INPUTS.contains(name))
+            && batch::INPUTS[..2].iter().all(|name| names.contains(name));
+        ensure!(
+            fits,
+            Model,
+            "an encoder takes `input_ids`, `attention_mask` and perhaps `token_type_ids`, not {names:?}"
+        );
+        Embedder::of(program, Reader::new(tokenizer, max_tokens), Vec::new())
+    }
+
+    fn of(program: Program<B>, reader: Reader, warnings: Vec<String>) -> Result<Embedder<B>> {
+        let batch = program.inputs()[0].ty().shape().first();
+        let dimensions = program.outputs().first().and_then(|port| match port.ty().shape() {
+            [rows, width] if Some(rows) == batch && port.ty().dtype() == DType::F32 => {
+                width.constant().filter(|&width| width > 0)
+            }
+            _ => None,
+        });
+        let dimensions =
+            dimensions.ok_or_else(|| error!(Model, "the model gives no f32 vector of a fixed length for each text"))?;
+        Ok(Embedder { program, reader, dimensions: dimensions as usize, warnings })
     }
 
     /// What may make its results differ from the published model's, such as settings that are not known.
@@ -81,6 +107,7 @@ impl<B: Backend> Embedder<B> {
         Ok(Embeddings {
             tensor: Tensor::new([texts.len(), self.dimensions], batch::run(&self.program, &texts, self.dimensions)?)?,
             truncated: batch::truncated(&texts),
+            lengths: batch::lengths(&texts),
         })
     }
 }
@@ -103,6 +130,11 @@ impl Embeddings {
     /// All of them as `f32[texts, dimensions]`.
     pub fn tensor(&self) -> &Tensor {
         &self.tensor
+    }
+
+    /// How many tokens of each text were read.
+    pub fn token_counts(&self) -> &[usize] {
+        &self.lengths
     }
 
     /// The indices of the texts that were cut to [`Embedder::max_tokens`].

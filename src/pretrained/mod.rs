@@ -26,12 +26,18 @@ mod generation;
 mod model;
 mod reranker;
 mod sentence;
+mod state;
 mod tokenizer;
 mod vision;
 
 pub use classifier::{Classifier, Prediction};
 pub use embedder::{Embedder, Embeddings};
-pub use generation::{Completion, Finish, Generator, Message, Prompt, Sampling, Session};
-pub use model::Model;
+pub use generation::{
+    Activity, Canceller, Completion, EngineOptions, Finish, Generation, Generator, Grammar, LanguageModel, Logprob,
+    Message, Piece, Prompt, Sampler, Sampling, Session, Tool, ToolCall, ToolChoice, Tools,
+};
+pub use model::{Model, Task};
 pub use reranker::{Reranker, Scores};
+pub use state::{Attend, Layer, State};
+pub use tokenizer::Tokenizer;
 pub use vision::Image;

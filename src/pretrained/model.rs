@@ -3,7 +3,8 @@
 use super::architectures::{Architecture, Bert, BertHead};
 use super::checkpoint::Checkpoint;
 use super::sentence::{Modules, Settings};
-use crate::hub::Source;
+use super::state::Form;
+use crate::hub::{Files, Source};
 use crate::{Builder, Diagram, Quantization, Result, Weights};
 
 /// A published model and how to load it. Wherever one is asked for, an id, a folder or a [`Source`] will do.
@@ -12,6 +13,20 @@ use crate::{Builder, Diagram, Quantization, Result, Weights};
 pub struct Model {
     source: Source,
     quantization: Option<Quantization>,
+}
+
+/// What a [`Model`] is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Task {
+    /// It loads as a [`Generator`](super::Generator).
+    Generate,
+    /// It loads as an [`Embedder`](super::Embedder).
+    Embed,
+    /// It loads as a [`Reranker`](super::Reranker).
+    Rerank,
+    /// It loads as a [`Classifier`](super::Classifier).
+    Classify,
 }
 
 impl<S: Into<Source>> From<S> for Model {
@@ -52,7 +67,20 @@ impl Model {
         let Architecture::Decoder(decoder) = &checkpoint.architecture else {
             return Err(checkpoint.cannot("generate"));
         };
-        checkpoint.build(|weights| decoder.diagram(true, weights))
+        checkpoint.build(|weights| decoder.diagram(Form::Past, weights))
+    }
+
+    /// What it is for, by its settings. Its weights are not read.
+    pub fn task(&self) -> Result<Task> {
+        Ok(self.open()?.architecture.task())
+    }
+
+    pub(super) fn files(&self) -> Result<Files> {
+        self.source.open()
+    }
+
+    pub(super) fn quantization(&self) -> Option<Quantization> {
+        self.quantization
     }
 
     pub(super) fn open(&self) -> Result<Checkpoint> {
@@ -62,7 +90,7 @@ impl Model {
 
 fn whole_diagram(checkpoint: &Checkpoint) -> Result<(Diagram, Weights)> {
     match &checkpoint.architecture {
-        Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(false, weights)),
+        Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(Form::Whole, weights)),
         Architecture::Vision(vision) => checkpoint.build(|weights| vision.diagram(weights)),
         Architecture::Encoder(bert @ Bert { head: BertHead::Sequence(labels), .. }) => {
             checkpoint.build(|weights| bert.classifier(*labels, weights))

@@ -27,6 +27,7 @@ pub struct Reranker<B: Backend> {
 pub struct Scores {
     logits: Vec<f32>,
     truncated: Vec<usize>,
+    lengths: Vec<usize>,
 }
 
 impl<B: Backend> Reranker<B> {
@@ -53,9 +54,20 @@ impl<B: Backend> Reranker<B> {
 
     /// Scores each text against the query. If a pair is too long for the model, its longer text is cut first.
     pub fn score(&self, query: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Scores> {
-        let pairs = texts.into_iter().map(|text| self.reader.tokens(&self.reader.prompt, query, Some(text.as_ref())));
+        self.score_pairs(texts.into_iter().map(|text| (query, text)))
+    }
+
+    /// The same for pairs of a query and a text.
+    pub fn score_pairs(&self, pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Result<Scores> {
+        let pairs = pairs
+            .into_iter()
+            .map(|(query, text)| self.reader.tokens(&self.reader.prompt, query.as_ref(), Some(text.as_ref())));
         let pairs = pairs.collect::<Result<Vec<_>>>()?;
-        Ok(Scores { logits: batch::run(&self.program, &pairs, 1)?, truncated: batch::truncated(&pairs) })
+        Ok(Scores {
+            logits: batch::run(&self.program, &pairs, 1)?,
+            truncated: batch::truncated(&pairs),
+            lengths: batch::lengths(&pairs),
+        })
     }
 }
 
@@ -69,6 +81,11 @@ impl Scores {
     /// Each text's logit, in the texts' order; higher is better.
     pub fn as_slice(&self) -> &[f32] {
         &self.logits
+    }
+
+    /// How many tokens of each pair were read.
+    pub fn token_counts(&self) -> &[usize] {
+        &self.lengths
     }
 
     /// The indices of the texts whose pair with the query was cut to [`Reranker::max_tokens`].

@@ -31,12 +31,12 @@ WORKLOADS: dict[str, tuple[list[str], list[str]]] = {
 }
 
 
-def converted(storage: str, cache: Path) -> Path:
+def converted(model: str, storage: str, cache: Path) -> Path:
     """The checkpoint as GGUF, for timing alone: it has no tokenizer, and its rotary rows are not reordered."""
-    path = cache / f"{Path(MODEL).name}-{storage}.gguf"
+    path = cache / f"{Path(model).name}-{storage}.gguf"
     if path.exists():
         return path
-    config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
+    config = json.loads(Path(hf_hub_download(model, "config.json")).read_text())
     unfinished = path.with_suffix(".part")
     writer = gguf.GGUFWriter(unfinished, "llama")
     writer.add_block_count(config["num_hidden_layers"])
@@ -49,7 +49,7 @@ def converted(storage: str, cache: Path) -> Path:
     writer.add_vocab_size(config["vocab_size"])
     writer.add_tokenizer_model("none")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in load_file(hf_hub_download(MODEL, "model.safetensors")).items():
+    for name, tensor in load_file(hf_hub_download(model, "model.safetensors")).items():
         kind = gguf.GGMLQuantizationType[storage if tensor.ndim == 2 else "F32"]
         stored = gguf.quantize(tensor.float().numpy(), kind)
         writer.add_tensor(str(names.get_name(name, (".weight",))), stored, raw_dtype=kind)
@@ -60,14 +60,15 @@ def converted(storage: str, cache: Path) -> Path:
     return unfinished.rename(path)
 
 
-def llama_timer(path: Path, flash_attention: bool, threads: int, cleanup: ExitStack) -> Timer:
+def llama_timer(path: Path, flash_attention: bool, threads: int, cleanup: ExitStack, texts: int = 1, length: int = PROMPT_TOKENS) -> Timer:
     # Here, so that the other workloads run where llama.cpp has not been compiled.
     import llama_cpp
 
     llama_cpp._logger.set_verbose(False)
     llama_cpp.llama_backend_init()
     options = llama_cpp.llama_context_default_params()
-    options.n_ctx, options.flash_attn_type = 2 * PROMPT_TOKENS, int(flash_attention)
+    options.n_ctx, options.n_seq_max = texts * (length + PROMPT_TOKENS), texts
+    options.flash_attn_type = int(flash_attention)
     options.n_threads = options.n_threads_batch = threads
     model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
     if not model:
@@ -78,21 +79,30 @@ def llama_timer(path: Path, flash_attention: bool, threads: int, cleanup: ExitSt
         raise BenchError(f"llama.cpp cannot run {path}")
     cleanup.callback(llama_cpp.llama_free, context)
 
-    def ms_per_token(count: int) -> float:
-        tokens = (llama_cpp.llama_token * count)(*range(1000, 1000 + count))
+    batch = llama_cpp.llama_batch_init(texts * length, 0, 1)
+    cleanup.callback(llama_cpp.llama_batch_free, batch)
+
+    def ms_per_token(first: int, count: int) -> float:
+        """Reads so many tokens of each text, from one position on."""
+        batch.n_tokens = texts * count
+        for row in range(texts * count):
+            batch.token[row], batch.pos[row] = 1000 + row, first + row % count
+            batch.n_seq_id[row], batch.seq_id[row][0] = 1, row // count
+            batch.logits[row] = row % count == count - 1
 
         def decode() -> None:
-            if llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(tokens, count)):
+            if llama_cpp.llama_decode(context, batch):
                 raise BenchError("llama.cpp failed to decode")
             llama_cpp.llama_synchronize(context)
 
-        return elapsed_ms(decode) / count
+        return elapsed_ms(decode) / (texts * count)
 
     def timer() -> list[float]:
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), True)
-        return [ms_per_token(PROMPT_TOKENS), statistics.mean(ms_per_token(1) for _ in range(DECODED_TOKENS))]
+        prompt = ms_per_token(0, length)
+        return [prompt, statistics.mean(ms_per_token(length + step, 1) for step in range(DECODED_TOKENS))]
 
-    ms_per_token(1)
+    ms_per_token(0, 1)
     return timer
 
 
@@ -123,7 +133,7 @@ def measure(name: str, _folder: Path, settings: Settings) -> list[Measurement]:
     with ExitStack() as cleanup:
         for storage in storages:
             for flash in (False, True):
-                path = converted(storage, settings.cache)
+                path = converted(MODEL, storage, settings.cache)
                 timers[f"{storage} {flash}"] = llama_timer(path, flash, settings.threads, cleanup)
         best = take_turns(timers, settings.rounds)
     ours = best.pop("marline")

@@ -14,10 +14,12 @@ from pathlib import Path
 import graphs
 import language
 import report
+import serving
 from binary import BenchError
 from timing import Measurement, Settings
 
-NAMES = [*graphs.WORKLOADS, *language.WORKLOADS]
+MEASURES = {name: kind.measure for kind in (graphs, language, serving) for name in kind.WORKLOADS}
+NAMES = list(MEASURES)
 
 
 def read_arguments() -> tuple[list[str], Settings]:
@@ -43,10 +45,9 @@ def main() -> int:
     measurements: list[Measurement] = []
     status = 0
     for name in names:
-        measure = language.measure if name in language.WORKLOADS else graphs.measure
         try:
             with tempfile.TemporaryDirectory() as folder:
-                for measurement in measure(name, Path(folder), settings):
+                for measurement in MEASURES[name](name, Path(folder), settings):
                     print(f"{measurement.name}: speed-up {measurement.speedup:.2f}", file=sys.stderr)
                     measurements.append(measurement)
         except BenchError as error:

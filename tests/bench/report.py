@@ -44,14 +44,14 @@ def peers_in(measurements: Sequence[Measurement]) -> list[str]:
 
 
 def table(section: str, measurements: Sequence[Measurement]) -> list[str]:
-    engines = ["marline", *peers_in(measurements)]
+    engines = ["marline", *(peers_in(measurements) or ["other"])]
     columns = [*engines, "Speed-up", *([] if measurements[0].error is None else ["Error"])]
     mean = statistics.geometric_mean(each.speedup for each in measurements)
     return [
         f"| {section} | {' | '.join(columns)} |",
         "|---|" + "--:|" * len(columns),
         *(row(each, engines) for each in measurements),
-        f"| *geometric mean* |{' |' * len(engines)} *{mean:.2f}* |",
+        *([f"| *geometric mean* |{' |' * len(engines)} *{mean:.2f}* |"] if peers_in(measurements) else []),
         "",
     ]
 

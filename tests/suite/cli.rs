@@ -55,6 +55,26 @@ fn run_takes_inputs_in_every_form() {
 }
 
 #[test]
+fn quantize_writes_a_graph_that_runs_with_rounded_weights() {
+    let folder = Folder::new();
+    let product = json!([{"op": "matmul", "in": ["x", "w"], "out": ["y"]}]);
+    let mut file = graph_file(body("f32[n, 32]", product), json!({}));
+    file["weights"] = "w.safetensors".into();
+    file["main"]["params"] = json!([{"name": "w", "type": "f32[32, 32]"}]);
+    folder.with("graph.json", file.to_string());
+    // The last term is too small for either format to keep.
+    let weights = (0..32 * 32).map(|index| if index < 32 { 127.0 } else { 1.0 + 1e-3f32 }).collect();
+    Tensor::new([32, 32], weights).unwrap().save(folder.path("w.safetensors")).unwrap();
+    Tensor::new([1, 32], vec![127f32; 32]).unwrap().save(folder.path("x.npy")).unwrap();
+    for format in ["q8", "bf16"] {
+        folder.stdout(&format!("quantize graph.json --to {format} -o {format}.json"));
+        let y = &folder.json(&format!("run {format}.json --input x=x.npy"))["y"]["data"];
+        assert_eq!(*y, json!(vec![127.0 * 158.0; 32]), "{format}");
+    }
+    folder.assert_fails("quantize graph.json --to q8 -o graph.json", 2, &["graph.json"]);
+}
+
+#[test]
 fn random_inputs_are_seeded() {
     let folder = project();
     let run = |seed: u8| folder.json(&format!("run model/graph.json --random --dim n=5 --seed {seed}"));

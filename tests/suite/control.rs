@@ -1,6 +1,9 @@
 //! Calls, branches and scans, and what a program asks of its inputs and weights.
 
-use marline::{DType, Diagram, ErrorKind, Ndarray, Tensor, Weights, bf16};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use marline::{Backend, Call, DType, Diagram, ErrorKind, Ndarray, Primitive, Result, Tensor, Weights, bf16};
 
 use crate::runs::{build, counting, floats, run, try_build, try_run};
 
@@ -44,6 +47,38 @@ fn scans_nest_and_find_their_params_in_scope() {
     let weights = weights([("rows.cell.decay", Tensor::scalar(2f32))]);
     let results = try_run(&diagram, &weights, &[Tensor::scalar(1f32), counting([2, 2])]).unwrap();
     assert_eq!(results, [Tensor::scalar(27f32), floats([2, 2], &[1.0, 2.0, 5.0, 12.0])]);
+}
+
+#[derive(Default)]
+struct CountingProducts(AtomicUsize);
+
+impl Backend for CountingProducts {
+    type Value = <Ndarray as Backend>::Value;
+
+    fn upload(&self, tensor: &Tensor) -> Result<Self::Value> {
+        Ndarray::new().upload(tensor)
+    }
+
+    fn download(&self, value: Self::Value) -> Result<Tensor> {
+        Ndarray::new().download(value)
+    }
+
+    fn apply(&self, primitive: &Primitive, operands: Vec<Self::Value>, call: &Call) -> Result<Self::Value> {
+        self.0.fetch_add(usize::from(matches!(primitive, Primitive::Matmul)), Ordering::Relaxed);
+        Ndarray::new().apply(primitive, operands, call)
+    }
+}
+
+#[test]
+fn what_is_the_same_in_every_turn_of_a_scan_runs_once() {
+    let square = "f32[2, 2]";
+    let cell = build(&[square, square, square], |_, x| vec![x[0], x[1] + x[0].matmul(x[0]) * x[2]]).define("cell");
+    let diagram = build(&[square, square, "f32[n, 2, 2]"], |g, x| g.root().scan(&cell, &x[..2], &x[2..]));
+    let backend = Arc::new(CountingProducts::default());
+    let program = diagram.prepare(backend.clone(), &Weights::new()).unwrap();
+    let inputs = [floats([2, 2], &[1.0, 2.0, 3.0, 4.0]), floats([2, 2], &[0.0; 4]), floats([3, 2, 2], &[1.0; 12])];
+    assert_eq!(program.run(&inputs).unwrap()[1], floats([2, 2], &[21.0, 30.0, 45.0, 66.0]));
+    assert_eq!(backend.0.load(Ordering::Relaxed), 1);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use marline::{Backend, ErrorKind};
 use crate::cli::compute::on_backend;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::language::{self, LanguageArgs};
-use crate::cli::{model, output};
+use crate::cli::output;
 
 /// Talk with a language model, a line to a turn
 #[derive(clap::Args)]
@@ -26,10 +26,10 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
-    let generator = Generator::load(backend, args.model.model())?;
-    model::warn(generator.warnings());
+    let sampling = args.sampling.settings()?;
+    let generator = args.load(backend)?;
     let mut messages: Vec<_> = args.system.iter().map(Message::system).collect();
-    let (mut session, opening) = (generator.session(), messages.len());
+    let opening = messages.len();
     // A model that cannot chat says so before anything is typed.
     generator.encode(&[&messages[..], &[Message::user("Hello")]].concat())?;
     let is_typed = io::stdin().is_terminal();
@@ -50,7 +50,7 @@ fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
             line => {
                 let mut asked = [&messages[..], &[Message::user(line)]].concat();
                 make_room(&generator, &mut asked, opening, args.sampling.max_tokens)?;
-                match language::print(&mut session, Prompt::Chat(&asked), &args.sampling) {
+                match language::print(&generator, Prompt::Chat(&asked), &sampling) {
                     Ok(reply) => messages = [asked, vec![Message::assistant(reply.text)]].concat(),
                     Err(Failure::Fault(error)) if is_typed && error.kind() == ErrorKind::Limit => output::error(error),
                     Err(failure) => return Err(failure),
@@ -60,7 +60,8 @@ fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
     }
 }
 
-/// Forgets the oldest exchanges until the context has room for a reply.
+/// Once the context has no room for a reply, forgets the oldest exchanges until it is half empty. What is left has to be
+/// read again, so that should be rare.
 fn make_room(
     generator: &Generator<impl Backend>,
     messages: &mut Vec<Message>,
@@ -68,7 +69,10 @@ fn make_room(
     reply: usize,
 ) -> Outcome {
     let (context, before) = (generator.context_length(), messages.len());
-    while messages.len() > opening + 1 && generator.encode(&*messages)?.len() > context - reply.min(context / 4) {
+    if generator.encode(&*messages)?.len() <= context - reply.min(context / 4) {
+        return Ok(());
+    }
+    while messages.len() > opening + 1 && generator.encode(&*messages)?.len() > context / 2 {
         messages.drain(opening..opening + 2);
     }
     if messages.len() < before {

@@ -1,31 +1,112 @@
 //! `marline generate`
 
-use marline::Backend;
-use marline::pretrained::{Finish, Generator, Message, Prompt};
-use serde_json::json;
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use marline::pretrained::{Completion, Finish, Generation, Generator, Message, Prompt, Sampling, Tools};
+use marline::{Backend, ErrorKind};
+use serde_json::{Value, json};
 
 use crate::cli::compute::on_backend;
-use crate::cli::failure::Outcome;
+use crate::cli::conversation::{self, Conversation};
+use crate::cli::failure::{Failure, Outcome};
 use crate::cli::language::{self, LanguageArgs};
-use crate::cli::{model, output};
+use crate::cli::texts::{Format, Texts};
+use crate::cli::{json_line, output};
 
-/// Carry on a text with a language model, or have it answer one message
+/// Lines of a batch to have started, so that a long answer early on leaves the engine enough to do.
+const LINES_AHEAD: usize = 512;
+
+/// Carry on a text with a language model, or have it answer a message, a conversation or a file of many
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   marline generate distilbert/distilgpt2 --prompt 'A rope is made of' --max-tokens 20
-  marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt 'What is a rainbow?'")]
+  marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt 'What is a rainbow?'
+  marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --batch questions.jsonl > answers.jsonl")]
 pub struct Args {
-    /// The text to carry on or, with --chat, the user's message
-    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
-    prompt: String,
+    #[command(flatten)]
+    source: Source,
     /// Lay the prompt out with the model's chat template; --system implies this
     #[arg(long)]
     chat: bool,
     /// Print the text, its tokens and the speeds as JSON, at the end
     #[arg(long)]
     json: bool,
+    /// Add each token's log probability to the JSON, with those of the N likeliest; implies --json
+    #[arg(long, value_name = "N")]
+    logprobs: Option<usize>,
     #[command(flatten)]
     language: LanguageArgs,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Source {
+    /// The text to carry on or, with --chat, the user's message
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Read that from a file, or from standard input if it is -
+    #[arg(long, short, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Answer the conversation in a JSON file, or -: a list of messages, or an object with `messages` and `tools`
+    #[arg(long, value_name = "FILE")]
+    messages: Option<PathBuf>,
+    /// Answer each line of a JSON Lines file, or -: a prompt as a string or under `prompt`, or a conversation
+    #[arg(long, value_name = "FILE")]
+    batch: Option<PathBuf>,
+}
+
+/// A prompt that owns its texts.
+enum Asked {
+    Text(String),
+    Chat(Vec<Message>, Tools),
+}
+
+impl Asked {
+    fn prompt(&self) -> Prompt<'_> {
+        match self {
+            Asked::Text(text) => Prompt::Text(text),
+            Asked::Chat(messages, tools) => Prompt::ChatWithTools(messages, tools),
+        }
+    }
+}
+
+impl Args {
+    fn text(&self, text: &str) -> Asked {
+        match self.chat || self.language.system.is_some() {
+            true => self.conversation(vec![Message::user(text)], Tools::new([])),
+            false => Asked::Text(text.into()),
+        }
+    }
+
+    fn conversation(&self, messages: Vec<Message>, tools: Tools) -> Asked {
+        Asked::Chat(self.language.system.iter().map(Message::system).chain(messages).collect(), tools)
+    }
+
+    /// Unless there is a batch.
+    fn asked(&self) -> Outcome<Option<Asked>> {
+        if let Some(path) = &self.source.messages {
+            let read = Conversation::read(&conversation::read_json(path)?);
+            let (messages, tools) = read.map_err(|cause| {
+                Failure::fault(ErrorKind::Format, format!("in {}: {cause}", conversation::name_of(path)))
+            })?;
+            return Ok(Some(self.conversation(messages, tools)));
+        }
+        // An editor's last line feed is not meant as a part of the prompt.
+        let file = self.source.file.as_deref().map(conversation::read_text).transpose()?;
+        let file = file.as_deref().map(|text| text.strip_suffix('\n').unwrap_or(text));
+        Ok(file.or(self.source.prompt.as_deref()).map(|text| self.text(text)))
+    }
+
+    fn line(&self, json: &Value) -> Result<Asked, String> {
+        match json.as_str().or(json["prompt"].as_str()) {
+            Some(text) => Ok(self.text(text)),
+            None if json.is_array() || json.get("messages").is_some() => {
+                Conversation::read(json).map(|(messages, tools)| self.conversation(messages, tools))
+            }
+            None => Err("it has neither a string under `prompt` nor `messages`".into()),
+        }
+    }
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -33,17 +114,69 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn generate(args: &Args, backend: impl Backend) -> Outcome {
-    let LanguageArgs { model, system, sampling, .. } = &args.language;
-    let generator = Generator::load(backend, model.model())?;
-    model::warn(generator.warnings());
-    let messages: Vec<_> = system.iter().map(Message::system).chain([Message::user(&args.prompt)]).collect();
-    let prompt = if args.chat || system.is_some() { Prompt::Chat(&messages) } else { Prompt::Text(&args.prompt) };
-    if !args.json {
-        return language::print(&mut generator.session(), prompt, sampling).map(drop);
+    let sampling = args.logprobs.into_iter().fold(args.language.sampling.settings()?, Sampling::logprobs);
+    let lines = args.source.batch.as_ref().map(|path| Texts::open(path, Some(Format::Jsonl), "")).transpose()?;
+    let asked = args.asked()?;
+    let generator = args.language.load(backend)?;
+    let Some(asked) = asked else { return lines.map_or(Ok(()), |lines| batch(args, &generator, lines, &sampling)) };
+    if !args.json && args.logprobs.is_none() {
+        return language::print(&generator, asked.prompt(), &sampling).map(drop);
     }
-    let completion = generator.generate(prompt, &sampling.settings())?;
+    let completion = generator.generate(asked.prompt(), &sampling)?;
     language::warn_of_full_context(&completion);
-    output::json(&json!({
+    output::json(&to_json(&completion, args))
+}
+
+/// Prints a line of JSON for each line, in order. One that fails gets an `error`, and spoils no other.
+fn batch(args: &Args, generator: &Generator<impl Backend>, mut lines: Texts, sampling: &Sampling) -> Outcome {
+    let mut started = VecDeque::<(Option<Value>, Result<Generation, String>)>::new();
+    let (mut count, mut failures, mut ending) = (0, 0, None);
+    loop {
+        while ending.is_none() && started.len() < LINES_AHEAD {
+            match lines.next_line() {
+                Ok(Some(line)) if line.trim().is_empty() => {}
+                Ok(Some(line)) => {
+                    let json = serde_json::from_slice::<Value>(&json_line::mended(&line));
+                    let id = json.as_ref().ok().and_then(|json| json.get("id").cloned());
+                    let asked = json
+                        .map_err(|cause| format!("it is not JSON at column {}", cause.column()))
+                        .and_then(|json| args.line(&json));
+                    started.push_back((
+                        id,
+                        asked.and_then(|asked| {
+                            generator.start(asked.prompt(), sampling).map_err(|cause| cause.to_string())
+                        }),
+                    ));
+                }
+                end => ending = Some(end.map(drop)),
+            }
+        }
+        let Some((id, generation)) = started.pop_front() else { break };
+        let completion = generation.and_then(|generation| generation.finish().map_err(|cause| cause.to_string()));
+        count += 1;
+        failures += usize::from(completion.is_err());
+        let mut line = completion.map_or_else(|cause| json!({"error": cause}), |completion| to_json(&completion, args));
+        if let Some(id) = id {
+            line["id"] = id;
+        }
+        output::json(&line)?;
+    }
+    ending.transpose()?;
+    match (count, failures) {
+        (0, _) => output::warning("the file has no prompts"),
+        (_, 0) => {}
+        _ => {
+            return Err(Failure::fault(
+                ErrorKind::Input,
+                format!("{failures} of {count} lines failed; each has an `error` in its place"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn to_json(completion: &Completion, args: &Args) -> Value {
+    let mut json = json!({
         "text": completion.text,
         "tokens": completion.tokens,
         "prompt_tokens": completion.prompt_tokens,
@@ -54,5 +187,17 @@ fn generate(args: &Args, backend: impl Backend) -> Outcome {
         },
         "prefill_tokens_per_s": completion.prefill_tokens_per_s,
         "decode_tokens_per_s": completion.decode_tokens_per_s,
-    }))
+        "cached_tokens": completion.cached_tokens,
+        "guessed_tokens": completion.guessed_tokens,
+    });
+    if completion.content != completion.text {
+        json["content"] = json!(completion.content);
+        json["reasoning"] = json!(completion.reasoning);
+        json["tool_calls"] = completion.tool_calls.iter().map(conversation::call_to_json).collect();
+    }
+    if args.logprobs.is_some() {
+        json["logprobs"] =
+            completion.logprobs.iter().map(|each| json!({"logprob": each.logprob, "top": each.top})).collect();
+    }
+    json
 }

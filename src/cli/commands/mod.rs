@@ -15,6 +15,8 @@ mod quantize;
 mod rerank;
 mod rewrite;
 mod run;
+#[cfg(feature = "serve")]
+mod serve;
 mod show;
 mod train;
 mod verify;
@@ -22,15 +24,15 @@ mod verify;
 use super::failure::Outcome;
 
 macro_rules! commands {
-    ($($variant:ident $module:ident,)*) => {
+    ($($(#[$only:meta])? $variant:ident $module:ident,)*) => {
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($variant($module::Args),)*
+            $($(#[$only])? $variant($module::Args),)*
         }
 
         pub fn run(command: Command) -> Outcome {
             match command {
-                $(Command::$variant(args) => $module::run(args),)*
+                $($(#[$only])? Command::$variant(args) => $module::run(args),)*
             }
         }
     };
@@ -50,6 +52,8 @@ commands! {
     Embed embed,
     Rerank rerank,
     Classify classify,
+    #[cfg(feature = "serve")]
+    Serve serve,
     Rewrite rewrite,
     Quantize quantize,
     Grad grad,

@@ -1,10 +1,11 @@
 //! GPT-2 (Radford et al., 2019): a decoder with learned positions that normalises before each block.
 
-use super::decoder::{Cache, Decoder, Head, Layout};
+use super::decoder::{Decoder, Head};
 use super::stack::Stack;
 use super::{Architecture, Config, activation, body, floats, output_of};
 use crate::nn::{layer_norm, merge_heads, split_heads};
-use crate::{Attention, Builder, Definition, Result, Scope, Weights, Wire};
+use crate::pretrained::{Attend, Layer, State};
+use crate::{Result, Scope, Weights, Wire};
 
 struct Gpt2 {
     vocabulary: usize,
@@ -39,48 +40,45 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
 }
 
 impl Decoder for Gpt2 {
-    fn layout(&self) -> Layout {
-        let Stack { layers, width, heads, .. } = self.stack;
-        Layout { layers, key_heads: heads, head_width: width / heads, context: self.positions }
+    fn context_length(&self) -> usize {
+        self.positions
     }
 
-    fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
+    fn logits<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<Wire<'g>> {
         let Stack { layers, width, .. } = self.stack;
         let p = body(ids.builder(), weights, "transformer");
         let words = self.head.words(p, "wte.weight", [self.vocabulary, width], weights)?;
         let places = p.param("wpe.weight", (self.positions, width));
-        let mut x = output_of(p.at("wte"), words.table.gather(ids, 0)) + places.narrow(0, cache.past(), ids.dim(1));
-        let layer = self.layer(cache)?;
+        let mut x = output_of(p.at("wte"), words.table.gather(ids, 0)) + state.at_positions(places, ids);
+        let layer = self.layer(state)?;
         for index in 0..layers {
-            x = cache.call(p.at("h").at(index), &layer, &[x]);
+            let p = p.at("h").at(index);
+            x = output_of(p, state.call(p, &layer, &[x]));
         }
-        Ok(words.logits(self.norm(p.at("ln_f"), cache.wanted(x))))
+        Ok(words.logits(self.norm(p.at("ln_f"), state.wanted(x))))
     }
 }
 
 impl Gpt2 {
-    fn layer(&self, cache: &Cache) -> Result<Definition> {
-        let width = self.stack.width;
-        let g = Builder::new();
-        let (p, mut cache) = (g.root(), cache.for_layer());
-        let x = g.input("x", floats(("batch", "length", width)));
-        let x = x + self.attend(p.at("attn"), self.norm(p.at("ln_1"), x), &mut cache);
-        let x = x + self.feed_forward(p.at("mlp"), self.norm(p.at("ln_2"), x));
-        cache.define("decoder_layer", x)
+    fn layer(&self, state: &State) -> Result<Layer> {
+        state.layer("decoder_layer", |g, state| {
+            let p = g.root();
+            let x = g.input("x", floats(("batch", "length", self.stack.width)));
+            let x = x + self.attend(p.at("attn"), self.norm(p.at("ln_1"), x), state);
+            x + self.feed_forward(p.at("mlp"), self.norm(p.at("ln_2"), x))
+        })
     }
 
     fn norm<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
         output_of(p, layer_norm(p, x, self.stack.eps))
     }
 
-    fn attend<'g>(&self, p: Scope<'g>, x: Wire<'g>, cache: &mut Cache<'g>) -> Wire<'g> {
+    fn attend<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
         let Stack { width, heads, .. } = self.stack;
         let [q, k, v] =
             output_of(p.at("c_attn"), affine(p.at("c_attn"), x, 3 * width)).split_n(-1).map(|x| split_heads(x, heads));
-        let [k, v] = cache.extend(k, v);
-        let causal = Attention::default().causal(true);
-        let settings = if self.scales_scores { causal } else { causal.scale(1.0) };
-        output_of(p, affine(p.at("c_proj"), merge_heads(q.attention(k, v, None, settings)), width))
+        let settings = if self.scales_scores { Attend::default() } else { Attend::default().scale(1.0) };
+        output_of(p, affine(p.at("c_proj"), merge_heads(state.attend(q, k, v, settings)), width))
     }
 
     fn feed_forward<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {

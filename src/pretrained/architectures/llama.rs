@@ -1,15 +1,18 @@
 //! Llama (Touvron et al., 2023): a decoder with RMS norms, rotary positions, grouped heads and a gated feed-forward
 //! block. Mistral adds a sliding window, Qwen2 biases, and Qwen3 norms on queries and keys.
 
-use super::decoder::{Cache, Decoder, Head, Layout};
+use super::decoder::{Decoder, Head};
 use super::rotary::Rotary;
 use super::stack::Stack;
 use super::{Architecture, Config, activation, body, dense, floats, output_of, project};
 use crate::nn::{merge_heads, rms_norm, split_heads};
-use crate::{Attention, Builder, DType, Definition, Result, Scope, Type, Weights, Wire};
+use crate::pretrained::{Attend, Layer, State};
+use crate::{Result, Scope, Weights, Wire};
 
 struct Llama {
-    layout: Layout,
+    context: usize,
+    key_heads: usize,
+    head_width: usize,
     vocabulary: usize,
     stack: Stack,
     rotary: Rotary,
@@ -94,67 +97,59 @@ fn read_with(config: &Config, usual: Usual, variant: Variant) -> Result<Architec
         activation: activation(config, "hidden_act", "silu")?,
         eps: config.get_or("rms_norm_eps", 1e-6)?,
     };
-    let Stack { layers, width, heads, .. } = stack;
+    let Stack { width, heads, .. } = stack;
     let key_heads = match config.raw("num_key_value_heads") {
         Some(_) => config.divisor("num_key_value_heads", heads)?,
         None if config.mentions("num_key_value_heads") => heads,
         None => usual.key_heads.filter(|&usual| heads.is_multiple_of(usual)).unwrap_or(heads),
     };
-    let layout = Layout {
-        layers,
+    let context = config.size_or("max_position_embeddings", usual.context)?;
+    Ok(Architecture::Decoder(Box::new(Llama {
+        context,
         key_heads,
         head_width: config.size_or("head_dim", usual.head_width.unwrap_or(width / heads))?,
-        context: config.size_or("max_position_embeddings", usual.context)?,
-    };
-    Ok(Architecture::Decoder(Box::new(Llama {
-        layout,
         vocabulary: config.size("vocab_size")?,
         stack,
-        rotary: Rotary::read(config, layout.context)?,
+        rotary: Rotary::read(config, context)?,
         head: Head::read(config)?,
         variant,
     })))
 }
 
 impl Decoder for Llama {
-    fn layout(&self) -> Layout {
-        self.layout
+    fn context_length(&self) -> usize {
+        self.context
     }
 
-    fn logits<'g>(&self, ids: Wire<'g>, cache: &mut Cache<'g>, weights: &Weights) -> Result<Wire<'g>> {
+    fn logits<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<Wire<'g>> {
         let Stack { layers, width, .. } = self.stack;
-        let (g, end) = (ids.builder(), cache.past() + ids.dim(1));
-        let p = body(g, weights, "model");
-        let positions = g.arange(DType::I64, cache.past(), end, 1);
-        let angles = self.rotary.angles(positions, self.layout.head_width);
+        let p = body(ids.builder(), weights, "model");
+        let angles = self.rotary.angles(state.positions(ids), self.head_width);
         let (cos, sin) = (angles.cos().named("cos"), angles.sin().named("sin"));
-        let near = |window: usize| g.arange(DType::I64, 0, end, 1).gt(positions.unsqueeze(1) - window as i64);
-        let near = self.variant.window.map(|window| near(window).named("near"));
 
         let words = self.head.words(p, "embed_tokens.weight", [self.vocabulary, width], weights)?;
         let mut x = output_of(p.at("embed_tokens"), words.table.gather(ids, 0));
-        let (global, sliding) = (self.layer(cache, false)?, self.layer(cache, true)?);
+        let (global, sliding) = (self.layer(state, None)?, self.layer(state, self.variant.window)?);
         for index in 0..layers {
-            x = match near.filter(|_| !self.variant.global_layers.contains(&index)) {
-                Some(near) => cache.call(p.at("layers").at(index), &sliding, &[x, cos, sin, near]),
-                None => cache.call(p.at("layers").at(index), &global, &[x, cos, sin]),
-            };
+            let p = p.at("layers").at(index);
+            let slides = self.variant.window.is_some() && !self.variant.global_layers.contains(&index);
+            let layer = if slides { &sliding } else { &global };
+            x = output_of(p, state.call(p, layer, &[x, cos, sin]));
         }
-        Ok(words.logits(self.norm(p.at("norm"), cache.wanted(x))))
+        Ok(words.logits(self.norm(p.at("norm"), state.wanted(x))))
     }
 }
 
 impl Llama {
-    fn layer(&self, cache: &Cache, slides: bool) -> Result<Definition> {
-        let width = self.stack.width;
-        let g = Builder::new();
-        let (p, mut cache) = (g.root(), cache.for_layer());
-        let x = g.input("x", floats(("batch", "length", width)));
-        let turn = ["cos", "sin"].map(|name| g.input(name, floats(("length", self.layout.head_width.div_ceil(2)))));
-        let near = slides.then(|| g.input("near", Type::new(DType::Bool, ("length", cache.past() + "length"))));
-        let x = x + self.attend(p.at("self_attn"), self.norm(p.at("input_layernorm"), x), turn, near, &mut cache);
-        let x = x + self.feed_forward(p.at("mlp"), self.norm(p.at("post_attention_layernorm"), x));
-        cache.define(if slides { "sliding_decoder_layer" } else { "decoder_layer" }, x)
+    fn layer(&self, state: &State, window: Option<usize>) -> Result<Layer> {
+        let settings = window.map_or(Attend::default(), |window| Attend::default().window(window));
+        state.layer(if window.is_some() { "sliding_decoder_layer" } else { "decoder_layer" }, |g, state| {
+            let p = g.root();
+            let x = g.input("x", floats(("batch", "length", self.stack.width)));
+            let turn = ["cos", "sin"].map(|name| g.input(name, floats(("length", self.head_width.div_ceil(2)))));
+            let x = x + self.attend(p.at("self_attn"), self.norm(p.at("input_layernorm"), x), turn, settings, state);
+            x + self.feed_forward(p.at("mlp"), self.norm(p.at("post_attention_layernorm"), x))
+        })
     }
 
     fn norm<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
@@ -166,18 +161,17 @@ impl Llama {
         p: Scope<'g>,
         x: Wire<'g>,
         [cos, sin]: [Wire<'g>; 2],
-        near: Option<Wire<'g>>,
-        cache: &mut Cache<'g>,
+        settings: Attend,
+        state: &mut State<'g>,
     ) -> Wire<'g> {
         let Stack { width, heads, eps, .. } = self.stack;
-        let Layout { key_heads, head_width, .. } = self.layout;
+        let Llama { key_heads, head_width, .. } = *self;
         let split = |name, count| split_heads(dense(p.at(name), x, count * head_width, self.variant.qkv_bias), count);
         let (mut q, mut k, v) = (split("q_proj", heads), split("k_proj", key_heads), split("v_proj", key_heads));
         if self.variant.norms_queries_and_keys {
             (q, k) = (rms_norm(p.at("q_norm"), q, eps), rms_norm(p.at("k_norm"), k, eps));
         }
-        let [k, v] = cache.extend(k.rotary(cos, sin), v);
-        let attended = q.rotary(cos, sin).attention(k, v, near, Attention::default().causal(true));
+        let attended = state.attend(q.rotary(cos, sin), k.rotary(cos, sin), v, settings);
         output_of(p, project(p.at("o_proj"), merge_heads(attended), width, self.variant.output_bias))
     }
 

@@ -10,8 +10,9 @@ mod stack;
 mod vit;
 
 pub(super) use bert::{Bert, BertHead, Encoded};
-pub(super) use decoder::{Decoder, Layout};
+pub(super) use decoder::Decoder;
 
+use super::Task;
 use super::config::Config;
 use crate::nn::{linear, linear_no_bias};
 use crate::{Builder, DType, Diagram, Result, Scope, Shape, Type, Weights, Wire};
@@ -52,6 +53,15 @@ impl Architecture {
         config.only("add_cross_attention", false)?;
         config.only("is_encoder_decoder", false)?;
         read(config)
+    }
+
+    pub(super) fn task(&self) -> Task {
+        match self {
+            Architecture::Decoder(_) => Task::Generate,
+            Architecture::Encoder(bert) if bert.head == BertHead::Sequence(1) => Task::Rerank,
+            Architecture::Encoder(_) => Task::Embed,
+            Architecture::Vision(_) => Task::Classify,
+        }
     }
 
     /// Whether checkpoints often hold this tensor though the model has no need of it.

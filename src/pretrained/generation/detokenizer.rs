@@ -68,7 +68,7 @@ mod tests {
         ]);
         let model = json!({"type": "BPE", "vocab": serde_json::Map::from_iter(words), "merges": []});
         let file = json!({"model": model, "decoder": {"type": "Sequence", "decoders": decoders}});
-        Tokenizer::plain(file.to_string().parse().unwrap())
+        Tokenizer::from_json(&file.to_string()).unwrap()
     }
 
     #[test]

@@ -1,75 +1,197 @@
-//! What a generator and all its sessions share.
+//! Where a generator's model comes from: a published checkpoint, or one's own description.
 
-use super::Prompt;
+use std::fmt;
+
 use super::defaults::{Defaults, token_ids};
 use super::template::Template;
-use crate::error::{Result, bail, ensure};
-use crate::pretrained::architectures::{Architecture, Layout};
+use super::text::TextSide;
+use crate::error::{Result, ensure};
+use crate::pretrained::architectures::Architecture;
 use crate::pretrained::checkpoint::Checkpoint;
-use crate::pretrained::tokenizer::Tokenizer;
-use crate::{Backend, Program};
+use crate::pretrained::config::Config;
+use crate::pretrained::state::{self, Form, Ports, State};
+use crate::pretrained::{Model, Tokenizer};
+use crate::{DType, Diagram, Quantization, Weights, Wire};
 
-pub(super) struct LanguageModel<B: Backend> {
-    /// The decoding step.
-    pub(super) program: Program<B>,
-    pub(super) layout: Layout,
-    pub(super) tokenizer: Tokenizer,
-    pub(super) defaults: Defaults,
-    pub(super) warnings: Vec<String>,
-    end_tokens: Vec<u32>,
-    start_token: Option<u32>,
-    template: Option<Template>,
+type Logits = Box<dyn for<'g> Fn(Wire<'g>, &mut State<'g>) -> Result<Wire<'g>> + Send + Sync>;
+
+/// A model for a [`Generator`](super::Generator). A published one converts from whatever names a [`Model`].
+///
+/// One's own is a function from tokens `i64[batch, length]` to logits, which leaves positions and attention to a
+/// [`State`]. It then runs on the engine as any other does, and gives the [diagram](Self::diagram) to train it by.
+///
+/// ```
+/// use marline::nn::{embedding, linear, merge_heads, split_heads};
+/// use marline::pretrained::{Attend, LanguageModel};
+///
+/// let model = LanguageModel::new(128, |ids, state| {
+///     let p = ids.builder().root();
+///     let x = embedding(p.at("words"), ids, 256, 32) + state.at_positions(p.param("places", (128, 32)), ids);
+///     let [q, k, v] = linear(p.at("attention"), x, 96).split_n(-1).map(|part| split_heads(part, 2));
+///     let x = x + merge_heads(state.attend(q, k, v, Attend::default()));
+///     Ok(linear(p.at("head"), state.wanted(x), 256))
+/// });
+/// assert_eq!(model.diagram()?.params().len(), 6);
+/// # Ok::<(), marline::Error>(())
+/// ```
+#[must_use]
+pub struct LanguageModel {
+    origin: Origin,
+    weights: Option<Weights>,
+    tokenizer: Option<Tokenizer>,
+    end_tokens: Option<Vec<u32>>,
+    chat_template: Option<String>,
+    quantization: Option<Quantization>,
 }
 
-impl<B: Backend> LanguageModel<B> {
-    pub(super) fn load(backend: B, checkpoint: &Checkpoint) -> Result<Self> {
-        let Architecture::Decoder(decoder) = &checkpoint.architecture else {
-            return Err(checkpoint.cannot("generate"));
-        };
-        let config = &checkpoint.config;
-        let name = "generation_config.json";
-        let generation =
-            if checkpoint.files.find(name)?.is_some() { checkpoint.require(name)? } else { config.clone() };
-        let (tokenizer, tokenizer_config) = Tokenizer::load(checkpoint)?;
-        let template = Template::load(&checkpoint.files, &tokenizer_config)?;
-        let named_in = |key| [&generation, config].into_iter().find(|settings| settings.raw(key).is_some());
-        let ids = |key| named_in(key).map(|settings| token_ids(settings, key)).transpose();
-        let end_tokens = ids("eos_token_id")?.unwrap_or_else(|| tokenizer.id_of("eos_token").into_iter().collect());
-        let start_token = ids("bos_token_id")?.and_then(|ids| ids.first().copied());
-        let defaults = Defaults::read(&generation, config.size("vocab_size")?, &end_tokens)?;
-        let program = checkpoint.prepare(backend, |weights| decoder.diagram(true, weights))?;
-        Ok(LanguageModel {
-            program,
-            layout: decoder.layout(),
-            tokenizer,
-            defaults,
-            warnings: checkpoint.warnings(),
-            end_tokens,
-            start_token,
-            template,
-        })
+enum Origin {
+    Published(Model),
+    Own { context: usize, logits: Logits },
+}
+
+impl<M: Into<Model>> From<M> for LanguageModel {
+    fn from(model: M) -> LanguageModel {
+        LanguageModel::of(Origin::Published(model.into()))
+    }
+}
+
+/// A model's step over pages, ready to be prepared.
+pub(super) struct Described {
+    pub diagram: Diagram,
+    pub weights: Weights,
+    pub ports: Ports,
+    pub cache_dtype: DType,
+    pub context: usize,
+}
+
+impl LanguageModel {
+    /// A model of one's own, for texts of up to `context_length` tokens. To generate, it needs
+    /// [`weights`](Self::weights) and a [`tokenizer`](Self::tokenizer).
+    pub fn new(
+        context_length: usize,
+        logits: impl for<'g> Fn(Wire<'g>, &mut State<'g>) -> Result<Wire<'g>> + Send + Sync + 'static,
+    ) -> LanguageModel {
+        LanguageModel::of(Origin::Own { context: context_length, logits: Box::new(logits) })
     }
 
-    /// Templates end a turn with the tokenizer's end token, which a tuned model's other settings often leave out.
-    pub(super) fn end_tokens(&self, is_reply: bool) -> Vec<u32> {
-        let end_of_turn =
-            self.tokenizer.id_of("eos_token").filter(|token| is_reply && !self.end_tokens.contains(token));
-        self.end_tokens.iter().copied().chain(end_of_turn).collect()
+    fn of(origin: Origin) -> LanguageModel {
+        LanguageModel {
+            origin,
+            weights: None,
+            tokenizer: None,
+            end_tokens: None,
+            chat_template: None,
+            quantization: None,
+        }
     }
 
-    pub(super) fn encode(&self, prompt: Prompt) -> Result<Vec<u32>> {
-        let mut tokens = match (prompt, &self.template) {
-            (Prompt::Text(text), _) => self.tokenizer.encode(text)?,
-            (Prompt::Tokens(tokens), _) => tokens.to_vec(),
-            (Prompt::Chat(messages), Some(template)) => template.encode(messages, &self.tokenizer)?,
-            (Prompt::Chat(_), None) => {
-                bail!(Unsupported, "this model has no chat template; it can only carry on a text")
+    /// The values of its params. For a published model they stand in for the checkpoint's.
+    pub fn weights(self, weights: Weights) -> LanguageModel {
+        LanguageModel { weights: Some(weights), ..self }
+    }
+
+    /// What turns its texts into tokens.
+    pub fn tokenizer(self, tokenizer: Tokenizer) -> LanguageModel {
+        LanguageModel { tokenizer: Some(tokenizer), ..self }
+    }
+
+    /// The tokens that end a text.
+    pub fn end_tokens(self, tokens: impl Into<Vec<u32>>) -> LanguageModel {
+        LanguageModel { end_tokens: Some(tokens.into()), ..self }
+    }
+
+    /// The Jinja template that lays out a conversation, as Transformers takes it.
+    pub fn chat_template(self, template: impl Into<String>) -> LanguageModel {
+        LanguageModel { chat_template: Some(template.into()), ..self }
+    }
+
+    /// The model with its matrices [quantized](Diagram::quantize) as it loads.
+    pub fn quantized(self, quantization: Quantization) -> LanguageModel {
+        LanguageModel { quantization: Some(quantization), ..self }
+    }
+
+    /// The diagram from `input_ids` to every position's `logits`.
+    pub fn diagram(&self) -> Result<Diagram> {
+        match &self.origin {
+            Origin::Published(model) => Ok(model.diagram()?.0),
+            Origin::Own { logits, .. } => Ok(state::diagram(Form::Whole, logits)?.0),
+        }
+    }
+
+    pub(super) fn open(self, cache_dtype: Option<DType>) -> Result<(Described, TextSide)> {
+        let LanguageModel { origin, weights, tokenizer, end_tokens, chat_template, quantization } = self;
+        let quantization =
+            quantization.or(if let Origin::Published(model) = &origin { model.quantization() } else { None });
+        let cache_dtype = cache_dtype.unwrap_or(if quantization.is_some() { DType::F16 } else { DType::F32 });
+        ensure!(
+            matches!(cache_dtype, DType::F32 | DType::F16),
+            DType,
+            "the cache can be f32 or f16, not {cache_dtype}"
+        );
+        let (mut described, mut text) = match origin {
+            Origin::Published(model) => published(&Checkpoint::open(model.files()?, None)?, tokenizer, cache_dtype)?,
+            Origin::Own { context, logits } => {
+                ensure!(context > 0, Attribute, "a language model needs a context of at least one token");
+                let tokenizer =
+                    tokenizer.ok_or_else(|| crate::error::error!(Model, "the language model has no `tokenizer`"))?;
+                let (diagram, ports) = state::diagram(Form::Paged(cache_dtype), logits)?;
+                let defaults = Defaults::read(&Config::default(), 0, &[])?;
+                (
+                    Described { diagram, weights: Weights::new(), ports, cache_dtype, context },
+                    TextSide::new(tokenizer, defaults),
+                )
             }
         };
-        if tokens.is_empty() {
-            tokens.extend(self.start_token);
+        described.weights = weights.unwrap_or(described.weights);
+        if let Some(quantization) = quantization {
+            (described.diagram, described.weights) = described.diagram.quantize(&described.weights, quantization)?;
         }
-        ensure!(!tokens.is_empty(), Input, "the prompt is empty, and this model has no start token to stand for it");
-        Ok(tokens)
+        text.end_tokens = end_tokens.unwrap_or(text.end_tokens);
+        text.template = chat_template.as_deref().map(Template::new).or(text.template);
+        Ok((described, text))
+    }
+}
+
+fn published(checkpoint: &Checkpoint, given: Option<Tokenizer>, cache_dtype: DType) -> Result<(Described, TextSide)> {
+    let Architecture::Decoder(decoder) = &checkpoint.architecture else {
+        return Err(checkpoint.cannot("generate"));
+    };
+    let config = &checkpoint.config;
+    let name = "generation_config.json";
+    let generation = if checkpoint.files.find(name)?.is_some() { checkpoint.require(name)? } else { config.clone() };
+    let (tokenizer, tokenizer_config) =
+        given.map_or_else(|| Tokenizer::of_checkpoint(checkpoint), |given| Ok((given, Config::default())))?;
+    let template = Template::load(&checkpoint.files, &tokenizer_config)?;
+    let named_in = |key| [&generation, config].into_iter().find(|settings| settings.raw(key).is_some());
+    let ids = |key| named_in(key).map(|settings| token_ids(settings, key)).transpose();
+    let end_tokens = ids("eos_token_id")?.unwrap_or_else(|| tokenizer.id_of("eos_token").into_iter().collect());
+    let start_token = ids("bos_token_id")?.and_then(|ids| ids.first().copied());
+    let defaults = Defaults::read(&generation, config.size("vocab_size")?, &end_tokens)?;
+
+    let mut ports = Ports::default();
+    let (diagram, weights) = checkpoint.build(|weights| {
+        let (diagram, own) =
+            state::diagram(Form::Paged(cache_dtype), |ids, state| decoder.logits(ids, state, weights))?;
+        ports = own;
+        Ok(diagram)
+    })?;
+    let text = TextSide {
+        end_tokens,
+        start_token,
+        template,
+        warnings: checkpoint.warnings(),
+        ..TextSide::new(tokenizer, defaults)
+    };
+    Ok((Described { diagram, weights, ports, cache_dtype, context: decoder.context_length() }, text))
+}
+
+impl fmt::Debug for LanguageModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.origin {
+            Origin::Published(model) => f.debug_tuple("LanguageModel").field(model).finish(),
+            Origin::Own { context, .. } => {
+                f.debug_struct("LanguageModel").field("context_length", context).finish_non_exhaustive()
+            }
+        }
     }
 }

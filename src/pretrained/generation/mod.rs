@@ -1,17 +1,30 @@
 //! Writing text: everything that a language model needs outside its diagram.
 
+mod completion;
 mod defaults;
 mod detokenizer;
+mod engine;
 mod generator;
+mod grammar;
 mod language_model;
 mod prompt;
+mod reply;
 mod sampler;
 mod sampling;
-mod session;
+mod stream;
 mod template;
+mod text;
+mod tools;
+mod writer;
 
+pub use completion::{Completion, Finish, Logprob, Piece};
 pub(super) use defaults::SETTINGS;
-pub use generator::Generator;
+pub use engine::{Activity, EngineOptions};
+pub use generator::{Generator, Session};
+pub use grammar::Grammar;
+pub use language_model::LanguageModel;
 pub use prompt::{Message, Prompt};
+pub use sampler::Sampler;
 pub use sampling::Sampling;
-pub use session::{Completion, Finish, Session};
+pub use stream::{Canceller, Generation};
+pub use tools::{Tool, ToolCall, ToolChoice, Tools};

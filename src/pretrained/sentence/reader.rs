@@ -19,10 +19,14 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
+    pub(crate) fn new(tokenizer: Tokenizer, max_tokens: usize) -> Reader {
+        Reader { tokenizer, max_tokens, prompt: String::new() }
+    }
+
     /// For an encoder with this many positions.
     pub(crate) fn load(checkpoint: &Checkpoint, settings: &Settings, positions: usize) -> Result<Reader> {
         let Settings { encoder, model } = settings;
-        let (mut tokenizer, tokenizer_config) = Tokenizer::load(checkpoint)?;
+        let (mut tokenizer, tokenizer_config) = Tokenizer::of_checkpoint(checkpoint)?;
         if encoder.get_or("do_lower_case", false)? {
             tokenizer.lower_case()?;
         }

@@ -59,7 +59,7 @@ const INERT: &[&str] = &[
 
 impl Tokenizer {
     /// With its `tokenizer_config.json`, which also holds a chat template and a length limit.
-    pub(crate) fn load(checkpoint: &Checkpoint) -> Result<(Tokenizer, Config)> {
+    pub(in crate::pretrained) fn of_checkpoint(checkpoint: &Checkpoint) -> Result<(Tokenizer, Config)> {
         let config = checkpoint.optional("tokenizer_config.json")?;
         config.ignore(INERT);
         let family = Family::of(&config, &checkpoint.config)?;
@@ -75,14 +75,13 @@ impl Tokenizer {
         let is_left = |key, in_file| config.choice(key, if in_file { "left" } else { "right" }, SIDES);
         let cuts_left = inner.get_truncation().is_some_and(|rule| rule.direction == TruncationDirection::Left);
         let pads_left = inner.get_padding().is_some_and(|rule| matches!(rule.direction, PaddingDirection::Left));
-        inner.with_padding(None).with_truncation(None).map_err(failed)?;
         let inputs = config.get::<Vec<String>>("model_input_names")?;
         let mut tokenizer = Tokenizer {
             named: added.add_to(&mut inner, family, checkpoint)?,
             cuts_left: is_left("truncation_side", cuts_left)?,
             pads_left: is_left("padding_side", pads_left)?,
             has_segments: inputs.is_none_or(|names| names.iter().any(|name| name == "token_type_ids")),
-            inner,
+            ..Tokenizer::plain(inner)?
         };
         if family == Family::Bert && tokenizer.inner.get_post_processor().is_none() {
             tokenizer.frame_as_bert();

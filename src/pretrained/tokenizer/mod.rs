@@ -1,20 +1,33 @@
 //! A model's own tokenizer, less the padding and truncation that its file may ask for.
 
 mod added;
+mod bytes;
 mod disguise;
 mod family;
 mod load;
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::OnceLock;
 
 use tokenizers::normalizers::{Lowercase, Sequence};
 use tokenizers::{Encoding, Model, OffsetType, PostProcessor, PreTokenizer, TruncationDirection, TruncationParams};
 
 use crate::error::{Error, Result, ensure, error};
+use crate::hub::read_json;
 
 pub(super) use disguise::Disguise;
 
-pub(super) struct Tokenizer {
+/// Turns texts into tokens and back.
+///
+/// ```no_run
+/// let tokenizer = marline::pretrained::Tokenizer::load("distilbert/distilgpt2")?;
+/// assert_eq!(tokenizer.decode(&tokenizer.encode("A rope")?)?, "A rope");
+/// # Ok::<(), marline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
     /// The special tokens that have names, such as `eos_token`.
     pub(super) named: BTreeMap<String, String>,
@@ -23,6 +36,9 @@ pub(super) struct Tokenizer {
     pub(super) pads_left: bool,
     /// Whether the model is told which text of a pair a token is from.
     has_segments: bool,
+    /// Each token's, once they have been asked for.
+    bytes: OnceLock<Result<Vec<Vec<u8>>>>,
+    longest_token: OnceLock<usize>,
 }
 
 /// A text, or a pair of them, as an encoder takes it.
@@ -37,9 +53,33 @@ fn failed(cause: tokenizers::Error) -> Error {
 }
 
 impl Tokenizer {
-    #[cfg(test)]
-    pub(super) fn plain(inner: tokenizers::Tokenizer) -> Tokenizer {
-        Tokenizer { inner, named: BTreeMap::new(), cuts_left: false, pads_left: false, has_segments: true }
+    /// A published model's, with all the settings in its files.
+    pub fn load(model: impl Into<super::Model>) -> Result<Tokenizer> {
+        Ok(Tokenizer::of_checkpoint(&model.into().open()?)?.0)
+    }
+
+    /// From a `tokenizer.json` of Hugging Face's, and nothing else.
+    pub fn open(path: impl AsRef<Path>) -> Result<Tokenizer> {
+        Tokenizer::plain(read_json(path.as_ref())?)
+    }
+
+    /// From the text of such a file.
+    pub fn from_json(text: &str) -> Result<Tokenizer> {
+        Tokenizer::plain(crate::formats::parse_json(text)?)
+    }
+
+    fn plain(mut inner: tokenizers::Tokenizer) -> Result<Tokenizer> {
+        inner.with_padding(None).with_truncation(None).map_err(failed)?;
+        let (bytes, longest_token) = Default::default();
+        Ok(Tokenizer {
+            inner,
+            named: BTreeMap::new(),
+            cuts_left: false,
+            pads_left: false,
+            has_segments: true,
+            bytes,
+            longest_token,
+        })
     }
 
     /// Makes every text lower case. As a normalizer, this leaves the special tokens in it alone.
@@ -48,8 +88,8 @@ impl Tokenizer {
         self.inner.with_normalizer(Some(Sequence::new(all.collect()))).map(drop).map_err(failed)
     }
 
-    /// With the tokens that the model expects around a text.
-    pub(super) fn encode(&self, text: &str) -> Result<Vec<u32>> {
+    /// A text's tokens, with those that the model expects around it.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         Ok(self.inner.encode_fast(text, true).map_err(failed)?.get_ids().to_vec())
     }
 
@@ -74,9 +114,29 @@ impl Tokenizer {
         Ok(pieces.into_encoding(None, 0, OffsetType::None).map_err(failed)?.get_ids().to_vec())
     }
 
-    /// Leaves special tokens out.
-    pub(super) fn decode(&self, ids: &[u32]) -> Result<String> {
+    /// The text of these tokens, without the special ones.
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
         self.inner.decode(ids, true).map_err(failed)
+    }
+
+    /// The number of a token, as the vocabulary spells it.
+    pub fn token_id(&self, token: &str) -> Option<u32> {
+        self.inner.token_to_id(token)
+    }
+
+    /// How many tokens there are, the special ones included.
+    pub fn vocabulary_size(&self) -> usize {
+        self.inner.get_vocab_size(true)
+    }
+
+    /// Of a token that is spelt so, if it is special.
+    pub(super) fn special_id(&self, token: &str) -> Option<u32> {
+        self.token_id(token).filter(|_| self.inner.get_added_vocabulary().is_special_token(token))
+    }
+
+    /// Whether the two give each of their plain tokens the same number.
+    pub(super) fn has_tokens_of(&self, other: &Tokenizer) -> bool {
+        self.inner.get_vocab(false) == other.inner.get_vocab(false)
     }
 
     /// Of the special token that has this name.
@@ -120,5 +180,11 @@ impl Tokenizer {
             }
             bytes = part.len() * 4;
         }
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer").finish_non_exhaustive()
     }
 }

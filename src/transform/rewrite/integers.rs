@@ -82,3 +82,13 @@ fn convolution<'g>(found: &Match<'_, 'g>, operands: &[Wire<'g>]) -> Option<Wire<
     let y = x.integer_conv(filters, zeros, settings.clone()).cast(DType::F32) * along(scale);
     Some(operands.get(6).map_or(y, |&bias| y + along(bias)))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Result, Rewrite};
+
+    #[test]
+    fn every_one_holds() -> Result<()> {
+        Rewrite::integer_products().iter().try_for_each(Rewrite::check)
+    }
+}

@@ -44,6 +44,29 @@ fn generate_streams_what_its_json_says() {
 }
 
 #[test]
+fn generate_reads_a_prompt_a_conversation_or_a_batch() {
+    let tiny = Tiny::new("llama3");
+    tiny.write("chat_template.jinja", TEMPLATE);
+    let tokens = |flags: &[&str], input| {
+        ask(&tiny, &[&["generate", ".", "--max-tokens", "6"], flags].concat(), input)["tokens"].take()
+    };
+    let (text, chat) = (tokens(&["--prompt", "a\nb"], ""), tokens(&["--chat", "--prompt", "Hi"], ""));
+    assert_eq!(tokens(&["--file", "-"], "\u{feff}a\r\nb\r\n"), text);
+    assert_eq!(
+        tokens(&["--messages", "input"], r#"[{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]"#),
+        chat
+    );
+    assert_eq!(tokens(&["--prompt", "a", "--regex", "[ab]!", "--logit-bias", "64=-inf"], ""), json!([65, 0]));
+
+    let lines =
+        "\"a\\nb\"\r\n\n{\"id\": 7, \"promt\": \"a\"}\n{\"messages\": [{\"role\": \"user\", \"content\": \"Hi\"}]}";
+    let (status, out, errors) = call(&tiny, &["generate", ".", "--max-tokens", "6", "--batch", "-"], lines);
+    let replies: Vec<Value> = out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!((&replies[0]["tokens"], &replies[1]["id"], &replies[2]["tokens"], status), (&text, &json!(7), &chat, 1));
+    assert_mentions(format!("{} {errors}", replies[1]["error"]), &["`prompt`", "1 of 3"]);
+}
+
+#[test]
 fn chat_remembers_until_cleared_or_full() {
     let tiny = Tiny::new("llama3");
     tiny.write("tokenizer_config.json", json!({"bos_token": "<s>", "chat_template": TEMPLATE}));
@@ -106,6 +129,7 @@ fn rerank_and_classify_give_the_models_answers() {
     let texts: Vec<String> = tiny.answer("texts");
     let command = ["rerank", ".", "--query", &texts[0], &texts[0], &texts[1], &texts[2]];
     assert_close(&numbers(&ask(&tiny, &command, "")["scores"]), &tiny.answer::<Vec<f32>>("scores"), 1e-4);
+    assert_eq!(ask(&tiny, &[&command[..4], &["--file", "-"]].concat(), &texts.join("\r\n")), ask(&tiny, &command, ""));
     assert!(call(&tiny, &command, "").1.lines().next().unwrap().ends_with(&texts[2]));
     let (_, reply, errors) = call(&tiny, &["rerank", ".", "--json", "--query", "a", "b", &"b ".repeat(99)], "");
     assert_mentions(errors, &["1 of 2", "truncated"]);

@@ -87,7 +87,7 @@ fn a_prompt_read_in_chunks_continues_as_the_whole_does() {
 fn a_session_reads_only_what_is_new() {
     let generator = load(&Tiny::new("llama3"));
     let mut session = generator.session();
-    for (prompt, cached) in [("one two", 0), ("one two", 7), ("one three", 6), ("", 0), ("one three four", 1)] {
+    for (prompt, cached) in [("one two", 0), ("one two", 7), ("one three", 6), ("", 0), ("one three four", 10)] {
         let completion = session.stream(prompt, &greedy(6), |_| ControlFlow::Continue(())).unwrap();
         assert_eq!(completion.cached_tokens, cached, "{prompt}");
         assert_eq!(completion.tokens, generator.generate(prompt, &greedy(6)).unwrap().tokens);

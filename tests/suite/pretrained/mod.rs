@@ -1,11 +1,15 @@
 //! Published architectures. Tiny checkpoints are compared with Transformers; `published` downloads real ones.
 
 mod commands;
+mod control;
 mod decoders;
 mod encoders;
+mod engine;
 pub mod fixture;
 mod hub;
 mod published;
+#[cfg(feature = "serve")]
+mod server;
 mod settings;
 mod vision;
 mod warnings;

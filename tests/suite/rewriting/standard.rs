@@ -5,7 +5,7 @@ use std::f64::consts::{PI, SQRT_2};
 use marline::{Builder, DType, Native, Result, Rewrite, Weights, Wire, keepdims};
 
 use super::ops;
-use crate::runs::build;
+use crate::runs::{build, counting, floats, run};
 
 #[test]
 fn every_one_holds() -> Result<()> {
@@ -49,5 +49,18 @@ fn preparing_recognises_across_calls_but_not_in_halves() -> Result<()> {
         diagram.prepare(Native::new(), &Weights::new()).unwrap().to_string()
     };
     assert!(plan(DType::F32).contains("rms_norm(") && !plan(DType::F16).contains("rms_norm("));
+    Ok(())
+}
+
+#[test]
+fn an_instance_norm_between_reshapes_is_a_group_norm() -> Result<()> {
+    let exported = build(&["f32[2, 6, 4, 5]", "f32[3]", "f32[3]"], |_, x| {
+        vec![x[0].reshape([2, 3, 40]).group_norm(x[1], x[2], 3, 1e-3).reshape(x[0].shape())]
+    });
+    let recognised = exported.rewrite(Rewrite::standard())?;
+    assert_eq!(ops(&recognised).last().map(|op| op.to_string()).as_deref(), Some("group_norm"), "{recognised}");
+    let inputs = [counting([2, 6, 4, 5]), floats([3], &[1.0, -2.0, 0.5]), floats([3], &[0.0, 3.0, -1.0])];
+    let [before, after] = [exported, recognised].map(|diagram| run(&diagram, &inputs)[0].to_vec::<f32>().unwrap());
+    assert!(before.iter().zip(after).all(|(before, after)| (before - after).abs() < 1e-5));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::checked::Unchecked;
 use crate::backend::native::kernels::Cpu;
-use crate::backend::native::kernels::attention::Scoring;
+use crate::backend::native::kernels::attention::{PAGE, Scoring};
 use crate::backend::native::value::{Sizes, Value};
 use crate::diagram::check;
 use crate::error::Result;
@@ -40,6 +40,11 @@ enum Work {
     Rotary,
     Attention(Scoring),
     AttentionGradient(Scoring),
+    WritePages,
+    PagedAttention {
+        scale: Option<f32>,
+        window: Option<usize>,
+    },
     FilterGradient {
         axes: Vec<Sliding>,
         groups: usize,
@@ -72,6 +77,10 @@ impl Layer {
         let fits = |(index, ty): (usize, &Type)| match (op, index) {
             (Op::Attention(_), 3) | (Op::AttentionGradient(_), 5) => matches!(ty.dtype(), DType::F32 | DType::Bool),
             (Op::Resample(_), _) if index % 2 == 1 => ty.shape()[1].constant().is_some_and(|taps| taps > 0),
+            (Op::WritePages(_), 0) | (Op::PagedAttention(_), 1) => {
+                matches!(ty.dtype(), DType::F32 | DType::F16) && ty.shape()[3] == PAGE.into()
+            }
+            (Op::WritePages(_) | Op::PagedAttention(_), 1..) => true,
             _ => ty.dtype() == DType::F32,
         };
         let x = operands.first().filter(|_| operands.iter().enumerate().all(fits))?;
@@ -87,6 +96,11 @@ impl Layer {
                 ddof: spread.ddof as usize,
             },
             Op::Rotary(_) => Work::Rotary,
+            Op::WritePages(_) => Work::WritePages,
+            Op::PagedAttention(paged) => Work::PagedAttention {
+                scale: paged.scale.map(narrow),
+                window: paged.window.map(|window| window as usize),
+            },
             Op::Attention(attention) => Work::Attention(scoring(attention)),
             Op::AttentionGradient(gradient) => Work::AttentionGradient(scoring(&gradient.attention())),
             Op::ConvFilterGradient(gradient) => Work::FilterGradient {
@@ -121,6 +135,8 @@ impl Unchecked for Layer {
                 let kept: Sizes = (0..x.rank()).filter(|axis| !axes.contains(axis)).map(|axis| x.shape[axis]).collect();
                 cpu.reshape(cpu.variance(x, axes, ddof, &kept)?, shape)?
             }
+            Work::WritePages => return cpu.write_pages(operands),
+            Work::PagedAttention { scale, window } => cpu.paged_attention(operands, scale, window, shape)?,
             Work::Rotary => cpu.rotary(operands)?,
             Work::Attention(scoring) => cpu.attention(operands, scoring, shape)?,
             Work::AttentionGradient(scoring) => return cpu.attention_gradient(operands, scoring),
@@ -135,8 +151,12 @@ impl Unchecked for Layer {
     }
 
     fn extra_bytes(&self, invocation: &Invocation) -> f64 {
-        let state = invocation.operands[0];
+        let bytes = |index: usize| invocation.operands[index].count() * invocation.operands[index].dtype.size() as f64;
         // State is neither read nor written again.
-        if let Work::Append { .. } = self.work { -2.0 * state.count() * state.dtype.size() as f64 } else { 0.0 }
+        match self.work {
+            Work::Append { .. } => -2.0 * bytes(0),
+            Work::WritePages => -2.0 * (bytes(0) + bytes(1)),
+            _ => 0.0,
+        }
     }
 }

@@ -12,7 +12,9 @@ use crate::types::DType;
 
 /// A growing cache gets room for this many times its length, so that appending copies each element twice at most.
 const GROWTH: usize = 2;
+/// At first it gets room for this many positions, or this many bytes if that is less.
 const LEAST_ROOM: usize = 256;
+const LEAST_ROOM_BYTES: usize = 256 << 10;
 
 impl Cpu {
     /// Writes `source`, broadcast, through `target`.
@@ -114,7 +116,8 @@ impl Cpu {
             return Ok(whole);
         }
         let mut roomy: Sizes = shape.into();
-        roomy[axis] = (GROWTH * length).max(LEAST_ROOM);
+        let position_bytes = shape.iter().product::<usize>() / length * first.dtype.size();
+        roomy[axis] = (GROWTH * length).max(LEAST_ROOM.min(LEAST_ROOM_BYTES / position_bytes));
         let whole = Value::in_arena(&mut self.state(), first.dtype, &roomy)?;
         let mut whole = whole.sliced(axis, 0, 1, length);
         // SAFETY: `whole` is fresh.

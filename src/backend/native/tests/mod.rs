@@ -7,6 +7,7 @@ mod gradients;
 mod manners;
 mod maths;
 mod narrow;
+mod pages;
 mod pictures;
 mod shortage;
 

@@ -66,7 +66,7 @@ fn a_refused_allocation_is_an_error() {
         survives_each_refusal(Ndarray::new(), shape, build);
     }
     let fused: [(&[usize], Build); 3] = [
-        (&[1, 1, 20_000], |x| x.conv(x.narrow(2, 0, 3), None, crate::Conv::default())),
+        (&[1, 1, 30_000], |x| x.conv(x.narrow(2, 0, 3), None, crate::Conv::default())),
         (&[1, 1, 2, 2000], |x| x.attention(x, x, None, crate::Attention::default())),
         (&[1, 1000, 1, 1], |x| x.attention(x, x, None, crate::Attention::default().causal(true))),
     ];

@@ -9,7 +9,17 @@ use crate::pretrained::generation::defaults::Defaults;
 pub(super) fn steps(asked: &Sampling, model: &Defaults) -> Result<Vec<Step>> {
     let penalty = asked.repetition_penalty.unwrap_or(model.repetition_penalty);
     ensure!(penalty > 0.0 && penalty.is_finite(), Attribute, "the repetition penalty is {penalty}; use more than 0");
+    let (once, each) = (asked.presence_penalty, asked.frequency_penalty);
+    ensure!(once.is_finite() && each.is_finite(), Attribute, "the presence and frequency penalties have to be finite");
+    ensure!(
+        asked.biases.iter().all(|bias| bias.1 < f32::INFINITY),
+        Attribute,
+        "a logit bias has to be less than infinity"
+    );
     let mut chain = Vec::new();
+    if !asked.biases.is_empty() {
+        chain.push(steps::bias(asked.biases.iter().map(|&(token, amount)| (vec![token], amount)).collect()));
+    }
     if !model.biases.is_empty() {
         chain.push(steps::bias(model.biases.clone()));
     }
@@ -17,6 +27,9 @@ pub(super) fn steps(asked: &Sampling, model: &Defaults) -> Result<Vec<Step>> {
         if penalty != 1.0 {
             chain.push(steps::penalise(said, penalty));
         }
+    }
+    if once != 0.0 || each != 0.0 {
+        chain.push(steps::discourage(once, each));
     }
     for (said, length) in [(Said::Anywhere, model.unrepeated_run), (Said::InPrompt, model.unrepeated_prompt_run)] {
         if length > 0 {
@@ -53,12 +66,19 @@ pub(super) fn steps(asked: &Sampling, model: &Defaults) -> Result<Vec<Step>> {
             text.written() == usize::from(forces_first && text.prompt_length == 1)
         }));
     }
+    for own in asked.steps.iter().cloned() {
+        chain.push(Box::new(move |text, logits| (own.0.0)(text.tokens, logits)));
+    }
     Ok(chain)
 }
 
 /// Zero if the likeliest token is always taken.
 pub(super) fn temperature(asked: &Sampling, model: &Defaults) -> Result<f32> {
-    let samples = model.samples || asked.top_k.is_some() || asked.top_p.is_some() || asked.seed.is_some();
+    let samples = model.samples
+        || asked.top_k.is_some()
+        || asked.top_p.is_some()
+        || asked.min_p.is_some()
+        || asked.seed.is_some();
     let temperature = asked.temperature.unwrap_or(if samples { model.temperature } else { 0.0 });
     ensure!(
         temperature >= 0.0 && temperature.is_finite(),
@@ -75,17 +95,19 @@ pub(super) fn cuts(asked: &Sampling, model: &Defaults, is_greedy: bool) -> Resul
         Ok(share)
     };
     let top_p = asked.top_p.map(|share| check("top-p", share.into())).transpose()?;
+    let min_p = asked.min_p.map(|share| check("min-p", share.into())).transpose()?;
     if is_greedy {
         return Ok(Vec::new());
     }
     let top_p = top_p.map_or_else(|| check("the model's `top_p`", model.top_p.min(1.0).into()), Ok)?;
+    let min_p = min_p.map_or_else(|| check("the model's `min_p`", model.min_p), Ok)?;
     let top_k = asked.top_k.unwrap_or(model.top_k);
     let is_proper = |share: f64| 0.0 < share && share < 1.0;
     let cuts = [
         model.top_h.map(|share| check("the model's `top_h`", share)).transpose()?.map(Cut::TopH),
         (top_k > 0).then_some(Cut::TopK(top_k)),
         (top_p < 1.0).then_some(Cut::TopP(top_p)),
-        (check("the model's `min_p`", model.min_p)? > 0.0).then_some(Cut::MinP(model.min_p)),
+        (min_p > 0.0).then_some(Cut::MinP(min_p)),
         (check("the model's `typical_p`", model.typical_p.min(1.0))? < 1.0).then_some(Cut::Typical(model.typical_p)),
         is_proper(model.epsilon_cutoff).then_some(Cut::Epsilon(model.epsilon_cutoff)),
         is_proper(model.eta_cutoff).then_some(Cut::Eta(model.eta_cutoff)),

@@ -5,6 +5,7 @@
 
 mod chain;
 mod cuts;
+mod logprobs;
 mod steps;
 
 use cuts::{Candidates, Cut};
@@ -12,13 +13,23 @@ use steps::{Step, Text};
 
 use super::Sampling;
 use super::defaults::Defaults;
-use crate::error::{Result, error};
+use super::grammar::Constraint;
+use crate::error::{Result, ensure, error};
 
+pub(super) use logprobs::logprob;
 pub(super) use steps::guide;
 
-/// Writes one text.
-pub(super) struct Sampler {
+/// Chooses the tokens of one text from their logits, for a decoding loop of one's own.
+///
+/// ```
+/// use marline::pretrained::{Sampler, Sampling};
+/// let mut sampler = Sampler::new(&Sampling::new().frequency_penalty(2.0), &[])?;
+/// assert_eq!([sampler.sample(&[0.0, 1.0])?, sampler.sample(&[0.0, 1.0])?], [1, 0]);
+/// # Ok::<(), marline::Error>(())
+/// ```
+pub struct Sampler {
     steps: Vec<Step>,
+    constraint: Option<Constraint>,
     temperature: f32,
     cuts: Vec<Cut>,
     random: fastrand::Rng,
@@ -30,17 +41,25 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
+    /// For the text that follows a prompt. When to stop is the caller's to decide.
+    pub fn new(sampling: &Sampling, prompt: &[u32]) -> Result<Sampler> {
+        ensure!(sampling.grammar.is_none(), Attribute, "a grammar needs the tokenizer of a `Generator`");
+        Sampler::with_defaults(sampling, &Defaults::read(&Default::default(), 0, &[])?, prompt, usize::MAX, &[], None)
+    }
+
     /// For up to `room` tokens after the prompt.
-    pub(super) fn new(
+    pub(super) fn with_defaults(
         asked: &Sampling,
         model: &Defaults,
         prompt: &[u32],
         room: usize,
         end_tokens: &[u32],
+        constraint: Option<Constraint>,
     ) -> Result<Sampler> {
         let temperature = chain::temperature(asked, model)?;
         Ok(Sampler {
             steps: chain::steps(asked, model)?,
+            constraint,
             temperature,
             cuts: chain::cuts(asked, model, temperature == 0.0)?,
             random: asked.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
@@ -51,15 +70,24 @@ impl Sampler {
         })
     }
 
-    pub(super) fn next(&mut self, logits: &[f32]) -> Result<u32> {
+    /// Whether its grammar allows nothing more.
+    pub(super) fn is_complete(&self) -> bool {
+        self.constraint.as_ref().is_some_and(Constraint::is_complete)
+    }
+
+    /// The next token, which then counts as a part of the text.
+    pub fn sample(&mut self, logits: &[f32]) -> Result<u32> {
         let Sampler { prompt_length, room, .. } = *self;
         let text = Text { tokens: &self.tokens, prompt_length, room, end_tokens: &self.end_tokens };
         let mut changed = std::borrow::Cow::Borrowed(logits);
         for step in &mut self.steps {
             step(&text, changed.to_mut());
         }
+        if let Some(constraint) = &mut self.constraint {
+            constraint.restrict(changed.to_mut(), &self.end_tokens)?;
+        }
         let best = argmax(&changed).ok_or_else(|| match argmax(logits) {
-            Some(_) => error!(Model, "the model's generation settings leave no token to choose"),
+            Some(_) => error!(Model, "the generation settings leave no token to choose"),
             None => error!(Value, "the model gave no finite logit: check its weights"),
         })?;
         let token = if self.temperature == 0.0 {
@@ -67,13 +95,22 @@ impl Sampler {
         } else {
             Candidates::new(&changed, changed[best], self.temperature, &self.cuts).draw(self.random.f64())
         };
+        if let Some(constraint) = self.constraint.as_mut().filter(|_| !self.end_tokens.contains(&token)) {
+            constraint.advance(token)?;
+        }
         self.tokens.push(token);
         Ok(token)
     }
 }
 
+impl std::fmt::Debug for Sampler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sampler").field("temperature", &self.temperature).finish_non_exhaustive()
+    }
+}
+
 /// The first greatest value, if it is finite. Blocks are scanned lane by lane so that the loop is vectorised.
-fn argmax(values: &[f32]) -> Option<usize> {
+pub(super) fn argmax(values: &[f32]) -> Option<usize> {
     const BLOCK: usize = 512;
     let greater = |a: f32, b: f32| if b > a { b } else { a };
     let (mut top, mut start) = (f32::NEG_INFINITY, 0);
@@ -98,11 +135,10 @@ mod tests {
     use super::*;
 
     fn shares(sampling: Sampling) -> Vec<f64> {
-        let model = Defaults::read(&Default::default(), 4, &[]).unwrap();
-        let mut sampler = Sampler::new(&sampling.seed(1), &model, &[], usize::MAX, &[]).unwrap();
+        let mut sampler = Sampler::new(&sampling.seed(1), &[]).unwrap();
         let mut shares = vec![0.0; 4];
         for _ in 0..20_000 {
-            shares[sampler.next(&[0.1f32, 0.4, 0.2, 0.3].map(f32::ln)).unwrap() as usize] += 1.0 / 20_000.0;
+            shares[sampler.sample(&[0.1f32, 0.4, 0.2, 0.3].map(f32::ln)).unwrap() as usize] += 1.0 / 20_000.0;
         }
         shares
     }
@@ -115,6 +151,8 @@ mod tests {
             (Sampling::new().temperature(0.0), [0.0, 1.0, 0.0, 0.0]),
             (Sampling::new().top_k(2), [0.0, 4.0, 0.0, 3.0]),
             (Sampling::new().top_p(0.75), [0.0, 4.0, 2.0, 3.0]),
+            (Sampling::new().min_p(0.6), [0.0, 4.0, 0.0, 3.0]),
+            (Sampling::new().logit_bias(0, 2f32.ln()).logit_bias(1, f32::NEG_INFINITY), [2.0, 0.0, 2.0, 3.0]),
             (Sampling::new().top_p(0.0), [0.0, 1.0, 0.0, 0.0]),
             (Sampling::new().top_k(3).top_p(0.75), [0.0, 4.0, 0.0, 3.0]),
         ] {
@@ -123,6 +161,17 @@ mod tests {
                 assert!((got - want).abs() <= 0.025 * want.sqrt(), "{sampling:?}: {got} for {want}");
             }
         }
+    }
+
+    #[test]
+    fn presence_counts_once_and_frequency_each_time() {
+        let draws = |sampling: Sampling| {
+            let mut sampler = Sampler::new(&sampling, &[0, 0, 0]).unwrap();
+            [(); 5].map(|()| sampler.sample(&[2.5, 0.0, 1.0]).unwrap())
+        };
+        assert_eq!(draws(Sampling::new().presence_penalty(2.0)), [0, 2, 0, 0, 0]);
+        assert_eq!(draws(Sampling::new().frequency_penalty(1.1)), [0, 0, 2, 0, 1]);
+        assert_eq!(draws(Sampling::new().step(|tokens, logits| logits[tokens.len() % 3] += 9.0)), [0, 1, 2, 0, 1]);
     }
 
     #[test]

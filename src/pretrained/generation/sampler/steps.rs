@@ -1,6 +1,8 @@
 //! The steps that change logits before a token is chosen, be it by sampling or not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::logprobs::log_total;
 
 /// The text so far.
 pub(super) struct Text<'a> {
@@ -72,6 +74,17 @@ pub(super) fn penalise(said: Said, penalty: f32) -> Step {
     })
 }
 
+/// Takes from the logit of each token in the new text: `once`, and `each` for every time that it is there.
+pub(super) fn discourage(once: f32, each: f32) -> Step {
+    let mut counts = BTreeMap::<u32, f32>::new();
+    Box::new(move |text, logits| {
+        if let Some(&last) = text.tokens[text.prompt_length..].last() {
+            *counts.entry(last).or_default() += 1.0;
+        }
+        counts.iter().for_each(|(token, count)| change(logits, [token], |logit| logit - once - each * count));
+    })
+}
+
 /// Rules out saying any run of this many tokens again. The length is not zero.
 pub(super) fn forbid_repeats(said: Said, length: usize) -> Step {
     Box::new(move |text, logits| {
@@ -125,10 +138,6 @@ pub(super) fn hasten_ending(start: usize, factor: f32) -> Step {
 /// Classifier-free guidance: moves the logits away from those that the model gives without the prompt. Transformers
 /// does it before any other step.
 pub(crate) fn guide(logits: &[f32], unprompted: &[f32], scale: f32) -> Vec<f32> {
-    let log_total = |logits: &[f32]| {
-        let top = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-        top + libm::log(logits.iter().map(|logit| f64::from(libm::expf(logit - top))).sum()) as f32
-    };
     let [with, without] = [logits, unprompted].map(log_total);
     let guided = |(logit, base): (&f32, &f32)| scale * ((logit - with) - (base - without)) + (base - without);
     logits.iter().zip(unprompted).map(guided).collect()

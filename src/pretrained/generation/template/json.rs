@@ -1,6 +1,6 @@
 //! The `tojson` filter, which writes what Python's `json.dumps` does.
 
-use minijinja::value::{Kwargs, ValueKind, from_args};
+use minijinja::value::{Kwargs, Serde, ValueKind, from_args};
 use minijinja::{Error, ErrorKind, Value};
 
 use crate::pretrained::tokenizer::Disguise;
@@ -53,6 +53,11 @@ pub(super) fn tojson(value: &Value, arguments: &[Value], disguise: &Disguise) ->
     keywords.assert_all_used()?;
     writer.value(value, 0)?;
     Ok(writer.text)
+}
+
+/// As the filter writes it with no arguments.
+pub(super) fn dumps(value: &serde_json::Value) -> String {
+    tojson(&Value::from(Serde(value)), &[], &Disguise::default()).unwrap_or_else(|_| value.to_string())
 }
 
 impl Writer<'_> {

@@ -1,16 +1,19 @@
 //! A model's chat template, rendered as Transformers renders it.
 
 mod date;
+mod dialect;
 mod json;
 mod source;
+mod turns;
 
 use std::collections::BTreeMap;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::{Rest, Serde, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, ErrorKind, Value, context};
 
-use super::Message;
+pub(super) use self::dialect::Dialect;
+use super::{Message, Tools};
 use crate::error::{Result, error};
 use crate::formats::read_text;
 use crate::hub::Files;
@@ -19,6 +22,7 @@ use crate::pretrained::tokenizer::{Disguise, Tokenizer};
 
 pub(super) struct Template {
     source: String,
+    pub(super) dialect: Dialect,
 }
 
 impl Template {
@@ -32,23 +36,49 @@ impl Template {
             }
             (None, _) => tokenizer_config.get("chat_template")?,
         };
-        Ok(source.map(|source| Template { source: source::as_plain_jinja(&source) }))
+        Ok(source.as_deref().map(Template::new))
+    }
+
+    pub(super) fn new(source: &str) -> Template {
+        Template { source: source::as_plain_jinja(source), dialect: Dialect::of_template(source) }
+    }
+
+    pub(super) fn mentions(&self, text: &str) -> bool {
+        self.source.contains(text)
     }
 
     /// The tokens that ask for the assistant's next turn. Only the template writes special tokens, the start token
     /// included: where a message spells one, it stays text.
-    pub(super) fn encode(&self, messages: &[Message], tokenizer: &Tokenizer) -> Result<Vec<u32>> {
-        let texts: Vec<&str> =
-            messages.iter().flat_map(|turn| [turn.role(), turn.content()]).chain([self.source.as_str()]).collect();
-        let disguise = tokenizer.disguise(&texts);
-        let text = self.render(messages, &tokenizer.named, &disguise);
-        let text = text.map_err(|cause| error!(Model, "the model's chat template failed: {cause}"))?;
-        tokenizer.encode_disguised(&text, &disguise)
+    pub(super) fn encode(
+        &self,
+        messages: &[Message],
+        tools: Option<&Tools>,
+        tokenizer: &Tokenizer,
+    ) -> Result<Vec<u32>> {
+        let tools = tools.filter(|tools| tools.are_offered());
+        let encode = |turns: Vec<serde_json::Value>, tools: serde_json::Value| {
+            let given = serde_json::json!({"messages": turns, "tools": tools});
+            let mut texts = vec![self.source.as_str()];
+            turns::strings(&given, &mut texts);
+            let disguise = tokenizer.disguise(&texts);
+            let text =
+                self.render(&turns::with_strings(&given, &|text| disguise.hide(text)), &tokenizer.named, &disguise);
+            let text = text.map_err(|cause| error!(Model, "the model's chat template failed: {cause}"))?;
+            tokenizer.encode_disguised(&text, &disguise)
+        };
+        if self.dialect != Dialect::Described {
+            let listed = tools.map(|tools| Vec::from_iter(tools.all.iter().map(|tool| tool.to_json())));
+            return encode(turns::as_they_are(messages), listed.into());
+        }
+        // Some templates refuse a system message.
+        encode(turns::spelt_out(messages, tools, true), ().into()).or_else(|cause| {
+            if tools.is_some() { encode(turns::spelt_out(messages, tools, false), ().into()) } else { Err(cause) }
+        })
     }
 
     fn render(
         &self,
-        messages: &[Message],
+        given: &serde_json::Value,
         special_tokens: &BTreeMap<String, String>,
         disguise: &Disguise,
     ) -> Result<String, minijinja::Error> {
@@ -56,11 +86,8 @@ impl Template {
         for (name, token) in special_tokens {
             jinja.add_global(name.clone(), token.clone());
         }
-        let turn =
-            |turn: &Message| context! { role => disguise.hide(turn.role()), content => disguise.hide(turn.content()) };
-        let messages: Vec<Value> = messages.iter().map(turn).collect();
-        let variables = context! { messages, add_generation_prompt => true, tools => (), documents => () };
-        jinja.render_str(&self.source, variables)
+        let [messages, tools] = ["messages", "tools"].map(|key| Value::from(Serde(&given[key])));
+        jinja.render_str(&self.source, context! { messages, tools, add_generation_prompt => true, documents => () })
     }
 }
 

@@ -2,8 +2,11 @@
 
 mod decoding;
 mod gradient;
+mod page_block;
+mod paged;
 mod tiled;
 
+pub use self::page_block::PAGE;
 use super::Cpu;
 use crate::backend::native::layout::{Grid, offset_of};
 use crate::backend::native::simd::{Isa, LANES};

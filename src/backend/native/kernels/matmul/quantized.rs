@@ -123,29 +123,36 @@ impl Levels {
 
 per_isa! {
     fn round_row<V>(row: &[f32], target: &mut [i32], block: usize, group: usize) {
-        // Adding this rounds to an integer, which it leaves in the low bits.
-        const ROUNDER: f32 = 12_582_912.0;
-        for (values, words) in row.chunks_exact(block).zip(target.chunks_exact_mut(HEADER_WORDS + block / group)) {
-            let (vectors, mut largest, mut total) = (values.as_chunks::<LANES>().0, V::zero(), V::zero());
-            for vector in vectors {
-                largest = V::read(vector).abs().max(largest);
-            }
-            let step = largest.fold(|a, b| if a > b { a } else { b }) / 127.0;
-            let (header, levels) = words.split_at_mut(HEADER_WORDS);
-            for (index, vector) in vectors.iter().enumerate() {
-                let shifted = V::read(vector) / V::splat(step.max(f32::MIN_POSITIVE)) + V::splat(ROUNDER);
-                total = total + (shifted - V::splat(ROUNDER));
-                let bits = shifted.to_array();
-                match group {
-                    2 => bytemuck::cast_slice_mut(levels)[index * LANES..][..LANES].iter_mut().zip(bits).for_each(|(level, x)| *level = x.to_bits() as i16),
-                    _ => bytemuck::cast_slice_mut(levels)[index * LANES..][..LANES].iter_mut().zip(bits).for_each(|(level, x)| *level = x.to_bits() as i8),
-                }
-            }
+        let pitch = HEADER_WORDS + block / group;
+        // In a pass of their own, so that the blocks' divisions overlap.
+        for (values, words) in row.chunks_exact(block).zip(target.chunks_exact_mut(pitch)) {
+            let largest = f32::from_bits(values.iter().fold(0, |largest, x| x.abs().to_bits().max(largest)));
             // A block with a NaN or an infinity has no levels, and its step passes that on.
-            let total = total.sum();
-            header.copy_from_slice(&[if total.is_nan() { total } else { step }.to_bits() as i32, total as i32]);
+            words[0] = if largest.is_finite() { largest / 127.0 } else { f32::NAN }.to_bits() as i32;
+        }
+        for (values, words) in row.chunks_exact(block).zip(target.chunks_exact_mut(pitch)) {
+            let (header, levels) = words.split_at_mut(HEADER_WORDS);
+            let step = f32::from_bits(header[0] as u32).max(f32::MIN_POSITIVE);
+            header[1] = match group {
+                2 => round_block(values, step, bytemuck::cast_slice_mut(levels), |level| level as i16),
+                _ => round_block(values, step, bytemuck::cast_slice_mut(levels), |level| level as i8),
+            };
         }
     }
+}
+
+/// Gives the sum of the levels.
+#[inline(always)]
+fn round_block<T>(values: &[f32], step: f32, levels: &mut [T], narrow: impl Fn(i32) -> T) -> i32 {
+    // Adding this rounds to an integer, which it leaves in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let mut total = 0i32;
+    for (slot, x) in levels.iter_mut().zip(values) {
+        let level = (x / step + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+        *slot = narrow(level);
+        total = total.wrapping_add(level);
+    }
+    total
 }
 
 /// Some rows of one task.
@@ -179,34 +186,59 @@ per_dot! {
     }
 }
 
+/// Columns that several strips of rows go over before the next are read.
+const SPAN: usize = 4 * LANES;
+const STRIPS_PER_SPAN: usize = 8;
+
+/// Asks for the next span's weights a little at a time, so that they arrive while all strips of this one are computed.
+struct Ahead {
+    next: *const u8,
+    /// Bytes to go on by for each cache line that is used.
+    pace: usize,
+}
+
 #[inline(always)]
 unsafe fn strips<D: Dot>(block: &Block, rows: Range<usize>) {
     // Products need registers of their own before they are added, so this tile is lower than the f32 one.
     let tallest = if D::Floats::PLENTIFUL { tile::ROWS } else { 4 };
     let columns = &block.part.columns;
-    for row in rows.clone().step_by(tallest) {
-        let mut column = columns.start;
-        macro_rules! tiles {
-            ($rows:ident, $width:literal) => {
-                while column + ($width - 1) * LANES < columns.end {
-                    // SAFETY: the caller's rows, and panels of its columns.
-                    unsafe { compute::<D, $rows, $width>(block, row, column) };
-                    column += $width * LANES;
-                }
-            };
+    for first in rows.clone().step_by(STRIPS_PER_SPAN * tallest) {
+        let starts = (first..rows.end.min(first + STRIPS_PER_SPAN * tallest)).step_by(tallest);
+        let pace = (64 / starts.len() + 2).min(64);
+        for column in columns.clone().step_by(SPAN) {
+            let mut ahead = Ahead { next: block.codes.panel(column + SPAN), pace };
+            for row in starts.clone() {
+                let (rows, span) = (row..rows.end.min(row + tallest), column..columns.end.min(column + SPAN));
+                // SAFETY: the caller's rows and columns.
+                unsafe { strip::<D>(block, rows, span, &mut ahead) };
+            }
         }
-        with_rows!(tallest.min(rows.end - row), R => {
-            if const { R == 1 } {
-                tiles!(R, 4);
-            }
-            if const { D::Floats::PLENTIFUL || R <= 2 } {
-                tiles!(R, 2);
-            }
-            if const { D::Floats::PLENTIFUL || R <= 4 } {
-                tiles!(R, 1);
-            }
-        });
     }
+}
+
+#[inline(always)]
+unsafe fn strip<D: Dot>(block: &Block, rows: Range<usize>, columns: Range<usize>, ahead: &mut Ahead) {
+    let mut column = columns.start;
+    macro_rules! tiles {
+        ($rows:ident, $width:literal) => {
+            while column + ($width - 1) * LANES < columns.end {
+                // SAFETY: the caller's rows, and panels of its columns.
+                unsafe { compute::<D, $rows, $width>(block, rows.start, column, ahead) };
+                column += $width * LANES;
+            }
+        };
+    }
+    with_rows!(rows.len(), R => {
+        if const { R == 1 } {
+            tiles!(R, 4);
+        }
+        if const { D::Floats::PLENTIFUL || R <= 2 } {
+            tiles!(R, 2);
+        }
+        if const { D::Floats::PLENTIFUL || R <= 4 } {
+            tiles!(R, 1);
+        }
+    });
 }
 
 #[inline(always)]
@@ -214,6 +246,7 @@ unsafe fn compute<D: Dot, const R: usize, const P: usize>(
     &Block { levels, codes, result, part }: &Block,
     row: usize,
     column: usize,
+    ahead: &mut Ahead,
 ) {
     let (pitch, panel, groups) = (levels.0.strides[0] as usize, codes.panel_bytes(), codes.block / D::GROUP);
     let (mut words, mut weights) = (levels.0.start::<i32>().wrapping_add(row * pitch), codes.panel(column));
@@ -227,12 +260,15 @@ unsafe fn compute<D: Dot, const R: usize, const P: usize>(
                 sums[r] = [D::start(*words.add(r * pitch + 1)); P];
             }
             for pair in 0..groups / 2 {
-                if R <= 2 {
-                    for p in 0..P {
-                        for line in (0..2 * D::GROUP * LANES).step_by(64) {
+                for p in 0..P {
+                    for line in (0..2 * D::GROUP * LANES).step_by(64) {
+                        if R <= 2 {
                             prefetch(
                                 weights.wrapping_add(p * panel + 2 * pair * D::GROUP * LANES + line + STREAM_AHEAD),
                             );
+                        } else {
+                            prefetch(ahead.next);
+                            ahead.next = ahead.next.wrapping_add(ahead.pace);
                         }
                     }
                 }

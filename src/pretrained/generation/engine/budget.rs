@@ -1,0 +1,57 @@
+//! Sharing a budget of memory out among the pools of pages.
+
+use super::step::Pool;
+use crate::error::{Result, ensure};
+use crate::pretrained::state::PAGE;
+
+/// The most tokens of one text in one step, which bounds the memory for activations.
+pub(super) const CHUNK: usize = 512;
+/// Positions that are kept beyond a window, so that the next turn of a chat can start a little before this one's end.
+pub(super) const WINDOW_MARGIN: usize = 64;
+/// Without a budget, finished texts are forgotten from this size on.
+const RETAINED_BYTES: usize = 1 << 30;
+
+impl Pool {
+    /// The most pages that a text of this length holds at once. One is for the page that its last is copied from.
+    pub fn pages_for(&self, length: usize) -> usize {
+        let held = self.window.map_or(length, |window| length.min(window.saturating_add(WINDOW_MARGIN + CHUNK + PAGE)));
+        held.div_ceil(PAGE) + 1
+    }
+}
+
+/// How many pages a pool may have.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    /// Beyond this it forgets finished texts before it grows.
+    pub retained: usize,
+    pub most: usize,
+}
+
+/// The longest text that fits, and each pool's share. A text is read `copies` times side by side.
+pub(super) fn plan(
+    pools: &[Pool],
+    context: usize,
+    copies: usize,
+    budget: Option<usize>,
+) -> Result<(usize, Vec<Share>)> {
+    let bytes_for = |length: usize| {
+        pools
+            .iter()
+            .map(|pool| (copies * pool.pages_for(length)) as u128 * pool.page_bytes as u128)
+            .sum::<u128>()
+            .max(1)
+    };
+    let most = budget.map_or(bytes_for(context).max(RETAINED_BYTES as u128), |bytes| bytes as u128);
+    let least = bytes_for(context.min(PAGE));
+    ensure!(least <= most, Limit, "a cache of {most} bytes is too small for this model, which needs at least {least}");
+    let (mut fits, mut too_long) = (1, context + 1);
+    while fits + 1 < too_long {
+        let middle = fits.midpoint(too_long);
+        if bytes_for(middle) <= most { fits = middle } else { too_long = middle }
+    }
+    let share = |pool: &Pool| {
+        let of = |bytes: u128| ((copies * pool.pages_for(fits)) as u128 * bytes / bytes_for(fits)) as usize;
+        Share { retained: of(budget.unwrap_or(RETAINED_BYTES) as u128), most: of(most) }
+    };
+    Ok((fits, pools.iter().map(share).collect()))
+}

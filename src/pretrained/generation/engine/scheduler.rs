@@ -1,0 +1,183 @@
+//! Which texts have a place in the cache, and which of their tokens the next step reads.
+//!
+//! Texts keep the order in which they came. When the cache cannot hold them all, the latest give up their places and
+//! later read their tokens again, which changes none of their bits.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::Activity;
+use super::budget::CHUNK;
+use super::guess::{self, MOST_GUESSES};
+use super::job::Job;
+use super::reader::Reader;
+use crate::error::{Result, error};
+
+/// The tokens of prompts in a step that others are waiting on for their next token.
+const SHARED_CHUNK: usize = 128;
+/// With more rows than this a step is bound by arithmetic, and guesses are no longer nearly free.
+const CHEAP_ROWS: usize = 16;
+/// Positions that a text must have room to grow by before it is let in, so that it is not put out again at once.
+const HEADROOM: usize = 64;
+
+pub(super) struct Scheduler {
+    pub reader: Reader,
+    pub draft: Option<Reader>,
+    pub jobs: Vec<Job>,
+    pub context: usize,
+    pub max_batch: usize,
+    pub looks_up: bool,
+    pub guidance: Option<f32>,
+}
+
+/// What one job has in a step.
+struct Turn {
+    job: usize,
+    /// How many of its tokens it will have read, guesses aside.
+    read: usize,
+    rows: usize,
+}
+
+impl Scheduler {
+    /// Advances every text that has a place. A failure ends those, and no others.
+    pub fn step(&mut self) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.try_step()));
+        if let Err(cause) =
+            outcome.unwrap_or_else(|_| Err(error!(Backend, "the backend panicked in a step of the model")))
+        {
+            let failed = self.jobs.iter().take_while(|job| job.sequence.is_some()).count().max(1);
+            for job in self.jobs.drain(..failed.min(self.jobs.len())) {
+                job.mailbox.open().outcome.get_or_insert(Err(cause.clone()));
+            }
+            self.reader.clear();
+            self.draft.iter_mut().for_each(Reader::clear);
+        }
+        self.sweep();
+    }
+
+    /// Drops the texts that have ended or been cancelled.
+    pub fn sweep(&mut self) {
+        for index in (0..self.jobs.len()).rev() {
+            if self.jobs[index].is_over() {
+                self.put_out(index);
+                self.jobs.remove(index);
+            }
+        }
+    }
+
+    pub fn activity(&self) -> Activity {
+        let running = self.jobs.iter().filter(|job| job.sequence.is_some()).count();
+        let cache_bytes = self.reader.bytes() + self.draft.as_ref().map_or(0, Reader::bytes);
+        Activity { running, waiting: self.jobs.len() - running, cache_bytes }
+    }
+
+    fn try_step(&mut self) -> Result<()> {
+        self.sweep();
+        let admitted = self.admitted();
+        (admitted..self.jobs.len()).for_each(|index| self.put_out(index));
+        self.guess(admitted)?;
+        let turns = self.add_tokens(admitted)?;
+        if turns.is_empty() {
+            return Ok(());
+        }
+        let logits = self.reader.run()?;
+        let mut rows = logits.as_slice::<f32>()?.chunks(self.reader.vocabulary());
+        for Turn { job, read, rows: count } in turns {
+            let (job, own) = (&mut self.jobs[job], Vec::from_iter(rows.by_ref().take(count)));
+            let right = read + if own.is_empty() { 0 } else { job.write(&own, self.guidance) };
+            if let Some(sequence) = &mut job.sequence {
+                self.reader.tree.keep(sequence, &job.tokens[..right]);
+            }
+            if let Some(sequence) = &mut job.unprompted {
+                self.reader.tree.keep(sequence, &job.tokens[job.prompt_length - 1..][..sequence.read]);
+            }
+            if let Some((draft, sequence)) = self.draft.as_mut().zip(job.drafted.as_mut()) {
+                draft.tree.keep(sequence, &job.tokens[..sequence.read.min(right)]);
+            }
+        }
+        Ok(())
+    }
+
+    /// How many of the first texts the cache has room for, if none shares a page. The first always fits.
+    fn admitted(&self) -> usize {
+        let copies = 1 + usize::from(self.guidance.is_some());
+        let stocks = [&self.reader].into_iter().chain(&self.draft);
+        let mut stocks = Vec::from_iter(stocks.flat_map(|reader| {
+            reader.pools().iter().enumerate().map(|(index, pool)| (pool, reader.tree.extent(index).1))
+        }));
+        let fits = |job: &&Job| {
+            let growth = if job.sequence.is_some() { MOST_GUESSES } else { HEADROOM };
+            let length = self.context.min(job.tokens.len() + growth);
+            stocks.iter_mut().all(|(pool, left)| {
+                left.checked_sub(copies * pool.pages_for(length)).map(|rest| *left = rest).is_some()
+            })
+        };
+        self.jobs.iter().take(self.max_batch).take_while(fits).count()
+    }
+
+    fn put_out(&mut self, index: usize) {
+        let job = &mut self.jobs[index];
+        for sequence in [job.sequence.take(), job.unprompted.take()].into_iter().flatten() {
+            self.reader.tree.release(sequence);
+        }
+        if let Some((draft, sequence)) = self.draft.as_mut().zip(job.drafted.take()) {
+            draft.tree.release(sequence);
+        }
+    }
+
+    fn guess(&mut self, admitted: usize) -> Result<()> {
+        let each = (CHEAP_ROWS / admitted.max(1)).saturating_sub(1);
+        let mut unguessed = Vec::new();
+        for job in self.jobs[..admitted].iter_mut().filter(|job| job.sequence.is_some() && job.unread() == 1) {
+            let count = if self.guidance.is_some() { 0 } else { each.min(job.room_for_guesses()) };
+            if self.looks_up && count > 0 {
+                job.guesses = guess::from_text(&job.tokens, count);
+            }
+            if job.guesses.is_empty() && count > 0 {
+                unguessed.push((job, count));
+            }
+        }
+        self.draft.as_mut().map_or(Ok(()), |draft| guess::from_draft(draft, unguessed, self.reader.vocabulary()))
+    }
+
+    /// A token of each text that is being written, and as much of the earliest prompts as a step should take.
+    fn add_tokens(&mut self, admitted: usize) -> Result<Vec<Turn>> {
+        let is_writing = |job: &Job| job.sequence.is_some() && job.unread() == 1;
+        let mut budget = if self.jobs[..admitted].iter().any(is_writing) { SHARED_CHUNK } else { CHUNK };
+        let mut turns = Vec::new();
+        for (index, job) in self.jobs[..admitted].iter_mut().enumerate() {
+            if budget == 0 && !is_writing(job) {
+                continue;
+            }
+            // Only now, so that it finds what the prompts before it have read.
+            if job.sequence.is_none() {
+                job.start(self.reader.attach(&job.tokens)?);
+            }
+            let unread = job.unread();
+            // Chunks of even length, since a short last one would read all the weights for a few tokens.
+            let mut count = unread.div_ceil(unread.div_ceil(budget.max(1)));
+            budget = if count < unread { 0 } else { budget.saturating_sub(count - 1) };
+            let mut rows = if count == unread { 1 + job.guesses.len() } else { 0 };
+            let unprompted = &job.tokens[job.prompt_length - 1..];
+            if self.guidance.is_some() && rows > 0 {
+                let sequence = match &mut job.unprompted {
+                    Some(sequence) => sequence,
+                    empty => empty.insert(self.reader.attach(unprompted)?),
+                };
+                // Both have to reach their ends in one step.
+                if unprompted.len() - sequence.read > CHUNK {
+                    self.reader.add(sequence, &unprompted[sequence.read..][..CHUNK], 0)?;
+                    (count, rows) = (0, 0);
+                }
+            }
+            let Some(sequence) = &mut job.sequence else { continue };
+            let read = sequence.read + count;
+            self.reader.add(sequence, &[&job.tokens[sequence.read..read], &job.guesses].concat(), rows)?;
+            if let Some(sequence) = job.unprompted.as_mut().filter(|_| rows > 0) {
+                self.reader.add(sequence, &unprompted[sequence.read..], 1)?;
+                rows += 1;
+            }
+            turns.push(Turn { job: index, read, rows });
+        }
+        Ok(turns)
+    }
+}

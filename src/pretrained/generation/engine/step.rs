@@ -1,0 +1,176 @@
+//! A model's step on a backend, with the tensors of its cache. Nothing else in the engine knows the backend.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::error::{Result, ensure, error};
+use crate::pretrained::state::{Feed, PAGE, Ports, Slot};
+use crate::{Backend, Builder, DType, Diagram, Program, Resident, Tensor, Type, Weights};
+
+/// The pages of the attentions that have one window. A page has a part in the cache of each.
+#[derive(Clone, Copy)]
+pub(super) struct Pool {
+    pub window: Option<usize>,
+    pub page_bytes: usize,
+}
+
+/// The tokens of one step.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub tokens: Vec<i64>,
+    pub positions: Vec<i64>,
+    pub texts: Vec<i64>,
+    pub wanted: Vec<i64>,
+    /// For each pool: each token's slot, and each text's pages.
+    pub places: Vec<Vec<i64>>,
+    pub pages: Vec<Vec<Vec<i64>>>,
+}
+
+pub(super) trait Step: Send {
+    fn pools(&self) -> &[Pool];
+    fn vocabulary(&self) -> usize;
+    /// The wanted rows of logits. After an error in this or any method below, the cache has to be cleared.
+    fn run(&mut self, batch: Batch) -> Result<Tensor>;
+    fn add_pages(&mut self, pool: usize, count: usize) -> Result<()>;
+    fn copy_page(&mut self, pool: usize, from: usize, to: usize) -> Result<()>;
+    fn clear(&mut self);
+}
+
+pub(super) struct OnBackend<B: Backend> {
+    step: Program<Arc<B>>,
+    grow: Program<Arc<B>>,
+    copy: Program<Arc<B>>,
+    ports: Ports,
+    pools: Vec<Pool>,
+    vocabulary: usize,
+    dtype: DType,
+    /// Each slot's keys and then its values; none where there are no pages yet.
+    caches: Vec<Option<Resident<Arc<B>>>>,
+}
+
+impl<B: Backend> OnBackend<B> {
+    pub fn new(backend: &Arc<B>, diagram: &Diagram, weights: &Weights, ports: Ports, dtype: DType) -> Result<Self> {
+        let logits = diagram.outputs()[0].ty().clone();
+        let fits = logits.dtype() == DType::F32 && logits.shape().contains(&"wanted".into()) && logits.rank() == 3;
+        ensure!(fits, Model, "a language model has to give f32 logits for the states that are `wanted`, not {logits}");
+        let vocabulary = logits.shape()[2].constant().filter(|&size| size > 0);
+        let vocabulary =
+            vocabulary.ok_or_else(|| error!(Model, "the model's logits, {logits}, have no fixed length"))?;
+        ensure!(!ports.slots.is_empty(), Model, "a language model has to `attend` at least once");
+        let mut pools: Vec<Pool> = Vec::new();
+        for slot in &ports.slots {
+            let page_bytes = slot.heads * (slot.key_width + slot.value_width) * PAGE * dtype.size();
+            match pools.iter_mut().find(|pool| pool.window == slot.window) {
+                Some(pool) => pool.page_bytes += page_bytes,
+                None => pools.push(Pool { window: slot.window, page_bytes }),
+            }
+        }
+        Ok(OnBackend {
+            step: diagram.prepare(backend.clone(), weights)?,
+            grow: growing(dtype)?.prepare(backend.clone(), &Weights::new())?,
+            copy: copying(dtype)?.prepare(backend.clone(), &Weights::new())?,
+            caches: vec![None; 2 * ports.slots.len()],
+            vocabulary: vocabulary as usize,
+            ports,
+            pools,
+            dtype,
+        })
+    }
+
+    /// Handed over, so that a kernel can work in place.
+    fn take(&mut self, index: usize) -> Result<Resident<Arc<B>>> {
+        let Slot { heads, key_width, value_width, .. } = self.ports.slots[index / 2];
+        let shape = if index.is_multiple_of(2) { [0, heads, key_width, PAGE] } else { [0, heads, PAGE, value_width] };
+        self.caches[index].take().map_or_else(|| self.step.upload(&Tensor::zeros(self.dtype, shape)?), Ok)
+    }
+
+    fn slots_of(&self, pool: usize) -> Vec<usize> {
+        (0..self.ports.slots.len()).filter(|&slot| self.ports.slots[slot].window == self.pools[pool].window).collect()
+    }
+
+    fn numbers(&self, numbers: &[i64]) -> Result<Resident<Arc<B>>> {
+        self.step.upload(&Tensor::new([numbers.len()], numbers.to_vec())?)
+    }
+
+    fn table(&self, texts: &[Vec<i64>]) -> Result<Resident<Arc<B>>> {
+        let width = texts.iter().map(Vec::len).max().unwrap_or(0);
+        let padded = texts.iter().flat_map(|pages| pages.iter().copied().chain(std::iter::repeat(0)).take(width));
+        self.step.upload(&Tensor::new([texts.len(), width], padded.collect())?)
+    }
+}
+
+/// Appends as many pages of zeros as an empty tensor has rows.
+fn growing(dtype: DType) -> Result<Diagram> {
+    let g = Builder::new();
+    let cache = g.input("cache", Type::new(dtype, ("pages", "a", "b", "c")));
+    g.input("added", "bool[added, 0]");
+    g.finish([("grown", cache.concat(g.full(dtype, ("added", "a", "b", "c"), 0), 0))])
+}
+
+/// Writes one page's tokens to other slots.
+fn copying(dtype: DType) -> Result<Diagram> {
+    let g = Builder::new();
+    let keys = g.input("keys", Type::new(dtype, ("pages", "heads", "key", PAGE)));
+    let values = g.input("values", Type::new(dtype, ("pages", "heads", PAGE, "value")));
+    let (from, to) = (g.input("from", "i64[1]"), g.input("to", Type::new(DType::I64, [PAGE])));
+    let rows =
+        [keys.gather(from, 0).squeeze(0).transpose([2, 0, 1]), values.gather(from, 0).squeeze(0).swap_axes(0, 1)];
+    g.finish(["new_keys", "new_values"].into_iter().zip(g.op(
+        "write_pages",
+        json!({}),
+        &[keys, values, rows[0], rows[1], to],
+    )))
+}
+
+impl<B: Backend> Step for OnBackend<B> {
+    fn pools(&self) -> &[Pool] {
+        &self.pools
+    }
+
+    fn vocabulary(&self) -> usize {
+        self.vocabulary
+    }
+
+    fn run(&mut self, batch: Batch) -> Result<Tensor> {
+        let mut inputs = vec![self.numbers(&batch.tokens)?];
+        for index in 0..self.ports.feeds.len() {
+            let pool = |window| self.pools.iter().take_while(|pool| pool.window != window).count();
+            inputs.push(match self.ports.feeds[index] {
+                Feed::Keys(slot) => self.take(2 * slot),
+                Feed::Values(slot) => self.take(2 * slot + 1),
+                Feed::Positions => self.numbers(&batch.positions),
+                Feed::Texts => self.numbers(&batch.texts),
+                Feed::Wanted => self.numbers(&batch.wanted),
+                Feed::Places(window) => self.numbers(&batch.places[pool(window)]),
+                Feed::Pages(window) => self.table(&batch.pages[pool(window)]),
+            }?);
+        }
+        let mut outputs = self.step.step(inputs)?;
+        self.caches = outputs.drain(1..).map(Some).collect();
+        self.step.download(outputs.remove(0))
+    }
+
+    fn add_pages(&mut self, pool: usize, count: usize) -> Result<()> {
+        let added = self.grow.upload(&Tensor::zeros(DType::Bool, [count, 0])?)?;
+        for index in self.slots_of(pool).into_iter().flat_map(|slot| [2 * slot, 2 * slot + 1]) {
+            let inputs = vec![self.take(index)?, added.clone()];
+            self.caches[index] = self.grow.step(inputs)?.pop();
+        }
+        Ok(())
+    }
+
+    fn copy_page(&mut self, pool: usize, from: usize, to: usize) -> Result<()> {
+        let places = Vec::from_iter((to * PAGE..(to + 1) * PAGE).map(|place| place as i64));
+        let (from, to) = (self.numbers(&[from as i64])?, self.numbers(&places)?);
+        for slot in self.slots_of(pool) {
+            let inputs = vec![self.take(2 * slot)?, self.take(2 * slot + 1)?, from.clone(), to.clone()];
+            self.caches.splice(2 * slot..2 * slot + 2, self.copy.step(inputs)?.into_iter().map(Some));
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.caches = vec![None; 2 * self.ports.slots.len()];
+    }
+}
