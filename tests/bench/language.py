@@ -60,7 +60,9 @@ def converted(model: str, storage: str, cache: Path) -> Path:
     return unfinished.rename(path)
 
 
-def llama_timer(path: Path, flash_attention: bool, threads: int, cleanup: ExitStack, texts: int = 1, length: int = PROMPT_TOKENS) -> Timer:
+def llama_timer(
+    path: Path, flash_attention: bool, threads: int, cleanup: ExitStack, texts: int = 1, length: int = PROMPT_TOKENS
+) -> Timer:
     # Here, so that the other workloads run where llama.cpp has not been compiled.
     import llama_cpp
 

@@ -38,7 +38,9 @@ def quantize_to_qdq(path: Path, inputs: dict[str, Array]) -> None:
     quantization.quantize_static(path, path, OneBatch(inputs), per_channel=True, activation_type=unsigned)
 
 
-def checkpoint(model: str, loader: str, output: str, inputs: dict[str, Array], precision: Precision, folder: Path) -> Job:
+def checkpoint(
+    model: str, loader: str, output: str, inputs: dict[str, Array], precision: Precision, folder: Path
+) -> Job:
     transformers.logging.set_verbosity(transformers.logging.ERROR)
     net = getattr(transformers, loader).from_pretrained(model, dtype=torch.float32).requires_grad_(False)
     marline("export", model, *FLAGS[precision], "-o", folder / "graph.json")

@@ -48,11 +48,15 @@ def time_batch(count: int, folder: Path, threads: int) -> list[float]:
 
 
 def batching(folder: Path, settings: Settings) -> list[Measurement]:
-    timers: dict[str, Timer] = {f"marline {count}": partial(time_batch, count, folder, settings.threads) for count in (1, CONVERSATIONS)}
+    timers: dict[str, Timer] = {
+        f"marline {count}": partial(time_batch, count, folder, settings.threads) for count in (1, CONVERSATIONS)
+    }
     with ExitStack() as cleanup:
         path = language.converted(MODEL, "Q8_0", settings.cache)
         for flash in (False, True):
-            timers[f"llama.cpp {flash}"] = language.llama_timer(path, flash, settings.threads, cleanup, CONVERSATIONS, PROMPT_TOKENS)
+            timers[f"llama.cpp {flash}"] = language.llama_timer(
+                path, flash, settings.threads, cleanup, CONVERSATIONS, PROMPT_TOKENS
+            )
         best = {name: phases[-1] for name, phases in take_turns(timers, settings.rounds).items()}
     ours = {"marline": best[f"marline {CONVERSATIONS}"]}
     theirs = min(best["llama.cpp False"], best["llama.cpp True"])
@@ -75,7 +79,13 @@ def speculation(_folder: Path, settings: Settings) -> list[Measurement]:
     best = take_turns({"marline": partial(timer, "--prompt-lookup"), "other": timer}, settings.rounds)
     if len(texts) > 1:
         raise BenchError("speculation changed the tokens")
-    return [Measurement("editing code with --prompt-lookup, per token, beside without", SECTION, {name: ms for name, (ms,) in best.items()})]
+    return [
+        Measurement(
+            "editing code with --prompt-lookup, per token, beside without",
+            SECTION,
+            {name: ms for name, (ms,) in best.items()},
+        )
+    ]
 
 
 def request(folder: Path, settings: Settings) -> list[Measurement]:
@@ -92,7 +102,11 @@ def request(folder: Path, settings: Settings) -> list[Measurement]:
         connection = http.client.HTTPConnection(address)
 
         def ask() -> int:
-            connection.request("POST", "/v1/embeddings", json.dumps({"input": "A rope is made of strands.", "encoding_format": "base64"}).encode())
+            connection.request(
+                "POST",
+                "/v1/embeddings",
+                json.dumps({"input": "A rope is made of strands.", "encoding_format": "base64"}).encode(),
+            )
             tokens = int(json.load(connection.getresponse())["usage"]["prompt_tokens"])
             next(log)
             return tokens
@@ -103,10 +117,20 @@ def request(folder: Path, settings: Settings) -> list[Measurement]:
             "other": lambda: [marline_json("bench", folder / "graph.json", *sizes)["median_ms"]],
         }
         best = take_turns(timers, settings.rounds)
-    return [Measurement("one short embedding over HTTP, beside in process", SECTION, {name: statistics.mean(ms) for name, ms in best.items()})]
+    return [
+        Measurement(
+            "one short embedding over HTTP, beside in process",
+            SECTION,
+            {name: statistics.mean(ms) for name, ms in best.items()},
+        )
+    ]
 
 
-WORKLOADS: dict[str, Callable[[Path, Settings], list[Measurement]]] = {"batching": batching, "speculation": speculation, "request": request}
+WORKLOADS: dict[str, Callable[[Path, Settings], list[Measurement]]] = {
+    "batching": batching,
+    "speculation": speculation,
+    "request": request,
+}
 
 
 def measure(name: str, folder: Path, settings: Settings) -> list[Measurement]:

@@ -27,7 +27,12 @@ CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EMBED = "sentence-transformers/all-MiniLM-L6-v2"
 RERANK = "cross-encoder/ms-marco-MiniLM-L6-v2"
 TEXTS = ["It rains.", "A rope is made of strands.", "Knots hold by friction. " * 20, "Hi"]
-SCHEMA = {"type": "object", "properties": {"port": {"enum": ["Kiel", "Oslo"]}}, "required": ["port"], "additionalProperties": False}
+SCHEMA = {
+    "type": "object",
+    "properties": {"port": {"enum": ["Kiel", "Oslo"]}},
+    "required": ["port"],
+    "additionalProperties": False,
+}
 CACHE_MIB = 64
 # How much the last quarter's memory may exceed the third's.
 GROWTH = 1.05
@@ -47,17 +52,26 @@ def chat(number: int, client: openai.OpenAI) -> object:
 
 
 def stream(number: int, client: openai.OpenAI) -> object:
-    return [chunk.choices[0].delta.content for chunk in client.chat.completions.create(**chat_settings(number), stream=True)]
+    return [
+        chunk.choices[0].delta.content for chunk in client.chat.completions.create(**chat_settings(number), stream=True)
+    ]
 
 
 def structured(client: openai.OpenAI) -> object:
-    form = {"type": "json_schema", "json_schema": {"name": "trip", "schema": SCHEMA}}
-    return json.loads(client.chat.completions.create(**chat_settings(9), response_format=form).choices[0].message.content)
+    form: Any = {"type": "json_schema", "json_schema": {"name": "trip", "schema": SCHEMA}}
+    return json.loads(
+        client.chat.completions.create(**chat_settings(9), response_format=form).choices[0].message.content
+    )
 
 
 def tool(client: openai.OpenAI) -> object:
     tools = [{"type": "function", "function": {"name": "sail", "parameters": SCHEMA}}]
-    settings = chat_settings(0) | {"max_tokens": 60, "tools": tools, "tool_choice": "required", "parallel_tool_calls": False}
+    settings: dict[str, Any] = chat_settings(0) | {
+        "max_tokens": 60,
+        "tools": tools,
+        "tool_choice": "required",
+        "parallel_tool_calls": False,
+    }
     return json.loads(client.chat.completions.create(**settings).choices[0].message.tool_calls[0].function.arguments)
 
 
