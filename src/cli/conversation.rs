@@ -85,7 +85,8 @@ impl Conversation {
 impl Turn {
     fn into_message(self) -> Result<Message, String> {
         let content = match self.content {
-            Value::Null => String::new(),
+            Value::Null if self.role == "assistant" => String::new(),
+            Value::Null => return Err(format!("a message of the role `{}` has no `content`", self.role)),
             Value::String(text) => text,
             Value::Array(parts) => {
                 let texts: Option<Vec<&str>> = parts.iter().map(|part| part["text"].as_str()).collect();

@@ -138,6 +138,7 @@ fn a_bad_request_is_refused_with_its_cause() {
         ("chat/completions", 0, hello(json!({"n": 17})), "limit is 16"),
         ("chat/completions", 0, hello(json!({"logit_bias": {"999": 1}})), "999"),
         ("chat/completions", 0, hello(json!({"response_format": schema})), "nothing"),
+        ("chat/completions", 0, json!({"messages": [{"role": "user", "text": "Hi"}]}), "no `content`"),
         ("chat/completions", 0, json!({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}), "images"),
         ("chat/completions", 1, hello(json!({})), "/v1/embeddings"),
         ("completions", 0, json!({"prompt": [1, 300]}), "300"),
