@@ -37,6 +37,7 @@
 #![warn(missing_docs, missing_debug_implementations)]
 
 mod backend;
+mod blocks;
 mod bundle;
 mod diagram;
 pub mod draw;

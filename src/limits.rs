@@ -22,8 +22,10 @@ pub(crate) const RULE_BOXES: usize = 256;
 pub(crate) const MATCH_STEPS: usize = 100_000;
 /// Uses of rules at one box, and within what they put in its place.
 pub(crate) const REWRITE_STEPS: usize = 256;
-/// Bytes in the header of a safetensors or `.npy` file.
+/// Bytes in the header of a safetensors, GGUF or `.npy` file.
 pub(crate) const HEADER_BYTES: u64 = 100_000_000;
+/// Keys, tensors and items of lists in the header of a GGUF file.
+pub(crate) const GGUF_VALUES: u64 = 4_000_000;
 /// Boxes in one drawing, plus the ranks of boxes that each wire passes on its way.
 pub(crate) const DRAWING: usize = 1_000_000;
 /// Terms and factors of all the different dims that one load or build makes, which take about 100 bytes each.

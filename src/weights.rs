@@ -11,7 +11,7 @@ use crate::types::Type;
 
 /// Named tensors: the values of params, or a set of data. Cloning shares them.
 ///
-/// Those in a `.safetensors` or `.npz` file stay there until asked for, so opening a large checkpoint costs no memory.
+/// Those in a `.safetensors`, `.gguf` or `.npz` file stay there until asked for, so opening a checkpoint costs no memory.
 ///
 /// ```
 /// use marline::{Tensor, Weights};
@@ -23,6 +23,8 @@ use crate::types::Type;
 #[derive(Clone, Default)]
 pub struct Weights {
     tensors: Arc<Tensors>,
+    /// Other names and forms of those, such as a GGUF file's blocks. They are found, but not listed or saved.
+    unlisted: Arc<Tensors>,
 }
 
 impl Weights {
@@ -32,7 +34,11 @@ impl Weights {
     }
 
     pub(crate) fn from_stored(tensors: Tensors) -> Weights {
-        Weights { tensors: Arc::new(tensors) }
+        Weights { tensors: Arc::new(tensors), unlisted: Arc::default() }
+    }
+
+    pub(crate) fn with_unlisted(self, unlisted: Tensors) -> Weights {
+        Weights { unlisted: Arc::new(unlisted), ..self }
     }
 
     pub(crate) fn stored(&self) -> &Tensors {
@@ -56,7 +62,7 @@ impl Weights {
 
     /// Whether a tensor has this name.
     pub fn contains(&self, name: &str) -> bool {
-        self.tensors.contains_key(name)
+        self.tensors.contains_key(name) || self.unlisted.contains_key(name)
     }
 
     /// A tensor's type, without reading it. It is an error if the tensor is absent, or has a dtype that marline lacks.
@@ -71,7 +77,7 @@ impl Weights {
 
     fn find(&self, name: &str) -> Result<&Stored> {
         let absent = || error!(Weights, "the weights have no tensor `{name}`{}", suggest(name, self.names()));
-        self.tensors.get(name).ok_or_else(absent)
+        self.tensors.get(name).or_else(|| self.unlisted.get(name)).ok_or_else(absent)
     }
 }
 

@@ -97,6 +97,7 @@ impl WeightsArgs {
 
 /// A mistyped file name is not taken for a model's id.
 fn open_given(given: &Path) -> marline::Result<Weights> {
-    let is_path = given.exists() || given.is_absolute() || has_extension(given, &TENSOR_EXTENSIONS);
+    let is_id = given.to_string_lossy().contains(':');
+    let is_path = given.exists() || given.is_absolute() || has_extension(given, &TENSOR_EXTENSIONS) && !is_id;
     if is_path { Weights::open(given) } else { progress::source(given).weights() }
 }

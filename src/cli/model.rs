@@ -10,7 +10,7 @@ use super::{output, progress};
 
 #[derive(clap::Args)]
 pub struct ModelArgs {
-    /// A Hugging Face id, or a folder in that layout
+    /// A Hugging Face id, a folder in that layout, a .gguf file, or OWNER/NAME:TYPE for one on the Hub
     #[arg(value_name = "MODEL")]
     pub model: PathBuf,
     /// A branch, tag or commit of the model on the Hub
@@ -27,6 +27,8 @@ pub enum Quantize {
     Q8,
     /// Factors rounded to bf16, and summed in f32
     Bf16,
+    /// Four to six bits a weight, in GGUF's block formats
+    Q4,
 }
 
 impl Quantize {
@@ -34,6 +36,7 @@ impl Quantize {
         match self {
             Quantize::Q8 => Quantization::Q8,
             Quantize::Bf16 => Quantization::Bf16,
+            Quantize::Q4 => Quantization::Q4,
         }
     }
 
@@ -42,6 +45,7 @@ impl Quantize {
         match self {
             Quantize::Q8 => "q8",
             Quantize::Bf16 => "bf16",
+            Quantize::Q4 => "q4",
         }
     }
 }

@@ -28,9 +28,13 @@ pub fn spare_weights_of(output: &Path, graph: &Path) -> Outcome {
     spare_file(output, &graph.with_file_name(location), &format!("the weights of {}", graph.display()))
 }
 
-/// Spares everything in a model's folder but an earlier export.
+/// Spares a model's one file, or everything in its folder but an earlier export.
 pub fn spare_model(output: &Path, model: &Path) -> Outcome {
-    if is_in(output, model) && Diagram::load(output).is_err() { Err(refusal("a file of the model")) } else { Ok(()) }
+    if is_same(output, model) || is_in(output, model) && Diagram::load(output).is_err() {
+        Err(refusal("a file of the model"))
+    } else {
+        Ok(())
+    }
 }
 
 fn is_same(a: &Path, b: &Path) -> bool {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 /// The formats that tensors can be saved in.
-pub const TENSOR_EXTENSIONS: [&str; 4] = ["safetensors", "npz", "json", "npy"];
+pub const TENSOR_EXTENSIONS: [&str; 5] = ["safetensors", "gguf", "npz", "json", "npy"];
 
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))

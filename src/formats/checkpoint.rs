@@ -5,6 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::gguf::Gguf;
+use super::tensor_file::Format;
 use super::{parse_json, read_text, tensor_file};
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::weights::{Tensors, Weights};
@@ -13,11 +15,14 @@ const SINGLE_FILE: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";
 
 impl Weights {
-    /// Opens a `.safetensors`, `.npz`, `.npy` or `.json` file, or a checkpoint: a folder with `model.safetensors`, or
-    /// with the shards that `model.safetensors.index.json` names.
+    /// Opens a `.safetensors`, `.gguf`, `.npz`, `.npy` or `.json` file, or a checkpoint: a folder with
+    /// `model.safetensors`, or with the shards that `model.safetensors.index.json` names.
     pub fn open(path: impl AsRef<Path>) -> Result<Weights> {
         let path = path.as_ref();
         let is_folder = path.metadata().map_err(|cause| Error::io("read", path, cause))?.is_dir();
+        if !is_folder && Format::of(path).is_ok_and(|format| format == Format::Gguf) {
+            return Gguf::open(path)?.weights();
+        }
         if !is_folder && !path.ends_with(SHARD_INDEX) {
             return open_file(path).map(Weights::from_stored);
         }

@@ -4,6 +4,7 @@ mod atomic;
 mod checkpoint;
 mod csv;
 pub mod files;
+mod gguf;
 mod graph;
 mod inputs;
 mod json;
@@ -12,12 +13,15 @@ mod memory;
 mod npy;
 mod npz;
 mod safetensors;
+mod source;
 mod tensor_file;
 mod text;
 
 pub(crate) use atomic::{AtomicFile, write};
 #[cfg(feature = "hub")]
 pub(crate) use checkpoint::{open_checkpoint, stays_inside};
+#[cfg(feature = "hub")]
+pub(crate) use gguf::{Gguf, split_name};
 pub(crate) use graph::{FailedLoad, FaultyBox};
 pub(crate) use tensor_file::check_save_over;
 pub(crate) use text::{parse_json, read_text};

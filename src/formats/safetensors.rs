@@ -1,18 +1,15 @@
 //! Safetensors files, read a tensor at a time.
-//!
-//! Nothing is mapped: published files are often misaligned, and a mapped file that changes would fault.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::source::Source;
 use super::text::{Object, parse_json};
 use super::{AtomicFile, memory};
-use crate::error::{Error, Result, ensure, error, listed};
+use crate::error::{Result, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::{DType, Type};
@@ -27,20 +24,7 @@ struct Entry {
     data_offsets: [u64; 2],
 }
 
-/// An open file. Holding it keeps the tensors readable after the path is replaced.
-struct Source {
-    path: PathBuf,
-    file: Mutex<File>,
-    length: u64,
-}
-
 impl Source {
-    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(bytes));
-        read.map_err(|cause| Error::io("read", &self.path, cause))
-    }
-
     fn header(&self) -> Result<String> {
         let mut prefix = [0; 8];
         ensure!(self.length >= 8, Format, "not a safetensors file: it has only {} bytes", self.length);
@@ -57,9 +41,7 @@ impl Source {
 }
 
 pub(super) fn open(path: &Path) -> Result<Tensors> {
-    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-    let (length, file) = opened.map_err(|cause| Error::io("read", path, cause))?;
-    let source = Arc::new(Source { path: path.into(), file: Mutex::new(file), length });
+    let source = Arc::new(Source::open(path)?);
     let header = source.header()?;
     let data_start = 8 + header.len() as u64;
     let Object::<&RawValue>(entries) = parse_json(&header)?;

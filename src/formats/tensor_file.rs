@@ -4,6 +4,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
+use super::gguf::Gguf;
 use super::json::Wanted;
 use super::text::{excerpt, in_tensor};
 use super::{AtomicFile, json, npy, npz, read_text, safetensors};
@@ -17,6 +18,7 @@ use crate::weights::{Stored, Tensors, Weights};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {
     Safetensors,
+    Gguf,
     Npy,
     Npz,
     Json,
@@ -27,13 +29,14 @@ impl Format {
     pub fn of(path: &Path) -> Result<Format> {
         Ok(match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "safetensors" => Format::Safetensors,
+            "gguf" => Format::Gguf,
             "npy" => Format::Npy,
             "npz" => Format::Npz,
             "json" => Format::Json,
             "csv" | "tsv" => Format::Csv,
             _ => bail!(
                 Format,
-                "cannot tell the format of {}: tensor files end in .safetensors, .npy, .npz, .json or .csv",
+                "cannot tell the format of {}: tensor files end in .safetensors, .gguf, .npy, .npz, .json or .csv",
                 path.display()
             ),
         })
@@ -44,6 +47,7 @@ impl Format {
 pub(super) fn open(path: &Path, wanted: Wanted) -> Result<Tensors> {
     let tensors = match Format::of(path)? {
         Format::Safetensors => safetensors::open(path),
+        Format::Gguf => return Ok(Gguf::open(path)?.weights()?.stored().clone()),
         Format::Npz => npz::open(path),
         Format::Npy => npy::open(path).map(|tensor| [(stem(path), Stored::Ready(tensor))].into()),
         Format::Json => json::named(&read_text(path)?, &stem(path), wanted),
@@ -100,7 +104,9 @@ fn writer(path: &Path, dtypes: &DTypes) -> Result<fn(&mut AtomicFile, &Tensors) 
             let names = excerpt(&listed(dtypes.keys()));
             bail!(Format, "a .npy file holds one tensor, not {} ({names}); use .npz or .safetensors", dtypes.len())
         }
-        Format::Csv => bail!(Format, "cannot write {}: use .safetensors, .npy, .npz or .json", path.display()),
+        Format::Csv | Format::Gguf => {
+            bail!(Format, "cannot write {}: use .safetensors, .npy, .npz or .json", path.display())
+        }
         Format::Safetensors => Ok(safetensors::write),
         Format::Npy => Ok(npy::write_only),
         Format::Npz => Ok(npz::write),

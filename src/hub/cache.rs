@@ -1,5 +1,6 @@
 //! One model's folder in the Hub's standard cache: `blobs/ETAG`, `snapshots/COMMIT/FILE` linked to a blob,
-//! `refs/REVISION` holding a commit, and `.no_exist/COMMIT/FILE` for files known to be absent.
+//! `refs/REVISION` holding a commit, and `.no_exist/COMMIT/FILE` for files known to be absent. marline adds
+//! `.choices/COMMIT/TYPE`, which holds the name of the GGUF file of that type.
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
@@ -46,6 +47,34 @@ impl Cache {
     pub(super) fn mark_absent(&self, commit: &str, name: &str) {
         // A read-only cache still works; it only asks again next time.
         let _ = place(&self.absence(commit, name), io::empty());
+    }
+
+    /// The names of the files that are cached in a folder of a snapshot, at any depth. A folder's name ends in `/`.
+    pub(super) fn files(&self, commit: &str, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.snapshot(commit, folder)).into_iter().flatten().flatten();
+        let within = |entry: fs::DirEntry| {
+            let name = format!("{folder}{}", entry.file_name().to_string_lossy());
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                self.files(commit, &(name + "/"))
+            } else {
+                vec![name]
+            }
+        };
+        entries.flat_map(within).collect()
+    }
+
+    fn choice_path(&self, commit: &str, kind: &str) -> PathBuf {
+        self.folder.join(".choices").join(commit).join(kind)
+    }
+
+    pub(super) fn choice(&self, commit: &str, kind: &str) -> Option<String> {
+        fs::read_to_string(self.choice_path(commit, kind)).ok()
+    }
+
+    pub(super) fn note_choice(&self, commit: &str, kind: &str, name: &str) {
+        if self.choice(commit, kind).is_none() {
+            let _ = place(&self.choice_path(commit, kind), name.as_bytes());
+        }
     }
 
     fn blob(&self, etag: &str) -> PathBuf {

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use super::repository::Repository;
 use crate::Weights;
 use crate::error::{Error, Result, ensure, error};
-use crate::formats::{open_checkpoint, parse_json, read_text, stays_inside};
+use crate::formats::{Gguf, open_checkpoint, parse_json, read_text, stays_inside};
 
 pub(crate) enum Files {
     Folder(PathBuf),
     Hub(Box<Repository>),
+    /// One file that stands for them all, and what messages call it.
+    Gguf(Box<Gguf>, String),
 }
 
 impl Files {
@@ -20,7 +22,13 @@ impl Files {
         match self {
             Files::Folder(folder) => Ok(Some(folder.join(name)).filter(|path| path.is_file())),
             Files::Hub(repository) => repository.find(name),
+            Files::Gguf(..) => Ok(None),
         }
+    }
+
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn gguf(&self) -> Option<&Gguf> {
+        if let Files::Gguf(gguf, _) = self { Some(gguf) } else { None }
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<PathBuf> {
@@ -31,14 +39,14 @@ impl Files {
     #[cfg_attr(not(feature = "pretrained"), allow(dead_code))]
     pub(crate) fn warnings(&self) -> Vec<String> {
         match self {
-            Files::Folder(_) => Vec::new(),
+            Files::Folder(_) | Files::Gguf(..) => Vec::new(),
             Files::Hub(repository) => repository.warnings(),
         }
     }
 
     fn lacks(&self, what: &str) -> Error {
         match self {
-            Files::Folder(_) => error!(Model, "{self} has no {what}"),
+            Files::Folder(_) | Files::Gguf(..) => error!(Model, "{self} has no {what}"),
             Files::Hub(repository) => repository.lacks(what),
         }
     }
@@ -46,6 +54,7 @@ impl Files {
     pub(crate) fn weights(&self) -> Result<Weights> {
         match self {
             Files::Folder(folder) => Weights::open(folder),
+            Files::Gguf(gguf, _) => gguf.weights(),
             Files::Hub(repository) => open_checkpoint(&|name| repository.find(name), &|name| repository.lacks(name)),
         }
     }
@@ -60,6 +69,7 @@ impl fmt::Display for Files {
         match self {
             Files::Folder(folder) => folder.display().fmt(f),
             Files::Hub(repository) => repository.fmt(f),
+            Files::Gguf(_, name) => name.fmt(f),
         }
     }
 }

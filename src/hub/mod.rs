@@ -15,6 +15,7 @@
 //! ```
 
 mod cache;
+mod choice;
 mod download;
 mod environment;
 mod files;

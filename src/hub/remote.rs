@@ -75,6 +75,16 @@ fn requested_wait(response: &Response) -> Duration {
     Duration::from_secs(seconds.unwrap_or(0))
 }
 
+fn patiently<T>(attempt: impl Fn() -> Result<T, Setback>) -> Result<T> {
+    let mut backoff = Backoff::default();
+    loop {
+        match attempt() {
+            Ok(answer) => return Ok(answer),
+            Err(setback) => backoff.wait(setback)?,
+        }
+    }
+}
+
 impl Remote {
     pub(super) fn new(id: &str) -> Remote {
         Remote { client: Client::new(), id: id.into() }
@@ -91,13 +101,24 @@ impl Remote {
     }
 
     pub(super) fn look_up(&self, revision: &str, name: &str) -> Result<Answer> {
-        let mut backoff = Backoff::default();
-        loop {
-            match self.look_up_once(revision, name) {
-                Ok(answer) => return Ok(answer),
-                Err(setback) => backoff.wait(setback)?,
+        patiently(|| self.look_up_once(revision, name))
+    }
+
+    /// The names of a revision's files.
+    pub(super) fn list(&self, revision: &str) -> Result<Vec<String>> {
+        const WHAT: &str = "the list of files";
+        let url = format!("{}/api/models/{}/revision/{}", self.client.endpoint, self.id, escaped(revision));
+        patiently(|| {
+            let response = self.follow_from(Method::GET, url.clone(), WHAT, 0)?;
+            if !response.status().is_success() {
+                return Err(self.refusal(&response, revision, WHAT));
             }
-        }
+            let text = response.into_body().read_to_string().unwrap_or_default();
+            let model: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+            let garbled = || error!(Network, "{} gave no list of the files of {}", self.client.endpoint, self.id);
+            let files = model["siblings"].as_array().ok_or_else(garbled)?;
+            Ok(files.iter().filter_map(|file| file["rfilename"].as_str().map(String::from)).collect())
+        })
     }
 
     fn look_up_once(&self, revision: &str, name: &str) -> Result<Answer, Setback> {
@@ -123,10 +144,14 @@ impl Remote {
         }
     }
 
-    /// Follows redirects: of a renamed model, of a mirror, and of a large file to its storage.
     fn follow(&self, method: Method, revision: &str, name: &str, start: u64) -> Result<Response, Setback> {
         let path: Vec<String> = name.split('/').map(escaped).collect();
-        let mut url = format!("{}/{}/resolve/{}/{}", self.client.endpoint, self.id, escaped(revision), path.join("/"));
+        let url = format!("{}/{}/resolve/{}/{}", self.client.endpoint, self.id, escaped(revision), path.join("/"));
+        self.follow_from(method, url, name, start)
+    }
+
+    /// Follows redirects: of a renamed model, of a mirror, and of a large file to its storage.
+    fn follow_from(&self, method: Method, mut url: String, name: &str, start: u64) -> Result<Response, Setback> {
         let what = self.describe(name);
         for _ in 0..=MOST_REDIRECTS {
             let response = self.client.send(method.clone(), &url, start, &what)?;

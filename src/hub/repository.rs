@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::cache::Cache;
+use super::choice::choose;
 use super::download::Download;
 use super::environment;
 use super::remote::{Answer, Entry, Remote};
 use crate::error::{Error, Result, ensure, error, listed};
+use crate::formats::{Gguf, stays_inside};
 
 /// How far the download of one file has come.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +78,9 @@ impl Repository {
                 error!(Network, "the cache has no {name} for {self}, and {variable} forbids downloading it")
             }
             Some(Offline::Unreachable(cause)) => error!(Network, "the cache has no {name} for {self}: {cause}"),
+            None if self.id.to_lowercase().ends_with("gguf") && name == "config.json" => {
+                error!(Model, "{self} has no {name}; for a GGUF file name its type, as in {}:Q4_K_M", self.id)
+            }
             None => error!(Model, "{self} has no {name}"),
         }
     }
@@ -111,6 +116,34 @@ impl Repository {
             Err(cause) => return Err(cause),
         }
         Ok(None)
+    }
+
+    /// The GGUF file of this type or name. No other is downloaded.
+    pub(super) fn gguf(&self, kind: &str) -> Result<Gguf> {
+        let noted = self.cache.commit_of(&self.revision).and_then(|commit| self.cache.choice(&commit, kind));
+        let name = noted.map_or_else(|| self.choose_gguf(kind), Ok)?;
+        ensure!(stays_inside(&name), Model, "{self} names the file `{name}`, which lies outside it");
+        Gguf::find(&name, |part| {
+            let path = self.find(part)?.ok_or_else(|| self.lacks(part))?;
+            // What is chosen among the cached files alone may not be what the Hub's list would give.
+            if let (Some(commit), None) = (self.cache.commit_of(&self.revision), self.offline.get()) {
+                self.cache.note_choice(&commit, kind, &name);
+            }
+            Ok(path)
+        })
+    }
+
+    fn choose_gguf(&self, kind: &str) -> Result<String> {
+        let (known, model) = (self.cache.commit_of(&self.revision), self.to_string());
+        if self.offline.get().is_none() {
+            match self.remote.list(known.as_deref().unwrap_or(&self.revision)) {
+                Ok(files) => return choose(&files, kind, &model).map(String::from),
+                Err(cause) if self.remote.has_answered() => return Err(cause),
+                Err(cause) => drop(self.offline.set(Offline::Unreachable(cause))),
+            }
+        }
+        let cached = known.map(|commit| self.cache.files(&commit, "")).unwrap_or_default();
+        choose(&cached, kind, &model).map(String::from).map_err(|_| self.lacks(&format!("{kind} file")))
     }
 
     fn note_unknown(&self, name: &str) {

@@ -1,4 +1,4 @@
-//! Naming a model: a folder, or an id and a revision.
+//! Naming a model: a folder, a GGUF file, or an id and a revision.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -9,9 +9,9 @@ use super::files::Files;
 use super::repository::{Listener, Progress, Repository};
 use crate::Weights;
 use crate::error::{Result, ensure};
-use crate::formats::stays_inside;
+use crate::formats::{Gguf, stays_inside};
 
-/// Where a model's files come from: a folder, or an id on the Hub such as `openai-community/gpt2`.
+/// Where a model's files come from: a folder, a `.gguf` file, or an id on the Hub such as `openai-community/gpt2`.
 ///
 /// A string or a path converts to one.
 #[derive(Clone)]
@@ -24,8 +24,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// The folder of this name if there is one, else the model with this id. `hf:OWNER/NAME` is always an id, and
-    /// `OWNER/NAME@REVISION` names a [revision](Source::revision) too.
+    /// The folder or GGUF file of this name if there is one, else the model with this id. `hf:OWNER/NAME` is always an
+    /// id, `OWNER/NAME:Q4_K_M` means its GGUF file of that type, and `@REVISION` adds a [revision](Source::revision).
     pub fn new(id_or_folder: impl AsRef<Path>) -> Source {
         Source { name: id_or_folder.as_ref().into(), revision: None, cache_dir: None, on_progress: Arc::new(|_| ()) }
     }
@@ -50,7 +50,7 @@ impl Source {
         self.open()?.require(name)
     }
 
-    /// The model's safetensors weights, sharded or not, downloaded if need be.
+    /// The model's weights, sharded or not, downloaded if need be.
     pub fn weights(&self) -> Result<Weights> {
         self.open()?.weights()
     }
@@ -61,14 +61,32 @@ impl Source {
             ensure!(self.revision.is_none(), Model, "{name} is a folder, which has no revisions");
             return Ok(Files::Folder(self.name.clone()));
         }
-        ensure!(!self.name.is_file(), Model, "{name} is a file; a model is a folder or a Hugging Face id");
+        let is_gguf = self.name.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"));
+        if is_gguf && (self.name.is_file() || !name.contains(':')) {
+            ensure!(self.revision.is_none(), Model, "{name} is a file, which has no revisions");
+            return Ok(Files::Gguf(Box::new(Gguf::open(&self.name)?), name.into()));
+        }
+        ensure!(
+            !self.name.is_file(),
+            Model,
+            "{name} is a file; a model is a folder, a .gguf file or a Hugging Face id"
+        );
         let id = name.strip_prefix("hf:").unwrap_or(&name);
         let (id, named_revision) = id.split_once('@').unwrap_or((id, "main"));
-        ensure!(is_id(id), Model, "`{name}` is neither a folder nor a Hugging Face id such as `OWNER/NAME`");
+        let (id, kind) = id.split_once(':').map_or((id, None), |(id, kind)| (id, Some(kind)));
+        ensure!(
+            is_id(id) && kind.is_none_or(stays_inside),
+            Model,
+            "`{name}` is neither a folder nor a Hugging Face id such as `OWNER/NAME`"
+        );
         let revision = self.revision.as_deref().unwrap_or(named_revision);
         ensure!(stays_inside(revision), Model, "`{revision}` is not the name of a branch, tag or commit");
         let cache = Cache::new(self.cache_dir.clone(), id)?;
-        Ok(Files::Hub(Box::new(Repository::new(id, revision, cache, self.on_progress.clone()))))
+        let repository = Repository::new(id, revision, cache, self.on_progress.clone());
+        Ok(match kind {
+            Some(kind) => Files::Gguf(Box::new(repository.gguf(kind)?), format!("{id}:{kind}")),
+            None => Files::Hub(Box::new(repository)),
+        })
     }
 }
 

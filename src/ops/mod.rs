@@ -4,6 +4,7 @@ pub(crate) mod activation;
 pub(crate) mod arange;
 pub(crate) mod attention;
 mod attribute;
+mod blocks;
 pub(crate) mod control;
 pub(crate) mod conv;
 mod conv_adjoints;
@@ -120,6 +121,8 @@ op_table! {
         activation::Gelu,
         attention::Attention,
         attention::AttentionGradient,
+        blocks::BlockMatmul,
+        blocks::UnpackBlocks,
         conv::Conv,
         conv_adjoints::ConvFilterGradient,
         conv_adjoints::ConvTranspose,

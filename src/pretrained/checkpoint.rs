@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use super::architectures::Architecture;
-use super::config::{Config, INERT};
+use super::config::{Config, INERT, gguf};
 use super::{Task, generation};
 use crate::error::{Error, Result, error, listed};
 use crate::hub::Files;
@@ -35,7 +35,7 @@ impl Checkpoint {
             architecture: Architecture::read(&config)?,
             opened: RefCell::new(vec![config.clone()]),
             added: RefCell::default(),
-            spare: RefCell::default(),
+            spare: RefCell::new(vec![gguf::ROPE_DIVISORS]),
             warnings: RefCell::default(),
             files,
             config,
@@ -76,10 +76,17 @@ impl Checkpoint {
         let diagram = describe(&weights)?;
         check_weights(&diagram, &weights).map_err(|error| error.note(format!("in the checkpoint {}", self.files)))?;
         self.warn_of_unread_tensors(&diagram, &weights)?;
+        let (diagram, weights) =
+            if self.has_blocks() { diagram.on_stored_blocks(&weights)? } else { (diagram, weights) };
         match self.quantization {
             Some(quantization) => diagram.quantize(&weights, quantization),
             None => Ok((diagram, weights)),
         }
+    }
+
+    /// Whether it was quantized before it was published.
+    pub(super) fn has_blocks(&self) -> bool {
+        self.files.gguf().is_some_and(|gguf| gguf.has_blocks())
     }
 
     pub(super) fn prepare<B: Backend>(

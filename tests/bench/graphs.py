@@ -10,8 +10,8 @@ import onnxruntime
 import openvino
 import torch
 
-import kernels
 import models
+import single_ops
 from binary import BenchError, marline, marline_json
 from job import Array, Job, save_arrays
 from timing import Measurement, Settings, Timer, median_ms, take_turns
@@ -24,7 +24,7 @@ TOLERANCE = 1e-3
 NARROW_ERROR = 0.02
 NARROW_FACTOR = 1.25
 
-WORKLOADS = models.WORKLOADS | kernels.WORKLOADS
+WORKLOADS = models.WORKLOADS | single_ops.WORKLOADS
 
 
 def peers(job: Job, exported: Path, threads: int) -> dict[str, Callable[[], Any]]:
@@ -102,6 +102,6 @@ def measure(name: str, folder: Path, settings: Settings) -> list[Measurement]:
     timers: dict[str, Timer] = {engine: partial(time_peer, engine) for engine in engines}
     timers["marline"] = time_marline
     milliseconds = {engine: ms for engine, (ms,) in take_turns(timers, settings.rounds).items()}
-    if name in kernels.WORKLOADS:
+    if name in single_ops.WORKLOADS:
         return [Measurement(name, "Gradients" if job.is_gradient else "Single kernels", milliseconds)]
     return [Measurement(name, f"Models in {job.precision}", milliseconds, error)]

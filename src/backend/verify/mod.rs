@@ -42,7 +42,7 @@ pub fn verify(
 /// Integers and bools have to be equal, and NaN and the infinities have to be in the same places. A float's error is
 /// its distance from the reference's, over the largest of that one's magnitude, its tensor's median magnitude and 0.01.
 ///
-/// A rounding (`quantized_matmul`, `round`, `floor`, `ceil` or a cast to an integer) can turn an allowed error into a
+/// A rounding (`quantized_matmul`, `block_matmul`, `round`, `floor`, `ceil` or a cast to an integer) can turn an allowed error into a
 /// whole step. So if the outputs differ, the reference runs again and rounds the very values that the backend rounded.
 /// Those values and the outputs then have to agree, and the errors given are from that run.
 #[derive(Clone, Debug)]

@@ -15,7 +15,7 @@ fn is_result(operation: Operation) -> bool {
 /// The wire that a box rounds, if it does.
 fn rounded_by(operation: Operation) -> Option<NodeId> {
     let rounds = match &operation.label.op {
-        Op::QuantizedMatmul(_) => true,
+        Op::QuantizedMatmul(_) | Op::BlockMatmul(_) => true,
         Op::Unary(unary) => matches!(unary.kind, UnaryFn::Round | UnaryFn::Floor | UnaryFn::Ceil),
         Op::Cast(cast) => cast.dtype.is_integer() || cast.dtype.is_half() && !is_result(operation),
         _ => false,

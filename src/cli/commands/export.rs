@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Outcome {
 /// The checkpoint as the graph file names it: by its path or its id.
 fn checkpoint_location(args: &Args) -> Outcome<String> {
     let ModelArgs { model, revision, .. } = &args.model;
-    if model.is_dir() {
+    if model.exists() {
         return save::location(&save::resolved(model)?, &args.output);
     }
     let name = model.to_string_lossy();

@@ -3,11 +3,13 @@
 use std::f64::consts::TAU;
 
 use super::Config;
-use crate::{DType, Result, Wire};
+use crate::{DType, Result, Tensor, Wire};
 
 pub(super) struct Rotary {
     base: f64,
     scaling: Scaling,
+    /// One for each frequency, or none. A GGUF file has these in place of Llama 3's formula.
+    divisors: Vec<f64>,
 }
 
 enum Scaling {
@@ -50,7 +52,8 @@ impl Rotary {
             },
             Some(_) => return Err(rope.unsupported(key, "default, linear, llama3")),
         };
-        Ok(Rotary { base: rope.get_or("rope_theta", config.get_or("rope_theta", 10_000.0)?)?, scaling })
+        let base = rope.get_or("rope_theta", config.get_or("rope_theta", 10_000.0)?)?;
+        Ok(Rotary { base, scaling, divisors: rope.list("frequency_divisors")? })
     }
 
     /// From `i64[length]` to radians, `f32[length, head_width / 2]`.
@@ -66,6 +69,11 @@ impl Rotary {
                 let kept = ((turns - low) / (high - low)).maximum(0.0).minimum(1.0);
                 frequency * (kept + (1.0 - kept) / factor)
             }
+        };
+        let frequency = if self.divisors.is_empty() {
+            frequency
+        } else {
+            frequency / g.constant(Tensor::vector(self.divisors.clone()))
         };
         positions.cast(DType::F32).unsqueeze(1) * frequency.cast(DType::F32)
     }

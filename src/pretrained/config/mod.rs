@@ -3,12 +3,12 @@
 //! A list of harmful settings could never be complete, so a file remembers which of its settings were asked for, and
 //! the rest are warned of.
 
+pub(super) mod gguf;
 mod inert;
 mod python;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
@@ -40,16 +40,20 @@ impl Config {
     }
 
     pub(super) fn require(files: &Files, name: &str) -> Result<Config> {
-        Config::read(files, name, Some(files.require(name)?))
+        Config::read(files, name, true)
     }
 
     /// With no settings if the file is absent.
     pub(super) fn optional(files: &Files, name: &str) -> Result<Config> {
-        Config::read(files, name, files.find(name)?)
+        Config::read(files, name, false)
     }
 
-    fn read(files: &Files, name: &str, path: Option<PathBuf>) -> Result<Config> {
-        let settings = match path {
+    fn read(files: &Files, name: &str, is_needed: bool) -> Result<Config> {
+        if let Some(gguf) = files.gguf() {
+            let settings = gguf::document(gguf, name)?.and_then(|document| serde_json::from_value(document).ok());
+            return Ok(Config::new(format!("the metadata of {files}"), settings.unwrap_or_default()));
+        }
+        let settings = match if is_needed { Some(files.require(name)?) } else { files.find(name)? } {
             Some(path) => {
                 parse_json(&python::as_plain_json(&read_text(&path)?)).map_err(|error| error.in_file(&path))?
             }

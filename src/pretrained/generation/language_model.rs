@@ -5,7 +5,7 @@ use std::fmt;
 use super::defaults::{Defaults, token_ids};
 use super::template::Template;
 use super::text::TextSide;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::pretrained::architectures::Architecture;
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::Config;
@@ -122,15 +122,19 @@ impl LanguageModel {
         let LanguageModel { origin, weights, tokenizer, end_tokens, chat_template, quantization } = self;
         let quantization =
             quantization.or(if let Origin::Published(model) = &origin { model.quantization() } else { None });
-        let cache_dtype = cache_dtype.unwrap_or(if quantization.is_some() { DType::F16 } else { DType::F32 });
-        ensure!(
-            matches!(cache_dtype, DType::F32 | DType::F16),
-            DType,
-            "the cache can be f32 or f16, not {cache_dtype}"
-        );
+        if let Some(other) = cache_dtype.filter(|dtype| !matches!(dtype, DType::F32 | DType::F16)) {
+            bail!(DType, "the cache can be f32 or f16, not {other}");
+        }
+        let cache_dtype = |has_blocks: bool| {
+            cache_dtype.unwrap_or(if has_blocks || quantization.is_some() { DType::F16 } else { DType::F32 })
+        };
         let (mut described, mut text) = match origin {
-            Origin::Published(model) => published(&Checkpoint::open(model.files()?, None)?, tokenizer, cache_dtype)?,
+            Origin::Published(model) => {
+                let checkpoint = Checkpoint::open(model.files()?, None)?;
+                published(&checkpoint, tokenizer, cache_dtype(checkpoint.has_blocks()))?
+            }
             Origin::Own { context, logits } => {
+                let cache_dtype = cache_dtype(false);
                 ensure!(context > 0, Attribute, "a language model needs a context of at least one token");
                 let tokenizer =
                     tokenizer.ok_or_else(|| crate::error::error!(Model, "the language model has no `tokenizer`"))?;

@@ -11,7 +11,7 @@ use crate::hub::read_json;
 use crate::nn::linear_no_bias;
 use crate::pretrained::architectures::{Activation, Bert, Encoded, project};
 use crate::pretrained::checkpoint::Checkpoint;
-use crate::pretrained::config::Config;
+use crate::pretrained::config::{Config, gguf};
 use crate::{Weights, Wire, keepdims};
 
 const TOKENS: &str = "token_embeddings";
@@ -54,6 +54,9 @@ pub(super) struct Entry {
 }
 
 pub(super) fn entries(checkpoint: &Checkpoint) -> Result<Option<Vec<Entry>>> {
+    if let Some(gguf) = checkpoint.files.gguf() {
+        return Ok(gguf::document(gguf, "modules.json")?.and_then(|entries| serde_json::from_value(entries).ok()));
+    }
     checkpoint.files.find("modules.json")?.map(|path| read_json(&path)).transpose()
 }
 

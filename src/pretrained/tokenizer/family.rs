@@ -11,7 +11,7 @@ use crate::formats::read_text;
 use crate::hub::{Files, read_json};
 use crate::pretrained::config::Config;
 
-const QWEN2_WORDS: &str =
+pub(super) const QWEN2_WORDS: &str =
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,9 +25,29 @@ pub(super) enum Family {
 }
 
 /// A part of a tokenizer, from its form in `tokenizer.json`.
-fn part<T: DeserializeOwned>(json: Value) -> Result<T> {
+pub(super) fn part<T: DeserializeOwned>(json: Value) -> Result<T> {
     // Some parts borrow their strings, which a `Value` cannot lend.
     serde_json::from_str(&json.to_string()).map_err(|cause| failed(cause.into()))
+}
+
+/// BERT's tokenizer, from its tokens in order.
+pub(super) fn word_pieces(
+    tokens: impl Iterator<Item = String>,
+    unknown: Option<&str>,
+) -> Result<tokenizers::Tokenizer> {
+    let vocabulary: Map<_, _> = tokens.zip(0..).map(|(token, id)| (token, json!(id))).collect();
+    part(json!({
+        "normalizer": BertNormalizer::default(),
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
+        "model": {
+            "type": "WordPiece",
+            "vocab": vocabulary,
+            "unk_token": unknown.unwrap_or("[UNK]"),
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+        },
+    }))
 }
 
 impl Family {
@@ -71,20 +91,10 @@ impl Family {
         };
         if self == Family::Bert {
             let text = read_text(&path)?;
-            let words = text.trim_start_matches('\u{feff}').lines().zip(0..);
-            let vocabulary: Map<_, _> = words.map(|(word, id)| (word.trim_end().into(), json!(id))).collect();
-            return part(json!({
-                "normalizer": BertNormalizer::default(),
-                "pre_tokenizer": {"type": "BertPreTokenizer"},
-                "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
-                "model": {
-                    "type": "WordPiece",
-                    "vocab": vocabulary,
-                    "unk_token": unknown.unwrap_or("[UNK]"),
-                    "continuing_subword_prefix": "##",
-                    "max_input_chars_per_word": 100,
-                },
-            }));
+            return word_pieces(
+                text.trim_start_matches('\u{feff}').lines().map(|word| word.trim_end().into()),
+                unknown,
+            );
         }
         let text = read_text(&files.require("merges.txt")?)?;
         let lines = text.trim_start_matches('\u{feff}').lines();

@@ -6,7 +6,7 @@ use tokenizers::{PaddingDirection, TruncationDirection};
 
 use super::added::Added;
 use super::family::Family;
-use super::{Tokenizer, failed};
+use super::{Tokenizer, failed, gguf};
 use crate::Result;
 use crate::hub::read_json;
 use crate::pretrained::checkpoint::Checkpoint;
@@ -65,9 +65,10 @@ impl Tokenizer {
         let family = Family::of(&config, &checkpoint.config)?;
         let added = Added::read(checkpoint, &config)?;
         let file = checkpoint.files.find("tokenizer.json")?;
-        let mut inner = match &file {
-            Some(path) => read_json(path)?,
-            None => family.assemble(&checkpoint.files, added.named("unk_token"))?,
+        let mut inner = match (&file, checkpoint.files.gguf()) {
+            (Some(path), _) => read_json(path)?,
+            (None, Some(file)) => gguf::assemble(file)?,
+            (None, None) => family.assemble(&checkpoint.files, added.named("unk_token"))?,
         };
         family.configure(&mut inner, &config)?;
         inner.set_encode_special_tokens(config.get_or("split_special_tokens", false)?);
@@ -83,9 +84,10 @@ impl Tokenizer {
             has_segments: inputs.is_none_or(|names| names.iter().any(|name| name == "token_type_ids")),
             ..Tokenizer::plain(inner)?
         };
-        if family == Family::Bert && tokenizer.inner.get_post_processor().is_none() {
+        let has_frame = tokenizer.inner.get_post_processor().is_some();
+        if family == Family::Bert && !has_frame {
             tokenizer.frame_as_bert();
-        } else if file.is_none() {
+        } else if file.is_none() && !has_frame {
             tokenizer.frame_as_asked(&config)?;
         }
         Ok((tokenizer, config))

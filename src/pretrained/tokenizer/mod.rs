@@ -4,6 +4,7 @@ mod added;
 mod bytes;
 mod disguise;
 mod family;
+pub(super) mod gguf;
 mod load;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ use crate::transform::{Match, Rewrite};
 use crate::types::{DType, Type};
 
 /// Weights that share a scale. Activations are rounded in the same blocks, and an outlier coarsens only its own.
-const BLOCK: usize = 32;
+const BLOCK: usize = super::RUN;
 /// The relative error of a product whose factors are both rounded to 255 levels, with room to spare.
 const ERROR: f64 = 0.02;
 
@@ -90,11 +90,7 @@ fn round_matrix(name: &str, matrix: &Tensor, layout: Layout, part: Part) -> Resu
     let (row_step, step) = if transposed { (1, rows) } else { (depth, 1) };
     let (mut codes, mut scales) = (Vec::with_capacity(if wants_scales { 0 } else { rows * depth }), Vec::new());
     for first in (0..rows).flat_map(|row| (0..depth).step_by(BLOCK).map(move |k| row * row_step + k * step)) {
-        let block: [f32; BLOCK] = match matrix.dtype() {
-            DType::BF16 => read_block::<half::bf16>(matrix, first, step),
-            DType::F16 => read_block::<f16>(matrix, first, step),
-            _ => read_block::<f32>(matrix, first, step),
-        };
+        let block = super::read_run(matrix, first, step);
         // The bits of a magnitude order as it does, with NaN above all.
         let largest = f32::from_bits(block.iter().map(|weight| weight.abs().to_bits()).max().unwrap_or(0));
         let scale = f16::from_f32(largest / 127.0);
@@ -110,9 +106,4 @@ fn round_matrix(name: &str, matrix: &Tensor, layout: Layout, part: Part) -> Resu
         }
     }
     if wants_scales { Tensor::new([rows, depth / BLOCK], scales) } else { Tensor::new([rows, depth], codes) }
-}
-
-fn read_block<T: bytemuck::Pod + Into<f32>>(matrix: &Tensor, first: usize, step: usize) -> [f32; BLOCK] {
-    let elements = &bytemuck::cast_slice::<u8, T>(matrix.as_bytes())[first..];
-    std::array::from_fn(|k| elements[k * step].into())
 }

@@ -97,6 +97,12 @@ impl<'g> Match<'_, 'g> {
         Some(self.ports[0].builder().root().typed_param(&name, ty))
     }
 
+    /// A param that the weights hold already, named as this one with a `suffix`.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn related_param(&self, param: Wire<'g>, suffix: &str, ty: Type) -> Option<Wire<'g>> {
+        Some(param.builder().root().typed_param(&format!("{}{suffix}", self.param_box(param)?.name), ty))
+    }
+
     /// The ops that matched whatever their attributes, in the order in which the left side applies them.
     pub(crate) fn ops(&self) -> &[Op] {
         self.ops

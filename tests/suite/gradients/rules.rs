@@ -167,3 +167,12 @@ fn a_quantized_product_has_the_slope_of_the_exact_one() {
     });
     assert_eq!(got, [3.0, 14.0]);
 }
+
+#[test]
+fn so_has_a_product_with_blocks() {
+    let got = slopes(&[0.3; 32], |x| {
+        let block = [0, 0x38].into_iter().chain(0..32u8).collect();
+        x.assume([32]).block_matmul(x.builder().constant(Tensor::new([1, 34], block).unwrap()), "q8_0")
+    });
+    assert_eq!(got, Vec::from_iter((0..32).map(|code| f64::from(code) / 2.0)));
+}

@@ -6,6 +6,7 @@ mod decoders;
 mod encoders;
 mod engine;
 pub mod fixture;
+mod gguf;
 mod hub;
 mod published;
 #[cfg(feature = "serve")]

@@ -4,6 +4,7 @@ use super::checked::Unchecked;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::attention::{PAGE, Scoring};
 use crate::backend::native::value::{Sizes, Value};
+use crate::blocks::Format;
 use crate::diagram::check;
 use crate::error::Result;
 use crate::interpreter::Call;
@@ -38,6 +39,7 @@ enum Work {
         ddof: usize,
     },
     Rotary,
+    UnpackBlocks(&'static Format),
     Attention(Scoring),
     AttentionGradient(Scoring),
     WritePages,
@@ -80,7 +82,7 @@ impl Layer {
             (Op::WritePages(_), 0) | (Op::PagedAttention(_), 1) => {
                 matches!(ty.dtype(), DType::F32 | DType::F16) && ty.shape()[3] == PAGE.into()
             }
-            (Op::WritePages(_) | Op::PagedAttention(_), 1..) => true,
+            (Op::WritePages(_) | Op::PagedAttention(_), 1..) | (Op::UnpackBlocks(_), _) => true,
             _ => ty.dtype() == DType::F32,
         };
         let x = operands.first().filter(|_| operands.iter().enumerate().all(fits))?;
@@ -96,6 +98,7 @@ impl Layer {
                 ddof: spread.ddof as usize,
             },
             Op::Rotary(_) => Work::Rotary,
+            Op::UnpackBlocks(unpack) => Work::UnpackBlocks(unpack.format),
             Op::WritePages(_) => Work::WritePages,
             Op::PagedAttention(paged) => Work::PagedAttention {
                 scale: paged.scale.map(narrow),
@@ -138,6 +141,7 @@ impl Unchecked for Layer {
             Work::WritePages => return cpu.write_pages(operands),
             Work::PagedAttention { scale, window } => cpu.paged_attention(operands, scale, window, shape)?,
             Work::Rotary => cpu.rotary(operands)?,
+            Work::UnpackBlocks(format) => cpu.unpack_blocks(format, next(), shape)?,
             Work::Attention(scoring) => cpu.attention(operands, scoring, shape)?,
             Work::AttentionGradient(scoring) => return cpu.attention_gradient(operands, scoring),
             Work::FilterGradient { ref axes, groups } => {

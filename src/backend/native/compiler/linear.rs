@@ -9,6 +9,7 @@ use super::checked::Unchecked;
 use super::packer::Packer;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::formula::Routine;
+use crate::backend::native::kernels::matmul::blocks::{BlockPanels, RoundedRows};
 use crate::backend::native::kernels::matmul::epilogue::Output;
 use crate::backend::native::kernels::matmul::float::{FEW_ROWS, Rhs};
 use crate::backend::native::kernels::matmul::lhs::Lhs;
@@ -19,6 +20,7 @@ use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Arena;
 use crate::backend::native::simd::LANES;
 use crate::backend::native::value::Value;
+use crate::blocks::Format;
 use crate::error::Result;
 use crate::interpreter::Call;
 use crate::interpreter::fusion::{Invocation, OpGroup};
@@ -34,15 +36,24 @@ pub(super) fn takes_blocks(codes: &Type, scales: &Type) -> bool {
 enum RightFactor {
     Panels(Arc<Panels>),
     Codes(Arc<Codes>),
+    Blocks(Arc<BlockPanels>),
     /// A matrix that is known only at run time, and is read where it lies.
     Matrix(Value),
+}
+
+/// What the op takes on its right.
+#[derive(Clone, Copy)]
+enum Storage {
+    Floats,
+    Codes,
+    Blocks(&'static Format),
 }
 
 /// One product, as it is compiled.
 struct Branch {
     /// `None` if the right factor comes as operands.
     packed: Option<RightFactor>,
-    is_quantized: bool,
+    storage: Storage,
     /// Whether a right factor that is an operand is worth packing for the turns of a loop.
     is_lasting: bool,
     epilogue: Option<Routine>,
@@ -66,17 +77,22 @@ pub(super) fn compile(packer: &mut Packer, group: &mut OpGroup<Value>) -> Result
     let mut branches = Vec::new();
     for index in 0..group.ops().len() {
         let op = &group.ops()[index];
-        let is_quantized = matches!(op.signature().op, Op::QuantizedMatmul(_));
+        let storage = match &op.signature().op {
+            Op::QuantizedMatmul(_) => Storage::Codes,
+            Op::BlockMatmul(product) => Storage::Blocks(product.format),
+            _ => Storage::Floats,
+        };
         let is_lasting = op.signature().has_lasting_weights;
         let epilogue = op.epilogue().map(Routine::of);
-        let packed = match is_quantized {
-            true => packer.codes(group, index)?.map(RightFactor::Codes),
-            false => packer.panels(group, index)?.map(RightFactor::Panels),
+        let packed = match storage {
+            Storage::Codes => packer.codes(group, index)?.map(RightFactor::Codes),
+            Storage::Blocks(format) => packer.blocks(group, index, format)?.map(RightFactor::Blocks),
+            Storage::Floats => packer.panels(group, index)?.map(RightFactor::Panels),
         };
         if index > 0 {
             group.omit(index, 0);
         }
-        branches.push(Branch { packed, is_quantized, is_lasting, epilogue });
+        branches.push(Branch { packed, storage, is_lasting, epilogue });
     }
     let turns = branches[0].is_lasting.then(AtomicUsize::default);
     Ok(Linear { branches, turns, has_rounded_input: group.ops()[0].signature().has_rounded_input })
@@ -84,9 +100,10 @@ pub(super) fn compile(packer: &mut Packer, group: &mut OpGroup<Value>) -> Result
 
 impl Branch {
     fn name(&self) -> String {
-        let kind = match &self.packed {
-            Some(RightFactor::Panels(panels)) => format!("linear.{}", panels.dtype),
-            _ if self.is_quantized => "linear.q8".to_owned(),
+        let kind = match (&self.packed, self.storage) {
+            (Some(RightFactor::Panels(panels)), _) => format!("linear.{}", panels.dtype),
+            (_, Storage::Codes) => "linear.q8".to_owned(),
+            (_, Storage::Blocks(format)) => format!("linear.{}", format.name),
             _ => "matmul".to_owned(),
         };
         kind + &Routine::suffix(self.epilogue.as_ref())
@@ -95,16 +112,19 @@ impl Branch {
     /// Takes this product's operands from the front of the kernel's.
     fn bind(&self, cpu: &Cpu, operands: &mut impl Iterator<Item = Value>, shape: &[usize]) -> Result<Bound> {
         let mut next = || operands.next().expect("the operands have been counted");
-        let right = match &self.packed {
-            Some(packed) => packed.clone(),
-            None if self.is_quantized => {
+        let right = match (&self.packed, self.storage) {
+            (Some(packed), _) => packed.clone(),
+            (None, Storage::Blocks(format)) => {
+                RightFactor::Blocks(Arc::new(BlockPanels::new(cpu, &mut Arena::default(), format, next())?))
+            }
+            (None, Storage::Codes) => {
                 RightFactor::Codes(Arc::new(Codes::new(cpu, &mut Arena::default(), next(), next())?))
             }
-            None if self.is_lasting => {
+            (None, Storage::Floats) if self.is_lasting => {
                 let matrix = next();
                 RightFactor::Panels(matrix.derived(|| Panels::new(cpu, &mut Arena::default(), &matrix))?)
             }
-            None => RightFactor::Matrix(next()),
+            (None, Storage::Floats) => RightFactor::Matrix(next()),
         };
         let count = self.epilogue.as_ref().map_or(0, |routine| routine.inputs() - 1);
         let epilogue_operands = (0..count).map(|_| cpu.as_matrix(next(), shape)).collect::<Result<_>>()?;
@@ -132,6 +152,8 @@ impl Unchecked for Linear {
         // Siblings have blocks of one size, so they share the rounded left factor.
         let levels =
             if let RightFactor::Codes(codes) = &bound[0].right { Some(Levels::new(cpu, &x, codes)?) } else { None };
+        let rounded =
+            if let RightFactor::Blocks(_) = &bound[0].right { Some(RoundedRows::new(cpu, &x)?) } else { None };
         let takes_pairs =
             |bound: &Bound| matches!(&bound.right, RightFactor::Panels(panels) if panels.dtype == DType::BF16);
         // With few rows the time goes to reading the weights, and the plain kernel has the same bits.
@@ -149,6 +171,9 @@ impl Unchecked for Linear {
                     Factors::Float(lhs, pairing.map_or(Rhs::Packed(panels), |pairing| Rhs::Pairs(panels, pairing)))
                 }
                 RightFactor::Matrix(matrix) => Factors::Float(lhs, Rhs::Strided(Grid::of(matrix))),
+                RightFactor::Blocks(panels) => {
+                    Factors::Blocks(rounded.as_ref().expect("siblings are of one op"), panels)
+                }
                 RightFactor::Codes(codes) => {
                     Factors::Quantized(levels.as_ref().expect("siblings are of one op"), codes)
                 }
@@ -169,6 +194,7 @@ impl Unchecked for Linear {
         let bytes = |branch: &Branch| match &branch.packed {
             Some(RightFactor::Panels(panels)) => panels.bytes(),
             Some(RightFactor::Codes(codes)) => codes.bytes(),
+            Some(RightFactor::Blocks(panels)) => panels.bytes(),
             _ => 0,
         };
         self.branches.iter().map(bytes).sum::<usize>() as f64

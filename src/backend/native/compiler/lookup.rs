@@ -36,6 +36,7 @@ impl Unchecked for Lookup {
             Table::Plain(table) => table.shape[0],
             Table::Columns(panels) => panels.columns,
             Table::Codes(codes) | Table::Scales(codes) => codes.columns,
+            Table::Blocks(panels) => panels.columns,
         };
         let positions = cpu.contiguous(cpu.positions(operands.remove(0), rows)?)?;
         let positions = positions.elements::<i64>();
@@ -51,6 +52,9 @@ impl Unchecked for Lookup {
                         Table::Plain(table) => convert(cpu.isa, Grid::of(table).from(row, 0), target, 1, width),
                         Table::Columns(panels) => convert(cpu.isa, panels.from(0, row).transposed(), target, 1, width),
                         Table::Codes(codes) => codes.for_codes(row, |k, code| *target.at::<i8>(0, k) = *code),
+                        Table::Blocks(panels) => {
+                            panels.restore(row, std::slice::from_raw_parts_mut(target.at(0, 0), width))
+                        }
                         Table::Scales(codes) => {
                             codes.for_scales(row, |block, scale| *target.at::<f16>(0, block) = *scale)
                         }

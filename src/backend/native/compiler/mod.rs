@@ -17,6 +17,7 @@ use self::convolution::Geometry;
 use self::layers::Layer;
 use self::packer::Packer;
 use super::kernels::Cpu;
+use super::kernels::matmul::blocks;
 use super::value::Value;
 use crate::error::{Result, bail, ensure};
 use crate::interpreter::fusion::{Claim, Compiler, Function, Kernel, OpGroup, Region, Signature, WholeOp};
@@ -50,6 +51,7 @@ impl Compiler<Value> for NativeCompiler {
         match &signature.op {
             Op::Matmul(_) if are_floats && operands[1].rank() == 2 => Claim::Siblings,
             Op::QuantizedMatmul(_) if linear::takes_blocks(&operands[1], &operands[2]) => Claim::Siblings,
+            Op::BlockMatmul(product) if blocks::takes(product.format) => Claim::Siblings,
             Op::IntegerMatmul(_) => Claim::Epilogue,
             Op::GroupNorm(norm) if are_floats && norm.groups.constant().is_some() => Claim::Epilogue,
             _ if Geometry::of(signature).is_some() => Claim::Epilogue,
@@ -73,7 +75,9 @@ impl Compiler<Value> for NativeCompiler {
         ensure!(self.has_claimed(group.ops()), Backend, "the native backend has not claimed this `{name}`");
         ensure!(group.is_untouched(), Backend, "the native backend is given a `{name}` with an operand taken away");
         let kernel: Box<dyn Unchecked> = match (&signature.op, Geometry::of(&signature), Layer::of(&signature)) {
-            (Op::Matmul(_) | Op::QuantizedMatmul(_), ..) => Box::new(linear::compile(&mut self.packer, group)?),
+            (Op::Matmul(_) | Op::QuantizedMatmul(_) | Op::BlockMatmul(_), ..) => {
+                Box::new(linear::compile(&mut self.packer, group)?)
+            }
             (Op::IntegerMatmul(_), ..) => Box::new(integer::compile(&mut self.packer, group)?),
             (Op::GroupNorm(norm), ..) => Box::new(group_norm::compile(norm, &group.ops()[0])),
             (Op::Gather(_), ..) => Box::new(lookup::compile(&mut self.packer, group)?),

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use super::convolution::{Geometry, Packed};
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::conv::Reuse;
+use crate::backend::native::kernels::matmul::blocks::BlockPanels;
 use crate::backend::native::kernels::matmul::integer::BytePanels;
 use crate::backend::native::kernels::matmul::panels::Panels;
 use crate::backend::native::kernels::matmul::quantized::Codes;
 use crate::backend::native::memory::Arena;
 use crate::backend::native::value::Value;
+use crate::blocks::Format;
 use crate::error::{Result, error};
 use crate::interpreter::ConstantKey;
 use crate::interpreter::fusion::OpGroup;
@@ -24,6 +26,7 @@ pub(super) enum Table {
     Columns(Arc<Panels>),
     Codes(Arc<Codes>),
     Scales(Arc<Codes>),
+    Blocks(Arc<BlockPanels>),
 }
 
 /// Each method takes an op's constant operands out of its group, or gives `None` if they are not constants.
@@ -32,6 +35,7 @@ pub(super) struct Packer {
     arena: Arena,
     panels: HashMap<ConstantKey, Arc<Panels>>,
     codes: HashMap<[ConstantKey; 2], Arc<Codes>>,
+    blocks: HashMap<(ConstantKey, &'static Format), Arc<BlockPanels>>,
     bytes: HashMap<ConstantKey, Arc<BytePanels>>,
     filters: HashMap<(ConstantKey, Geometry), Arc<Packed>>,
     tables: HashMap<ConstantKey, Table>,
@@ -39,8 +43,8 @@ pub(super) struct Packer {
 
 impl Packer {
     pub fn new(cpu: Arc<Cpu>) -> Packer {
-        let (panels, codes, bytes, filters, tables) = Default::default();
-        Packer { cpu, arena: Arena::default(), panels, codes, bytes, filters, tables }
+        let (panels, codes, blocks, bytes, filters, tables) = Default::default();
+        Packer { cpu, arena: Arena::default(), panels, codes, blocks, bytes, filters, tables }
     }
 
     /// The right factor of a `matmul`.
@@ -69,6 +73,23 @@ impl Packer {
         group.omit(op, 1);
         group.omit(op, 2);
         Ok(self.codes.get(&key).cloned())
+    }
+
+    /// The blocks of a `block_matmul`.
+    pub fn blocks(
+        &mut self,
+        group: &mut OpGroup<Value>,
+        op: usize,
+        format: &'static Format,
+    ) -> Result<Option<Arc<BlockPanels>>> {
+        let Some(key) = group.constant_key(op, 1).map(|key| (key, format)) else { return Ok(None) };
+        if !self.blocks.contains_key(&key) {
+            let panels = Arc::new(BlockPanels::new(&self.cpu, &mut self.arena, format, read(group, op, 1)?)?);
+            self.tables.insert(key.0.clone(), Table::Blocks(panels.clone()));
+            self.blocks.insert(key.clone(), panels);
+        }
+        group.omit(op, 1);
+        Ok(self.blocks.get(&key).cloned())
     }
 
     /// The right factor of an `integer_matmul`, which is a matrix.

@@ -119,7 +119,7 @@ impl Dot for [i32; LANES] {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub use x86::{Vnni, Widening};
+pub use x86::{Vnni, Widening, in_order};
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
@@ -131,13 +131,12 @@ mod x86 {
 
     /// AVX2's byte product saturates, and working round that costs as much as multiplying 16-bit values, which is exact.
     #[derive(Clone, Copy)]
-    pub struct Widening([__m256i; 2]);
+    pub struct Widening(pub [__m256i; 2]);
 
     /// Left to itself, the compiler regroups integer sums into trees that do not fit the registers.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn add_in_order(sums: __m256i, products: __m256i) -> __m256i {
-        let mut sums = _mm256_add_epi32(sums, products);
+    pub fn in_order(mut sums: __m256i) -> __m256i {
         // SAFETY: no instruction at all.
         unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) sums, options(pure, nomem, nostack, preserves_flags)) };
         sums
@@ -170,8 +169,8 @@ mod x86 {
             // SAFETY: see `Dot`.
             unsafe {
                 let pair = _mm256_set1_epi32(activations);
-                let low = add_in_order(self.0[0], _mm256_madd_epi16(weights[0], pair));
-                Widening([low, add_in_order(self.0[1], _mm256_madd_epi16(weights[1], pair))])
+                let low = in_order(_mm256_add_epi32(self.0[0], _mm256_madd_epi16(weights[0], pair)));
+                Widening([low, in_order(_mm256_add_epi32(self.0[1], _mm256_madd_epi16(weights[1], pair)))])
             }
         }
 
@@ -302,7 +301,7 @@ macro_rules! per_dot {
             use $crate::backend::native::simd::dot::{self, DotKind};
 
             #[inline(always)]
-            unsafe fn generic<$D: dot::Dot>($($argument: $ty),*) $body
+            unsafe fn generic<$D: $crate::backend::native::simd::bytes::ByteDot>($($argument: $ty),*) $body
 
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma,f16c")]

@@ -5,6 +5,7 @@
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+pub mod bytes;
 pub mod dot;
 mod isa;
 pub mod math;

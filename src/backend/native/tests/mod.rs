@@ -1,5 +1,6 @@
 //! Tests that choose the instruction set, which the public API leaves to the environment.
 
+mod blocks;
 #[cfg(unix)]
 mod forks;
 mod fusion;

@@ -62,6 +62,12 @@ impl Reply {
 
     /// What the Hub would say, for any model's name.
     fn faithful(request: &Request, folder: &Path) -> Reply {
+        if request.path.starts_with("/api/models/") {
+            let names =
+                std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+            let files = Vec::from_iter(names.map(|name| serde_json::json!({"rfilename": name})));
+            return Reply { body: serde_json::json!({"siblings": files}).to_string().into(), ..Reply::empty("200 OK") };
+        }
         let (revision, file) = request.path.split_once("/resolve/").unwrap().1.split_once('/').unwrap();
         if !["main", "refs%2Fpr%2F1", COMMIT].contains(&revision) {
             return Reply::empty("404 No\r\nx-error-code: RevisionNotFound");

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use self::mock::{COMMIT, Hub, Reply, Request, mute, sha256};
 use super::fixture::Tiny;
+use super::gguf::writer::File;
 use crate::scratch::assert_mentions;
 
 const MODEL: &str = "tiny/model";
@@ -54,6 +55,22 @@ fn shards_arrive_in_the_standard_layout_and_a_warm_cache_needs_no_network() {
     succeeds(&mut hub.generate(&format!("hf:{MODEL}@{COMMIT}")));
     assert_eq!(hub.requests().len(), cold);
     assert!(!succeeds(hub.generate(MODEL).env("HF_HUB_OFFLINE", "1")).contains("cannot tell"));
+}
+
+#[test]
+fn a_type_downloads_its_gguf_file_alone() {
+    let tiny = Tiny::new("llama");
+    File::of(&tiny, false).write(&tiny, "tiny-F32.gguf");
+    File::of(&tiny, true).write_split(&tiny, "tiny-Q8_0");
+    let hub = Hub::serving(tiny);
+    succeeds(&mut hub.generate("tiny/model:q8_0"));
+    let fetched = hub.requests().into_iter().filter(|request| request.method == "GET").skip(1);
+    assert_eq!(fetched.map(|request| request.path.contains("Q8_0")).collect::<Vec<_>>(), [true; 2]);
+    let cold = hub.requests().len();
+    succeeds(&mut hub.generate("tiny/model:q8_0"));
+    succeeds(hub.generate("tiny/model:Q8_0").env("HF_HUB_OFFLINE", "1"));
+    assert_eq!(hub.requests().len(), cold);
+    fails(&mut hub.generate("tiny/model:Q6_K"), &["Q6_K", "tiny-F32.gguf"]);
 }
 
 #[test]

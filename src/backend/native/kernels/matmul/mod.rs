@@ -4,6 +4,7 @@
 //! in order. Tiles, tasks and threads change only who computes it.
 
 mod batched;
+pub mod blocks;
 pub mod epilogue;
 pub mod float;
 pub mod integer;
@@ -17,6 +18,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use self::blocks::{BlockPanels, RoundedRows};
 use self::epilogue::{FEWEST_ROWS, Output};
 use self::float::Rhs;
 use self::integer::{BytePanels, Zeros};
@@ -46,6 +48,7 @@ pub const AT_ONCE: usize = 1024;
 pub enum Factors<'a> {
     Float(Lhs<'a>, Rhs<'a>),
     Quantized(&'a Levels, &'a Codes),
+    Blocks(&'a RoundedRows, &'a BlockPanels),
     Integer(Lhs<'a>, &'a BytePanels, Zeros<'a>),
 }
 
@@ -84,7 +87,7 @@ impl Product<'_> {
             Factors::Float(_, rhs) => {
                 (4 * self.depth.min(float::DEPTH), if rhs.is_ready() { ROW_BLOCK } else { ROW_BLOCK_TO_PACK })
             }
-            Factors::Quantized(..) => (2 * self.depth, ROW_BLOCK),
+            Factors::Quantized(..) | Factors::Blocks(..) => (2 * self.depth, ROW_BLOCK),
             Factors::Integer(..) => (4 * self.depth, ROW_BLOCK),
         };
         let tallest = tallest.max(LEAST_WORK / (self.columns.div_ceil(LANES) * (self.depth + 8)));
@@ -114,6 +117,7 @@ impl Product<'_> {
             match &self.factors {
                 Factors::Float(lhs, rhs) => float::multiply(isa, self, lhs, rhs, part),
                 Factors::Quantized(levels, codes) => quantized::multiply(isa, self, levels, codes, part),
+                Factors::Blocks(rounded, panels) => blocks::multiply(isa, self, rounded, panels, part),
                 Factors::Integer(lhs, weights, zeros) => integer::multiply(isa, self, lhs, weights, *zeros, part),
             }
         }
@@ -157,6 +161,7 @@ impl Cpu {
                     panels.from(0, 0).start.wrapping_add(panels.bytes())
                 }
                 Some(Factors::Quantized(_, codes)) => codes.end(),
+                Some(Factors::Blocks(_, panels)) => panels.end(),
                 _ => std::ptr::null(),
             },
         );

@@ -126,13 +126,11 @@ per_isa! {
         let pitch = HEADER_WORDS + block / group;
         // In a pass of their own, so that the blocks' divisions overlap.
         for (values, words) in row.chunks_exact(block).zip(target.chunks_exact_mut(pitch)) {
-            let largest = f32::from_bits(values.iter().fold(0, |largest, x| x.abs().to_bits().max(largest)));
-            // A block with a NaN or an infinity has no levels, and its step passes that on.
-            words[0] = if largest.is_finite() { largest / 127.0 } else { f32::NAN }.to_bits() as i32;
+            words[0] = step_of(values).to_bits() as i32;
         }
         for (values, words) in row.chunks_exact(block).zip(target.chunks_exact_mut(pitch)) {
             let (header, levels) = words.split_at_mut(HEADER_WORDS);
-            let step = f32::from_bits(header[0] as u32).max(f32::MIN_POSITIVE);
+            let step = f32::from_bits(header[0] as u32);
             header[1] = match group {
                 2 => round_block(values, step, bytemuck::cast_slice_mut(levels), |level| level as i16),
                 _ => round_block(values, step, bytemuck::cast_slice_mut(levels), |level| level as i8),
@@ -141,12 +139,19 @@ per_isa! {
     }
 }
 
+/// Between a block's levels. A block with a NaN or an infinity has no levels, and its step passes that on.
+#[inline(always)]
+pub(super) fn step_of(values: &[f32]) -> f32 {
+    let largest = f32::from_bits(values.iter().fold(0, |largest, x| x.abs().to_bits().max(largest)));
+    if largest.is_finite() { largest / 127.0 } else { f32::NAN }
+}
+
 /// Gives the sum of the levels.
 #[inline(always)]
-fn round_block<T>(values: &[f32], step: f32, levels: &mut [T], narrow: impl Fn(i32) -> T) -> i32 {
+pub(super) fn round_block<T>(values: &[f32], step: f32, levels: &mut [T], narrow: impl Fn(i32) -> T) -> i32 {
     // Adding this rounds to an integer, which it leaves in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
-    let mut total = 0i32;
+    let (step, mut total) = (step.max(f32::MIN_POSITIVE), 0i32);
     for (slot, x) in levels.iter_mut().zip(values) {
         let level = (x / step + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
         *slot = narrow(level);
