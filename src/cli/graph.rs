@@ -37,6 +37,11 @@ pub struct Graph {
 }
 
 impl GraphArgs {
+    /// A graph with no wires exposed or cut.
+    pub fn whole(path: &Path) -> GraphArgs {
+        GraphArgs { path: path.to_owned(), expose: Vec::new(), cut: Vec::new() }
+    }
+
     pub fn load(&self) -> Outcome<Graph> {
         match self.onnx()? {
             Some(model) => self.imported(model.import()?),

@@ -24,9 +24,9 @@ pub struct InputArgs {
     #[arg(long, help_heading = "Inputs", value_name = "SYMBOL=SIZE,...")]
     #[arg(value_delimiter = ',', value_parser = assignment::<usize>)]
     dim: Vec<(String, usize)>,
-    /// The seed of --random
-    #[arg(long, help_heading = "Inputs", value_name = "N", default_value_t = 0, requires = "random")]
-    seed: u64,
+    /// The seed of --random, and of an ONNX model's random ops
+    #[arg(long, help_heading = "Inputs", value_name = "N", default_value_t = 0)]
+    pub seed: u64,
 }
 
 /// A tensor for each input in order, and the sizes that the caller gave.

@@ -17,6 +17,9 @@ pub struct JobArgs {
     inputs: InputArgs,
     #[command(flatten)]
     pub compute: ComputeArgs,
+    /// Stop with an error once a run's `while` loops have taken this many turns [default: no limit]
+    #[arg(long, help_heading = "Computing", value_name = "N", default_value_t = u64::MAX, hide_default_value = true)]
+    pub max_turns: u64,
 }
 
 pub struct Job {
@@ -37,6 +40,7 @@ impl JobArgs {
             let graph = self.graph.load()?;
             return self.inputs.bind(&graph.diagram.inputs()).map(|inputs| (graph, inputs));
         };
+        let model = model.with_seed(self.inputs.seed);
         // Tensors bring their own ranks, but a CSV file has to be read as some: a table.
         let ports = model.inputs_with_default_rank(2)?;
         let mut inputs: Vec<_> = ports.iter().map(Port::name).zip(self.inputs.bind(&ports)?.tensors).collect();

@@ -120,7 +120,7 @@ impl Builder {
         self.input("", ty)
     }
 
-    /// Any op but `call`, `if` and `scan`, by its name and attributes in graph files:
+    /// Any op but `call`, `if`, `scan` and `while`, by its name and attributes in graph files:
     /// `g.op("sum", json!({"axes": [0]}), &[x])`. After a mistake it gives wires that stand for nothing.
     #[track_caller]
     pub fn op<'g>(&'g self, name: &str, attributes: Value, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {

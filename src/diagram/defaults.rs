@@ -2,7 +2,7 @@
 
 use super::{Diagram, Graph, scoped_name};
 use crate::ops::Op;
-use crate::ops::control::{If, Invoke, Scan};
+use crate::ops::control::{If, Invoke, Scan, While};
 use crate::ops::source::Param;
 use crate::weights::Weights;
 
@@ -24,7 +24,10 @@ fn add_defaults(graph: &Graph, outer: &str, weights: &mut Weights) {
             Op::Param(Param { name, default: Some(default), .. }) if !weights.contains(&scoped_name(outer, name)) => {
                 weights.insert(scoped_name(outer, name), default.clone());
             }
-            Op::Invoke(Invoke { scope, .. }) | Op::If(If { scope, .. }) | Op::Scan(Scan { scope, .. }) => {
+            Op::Invoke(Invoke { scope, .. })
+            | Op::If(If { scope, .. })
+            | Op::Scan(Scan { scope, .. })
+            | Op::While(While { scope, .. }) => {
                 for (_, definition) in label.op.definitions() {
                     add_defaults(definition.graph(), &scoped_name(outer, scope), weights);
                 }

@@ -1,9 +1,11 @@
-//! Named diagrams that `call`, `if` and `scan` run.
+//! Named diagrams that `call`, `if`, `scan` and `while` run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+
+use indexmap::IndexSet;
 
 use super::check::Check;
 use super::{Diagram, Graph, scoped_name};
@@ -20,6 +22,9 @@ struct Named {
     diagram: Diagram,
     conditions: Vec<Condition>,
     symbols: Vec<String>,
+    /// The symbols that it computes from data, and those of them that its outputs' types have.
+    computed: HashSet<&'static str>,
+    revealed: Vec<&'static str>,
     is_custom_op: bool,
     derivative: Option<Definition>,
 }
@@ -27,9 +32,17 @@ struct Named {
 impl Diagram {
     /// Names this diagram, so that others can call it.
     pub fn define(self, name: &str) -> Definition {
+        let graph = self.graph();
+        let computed: HashSet<&str> = graph.computed().into_keys().collect();
+        let of_outputs: IndexSet<&str> = graph.targets().iter().flat_map(|&wire| graph.ty(wire).symbols()).collect();
+        // A caller can test only those that are about its own sizes.
+        let mut conditions = self.conditions();
+        conditions.retain(|condition| !condition.symbols().iter().any(|symbol| computed.contains(symbol)));
         Definition(Arc::new(Named {
             name: name.to_owned(),
-            conditions: self.conditions(),
+            conditions,
+            revealed: of_outputs.into_iter().filter(|symbol| computed.contains(symbol)).collect(),
+            computed,
             symbols: self.symbols(),
             diagram: self,
             is_custom_op: false,
@@ -45,6 +58,9 @@ impl Diagram {
             bail!(Graph, "the custom op `{name}` reads the param `{param}`; pass that in as an operand");
         }
         let plain = Arc::unwrap_or_clone(self.define(name).0);
+        if let Some(size) = plain.revealed.first() {
+            bail!(Shape, "the custom op `{name}` gives the size `{size}`, which a kernel could not be told beforehand");
+        }
         Ok(Definition(Arc::new(Named { is_custom_op: true, ..plain })))
     }
 }
@@ -83,7 +99,7 @@ impl Definition {
         let floats = |wires| body.types(wires).into_iter().filter(|ty| ty.dtype().is_float()).collect::<Vec<_>>();
         let takes = [body.types(body.sources()), floats(body.targets())].concat();
         let needs = floats(body.sources());
-        let gives = derivative.enter(&mut Check::new("call", false), &takes, "", false);
+        let gives = derivative.enter(&mut Check::new("call", false), &takes, &[], "", false);
         let signature = format!("the derivative of `{name}` must map ({}) to ({})", listed(&takes), listed(&needs));
         let gives =
             gives.map_err(|cause| Error::new(cause.kind(), format!("{signature}: that {}", cause.headline())))?;
@@ -122,15 +138,33 @@ impl Definition {
         sizes
     }
 
+    /// As [`bind`](Self::bind), and the caller's names, `binds`, for the [revealed](Self::revealed) symbols.
+    pub(crate) fn bind_all(&self, operands: &[Type], binds: &[Dim]) -> HashMap<&'static str, Dim> {
+        let mut sizes = self.bind(operands);
+        sizes.extend(self.revealed().iter().copied().zip(binds.iter().copied()));
+        sizes
+    }
+
+    /// The symbols of its outputs that it computes from data, in order of appearance.
+    pub(crate) fn revealed(&self) -> &[&'static str] {
+        &self.0.revealed
+    }
+
+    /// Whether one of its own sizes depends on data.
+    pub(crate) fn computes(&self, size: Dim) -> bool {
+        size.symbols().iter().any(|symbol| self.0.computed.contains(symbol))
+    }
+
     /// Checks a call, notes its params and, if it `always_runs`, its conditions; gives its results' types.
     pub(crate) fn enter(
         &self,
         check: &mut Check,
         operands: &[Type],
+        binds: &[Dim],
         scope: &str,
         always_runs: bool,
     ) -> Result<Vec<Type>> {
-        let (name, graph, sizes) = (self.name(), self.graph(), self.bind(operands));
+        let (name, graph, sizes) = (self.name(), self.graph(), self.bind_all(operands, binds));
         let (takes, given) = (graph.sources().len(), operands.len());
         ensure!(takes == given, Arity, "gives {given} operands to `{name}`, which takes {takes}");
         let by = |symbol: &str| sizes.get(symbol).copied();
@@ -167,7 +201,10 @@ impl Eq for Definition {}
 impl Hash for Definition {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let graph = self.graph();
-        (graph.types(graph.sources()), graph.types(graph.targets())).hash(state);
+        graph.types(graph.sources()).hash(state);
+        // The names of computed sizes make no difference.
+        let sizes = graph.targets().iter().flat_map(|&wire| graph.ty(wire).shape());
+        sizes.filter(|&&size| !self.computes(size)).for_each(|size| size.hash(state));
     }
 }
 

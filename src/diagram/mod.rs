@@ -15,8 +15,6 @@ mod scope;
 mod shared;
 mod wire;
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -90,17 +88,14 @@ impl Diagram {
             .collect()
     }
 
-    /// The names of the symbols, in alphabetical order.
+    /// The names of the symbols that the inputs or the caller give sizes, in alphabetical order.
     pub fn symbols(&self) -> Vec<String> {
-        let found = RefCell::new(BTreeSet::new());
-        let note = |symbol: &str| {
-            found.borrow_mut().insert(symbol.to_owned());
-            None
-        };
-        // Every other wire's dims come from these.
-        self.graph().sources().iter().for_each(|&wire| drop(self.graph().ty(wire).substitute(&note)));
-        self.graph().boxes().for_each(|(label, _)| drop(label.op.substitute(&note)));
-        found.into_inner().into_iter().collect()
+        self.graph().symbols().given.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The names of the symbols whose sizes it computes from data, in the order in which it does.
+    pub fn computed_symbols(&self) -> Vec<String> {
+        self.graph().computed().into_keys().map(str::to_owned).collect()
     }
 
     /// The typed boxes, in an order in which they can run. Params are boxes too, named `param`.

@@ -39,6 +39,7 @@ impl Caption {
             Op::Scan(scan) => {
                 (Role::Call, format!("scan {}", scan.body.name()), vec![format!("carries={}", scan.carries), scopes()])
             }
+            Op::While(repeat) => (Role::Call, format!("while {}", repeat.body.name()), vec![scopes()]),
             Op::If(branch) => {
                 let (then, otherwise) = (branch.then.name(), branch.otherwise.name());
                 (Role::Call, "if".to_owned(), vec![format!("then {then}"), format!("else {otherwise}"), scopes()])

@@ -104,7 +104,8 @@ impl Reader<'_> {
 
     fn inside(&mut self, op: &Op, operands: &[Type], results: &[Type], depth: usize) -> Result<Net> {
         let mut open = |definition: &Definition, around: &[Type]| {
-            let sizes = definition.bind(&op.definition_operands(operands));
+            let binds = if let Op::Invoke(call) = op { &call.binds[..] } else { &[] };
+            let sizes = definition.bind_all(&op.definition_operands(operands), binds);
             Ok(self.net(definition.diagram(), Some(&sizes), depth, None)?.framed(around, results))
         };
         let Op::If(_) = op else { return open(op.definitions()[0].1, operands) };

@@ -33,7 +33,7 @@ pub(super) fn bytes(ty: &Type) -> Option<usize> {
 /// For each wire, what is known of it if it is a constant.
 pub(super) fn find<B: Backend>(steps: &Steps<B>) -> Vec<Option<Constant>> {
     let mut constants: Vec<Option<Constant>> = vec![None; steps.types.len()];
-    for step in &steps.list {
+    for step in steps.list.iter().filter(|step| steps.awaited(step).is_empty()) {
         let Some(operands) = step.operands.iter().map(|wire| constants[wire.0]).collect::<Option<Vec<_>>>() else {
             continue;
         };

@@ -4,12 +4,13 @@ mod backend;
 mod constants;
 mod fold;
 pub mod fusion;
+mod loops;
 mod order;
 mod plan;
 mod profile;
 mod program;
-mod scan;
 mod schedule;
+mod segments;
 mod sizes;
 mod steps;
 mod walk;
@@ -18,6 +19,6 @@ pub use backend::{Backend, Call};
 pub(crate) use constants::ConstantKey;
 pub use plan::Plan;
 pub use profile::KernelTime;
-#[cfg(feature = "pretrained")]
+#[cfg(any(feature = "onnx", feature = "pretrained"))]
 pub(crate) use program::check_weights;
 pub use program::{Program, Resident};

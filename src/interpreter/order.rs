@@ -48,7 +48,9 @@ struct Board<'a, B: Backend> {
     bytes: Vec<f64>,
     readers: Vec<Vec<usize>>,
     unread: Vec<usize>,
-    /// For each step, its operands that are not made yet.
+    /// For each wire, the steps that need a size which is bound where it is made.
+    followers: Vec<Vec<usize>>,
+    /// For each step, its operands and sizes that are not made yet.
     awaited: Vec<usize>,
 }
 
@@ -56,9 +58,14 @@ impl<'a, B: Backend> Board<'a, B> {
     fn new(steps: &'a Steps<B>) -> Self {
         let mut bytes = vec![0.0; steps.types.len()];
         let mut readers = vec![Vec::new(); steps.types.len()];
+        let mut followers = readers.clone();
         let mut awaited = vec![0; steps.list.len()];
         let producers = steps.producers();
         for (position, step) in steps.list.iter().enumerate() {
+            for wire in steps.awaited(step) {
+                followers[wire.0].push(position);
+                awaited[position] += 1;
+            }
             for wire in &step.operands {
                 if readers[wire.0].last() != Some(&position) {
                     readers[wire.0].push(position);
@@ -71,7 +78,7 @@ impl<'a, B: Backend> Board<'a, B> {
         }
         let mut unread: Vec<usize> = readers.iter().map(Vec::len).collect();
         steps.outputs.iter().for_each(|wire| unread[wire.0] += 1);
-        Board { steps, bytes, readers, unread, awaited }
+        Board { steps, bytes, readers, unread, followers, awaited }
     }
 
     /// Gives the steps that have become worth running at once.
@@ -87,7 +94,7 @@ impl<'a, B: Backend> Board<'a, B> {
                 affected.extend(&self.readers[wire]);
             }
         }
-        for &reader in step.results.iter().flat_map(|wire| &self.readers[wire.0]) {
+        for &reader in step.results.iter().flat_map(|wire| self.readers[wire.0].iter().chain(&self.followers[wire.0])) {
             self.awaited[reader] -= 1;
             affected.push(reader);
         }

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::ops::Op;
 use crate::ops::primitive::{Lowered, Primitive};
 use crate::transform::{Keep, Rewrite};
-use crate::types::Dim;
+use crate::types::{Dim, Type};
 use crate::weights::Weights;
 
 /// A diagram that is being prepared, as [`Backend::rewrite`] sees it. It has no public methods.
@@ -42,8 +42,17 @@ impl<'a, B: Backend> Planner<'a, B> {
     /// `scope` goes before the names of the diagram's params. Only the body of a loop has `carries`.
     pub fn schedule(&mut self, diagram: &Diagram, scope: &str, carries: Option<usize>) -> Result<Schedule<B>> {
         self.backend.rewrite(&mut Plan(PhantomData))?;
+        // A call says nothing of its conditions on the sizes that it computes.
+        let diagram = &match diagram.graph().has_bindings() {
+            true => diagram.inline_unless(&|op, operands, results| self.takes(op, operands, results))?,
+            false => diagram.clone(),
+        };
         let lowered = self.lower(diagram)?;
         let mut steps = Steps { carries, ..self.steps(lowered.graph(), scope)? };
+        if lowered.graph().has_bindings() {
+            let given = diagram.graph().symbols().given;
+            steps.computed.retain(|symbol, _| !given.contains(symbol));
+        }
         drop(lowered);
         if !self.compilers.is_empty() {
             fold(self.backend, self.weights, &mut steps, Folding::Computed)?;
@@ -53,9 +62,14 @@ impl<'a, B: Backend> Planner<'a, B> {
         Schedule::new(steps, diagram)
     }
 
+    /// A kernel is told the shapes of its results, so none can stand for an op that finds them out.
+    fn takes(&self, op: &Op, operands: &[Type], results: &[Type]) -> bool {
+        op.binds().is_empty() && fusion::is_taken(&self.compilers, op, operands, results)
+    }
+
     /// A backend of primitives alone runs the diagram as it is written, which makes it a reference for the others.
     fn lower(&self, diagram: &Diagram) -> Result<Diagram> {
-        let keep: Keep = &|op, operands, results| fusion::is_taken(&self.compilers, op, operands, results);
+        let keep: Keep = &|op, operands, results| self.takes(op, operands, results);
         if self.compilers.is_empty() {
             return diagram.lower(keep);
         }
@@ -71,6 +85,7 @@ impl<'a, B: Backend> Planner<'a, B> {
             inputs: graph.sources().to_vec(),
             outputs: graph.targets().to_vec(),
             carries: None,
+            computed: graph.computed().into_iter().collect(),
         };
         for operation in graph.operations() {
             let mut step = Step {
@@ -98,6 +113,8 @@ impl<'a, B: Backend> Planner<'a, B> {
                 Action::Branch(Box::new([nested(&op.then, &op.scope, None)?, nested(&op.otherwise, &op.scope, None)?]))
             }
             Op::Scan(op) => Action::Loop(Box::new(nested(&op.body, &op.scope, Some(op.carries as usize))?)),
+            Op::While(op) => Action::While(Box::new(nested(&op.body, &op.scope, Some(op.body.result_count()))?)),
+            Op::Bind(_) => Action::Bind,
             op => Action::Op(op.clone()),
         })
     }

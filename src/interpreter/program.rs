@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::backend::{Backend, Call};
+use super::loops::Turns;
 use super::plan::Planner;
 use super::profile::{KernelTime, Profile};
 use super::schedule::Schedule;
@@ -21,6 +22,7 @@ pub struct Program<B: Backend> {
     backend: B,
     schedule: Schedule<B>,
     outputs: Vec<Port>,
+    turn_limit: u64,
 }
 
 /// A tensor that stays on the backend between the [steps](Program::step) of a program.
@@ -57,7 +59,7 @@ impl Diagram {
         let symbolic_params = check_weights(self, weights)?;
         let mut schedule = Planner::new(&backend, weights)?.schedule(self, "", None)?;
         schedule.contract.params = symbolic_params;
-        Ok(Program { backend, schedule, outputs: self.outputs() })
+        Ok(Program { backend, schedule, outputs: self.outputs(), turn_limit: u64::MAX })
     }
 }
 
@@ -96,6 +98,13 @@ fn suggest_unused(missing: &str, tensors: &Weights, ports: &[Port]) -> String {
 }
 
 impl<B: Backend> Program<B> {
+    /// Makes a run fail, with [`ErrorKind::Limit`](crate::ErrorKind::Limit), once its `while` loops together would take
+    /// more than this many turns. Without it there is no limit.
+    #[must_use]
+    pub fn with_turn_limit(self, turns: u64) -> Self {
+        Program { turn_limit: turns, ..self }
+    }
+
     /// The input ports, in the order in which `run` takes them.
     pub fn inputs(&self) -> &[Port] {
         &self.schedule.contract.inputs
@@ -165,7 +174,8 @@ impl<B: Backend> Program<B> {
         profile: Option<&mut Profile>,
     ) -> Result<Vec<Resident<B>>> {
         let calls: Vec<Call> = inputs.iter().map(|input| Call { dtype: input.dtype, shape: &input.shape }).collect();
-        let run = Run::new(&self.schedule, &self.backend, &calls, sizes)?;
+        let turns = Turns { taken: 0.into(), limit: self.turn_limit };
+        let mut run = Run::new(&self.schedule, &self.backend, &turns, &calls, sizes)?;
         let values = run.walk(inputs.into_iter().map(|input| input.value).collect(), profile)?;
         let resident = |(value, call): (_, Call)| Resident { value, dtype: call.dtype, shape: call.shape.into() };
         Ok(values.into_iter().zip(run.output_calls()).map(resident).collect())

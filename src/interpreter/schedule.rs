@@ -7,6 +7,7 @@ use open_hypergraphs::lax::NodeId;
 use smallvec::SmallVec;
 
 use super::backend::Backend;
+use super::segments::{self, Segment};
 use super::sizes::Contract;
 use super::steps::{Action, Steps};
 use crate::diagram::Diagram;
@@ -28,11 +29,15 @@ pub(super) enum Read {
 pub(super) struct Task {
     pub position: usize,
     pub reads: SmallVec<[Read; 4]>,
+    /// What becomes known with this step, if it binds a size.
+    pub opens: Option<Box<Segment>>,
 }
 
 pub(super) struct Schedule<B: Backend> {
     pub(super) steps: Steps<B>,
     pub(super) contract: Contract,
+    /// What is known once the inputs are.
+    pub(super) first_segment: Segment,
     pub(super) tasks: Vec<Task>,
     /// How many of the first tasks a loop runs in its first turn only.
     pub(super) invariant_tasks: usize,
@@ -71,7 +76,7 @@ impl<B: Backend> Schedule<B> {
         let output_reads = reads(&steps.outputs);
         let working = steps.list.iter().enumerate().rev().filter(|(_, step)| !matches!(step.action, Action::Value(_)));
         let mut tasks: Vec<Task> =
-            working.map(|(position, step)| Task { position, reads: reads(&step.operands) }).collect();
+            working.map(|(position, step)| Task { position, reads: reads(&step.operands), opens: None }).collect();
         tasks.reverse();
         let invariant_tasks = tasks.partition_point(|task| steps.list[task.position].gives_any(&is_invariant));
         let (mut distinct, mut types, mut type_of) = (IndexSet::new(), Vec::new(), Vec::new());
@@ -82,6 +87,7 @@ impl<B: Backend> Schedule<B> {
         }
         Ok(Schedule {
             contract: Contract::of(diagram),
+            first_segment: segments::split(&steps, &types, diagram, &mut tasks),
             steps,
             tasks,
             invariant_tasks,
@@ -126,6 +132,7 @@ impl<B: Backend> Steps<B> {
         for wire in self.inputs.iter_mut().chain(boxes).chain(&mut self.outputs) {
             wire.0 = kept.insert_full(wire.0).0;
         }
+        self.computed.retain(|_, wire| kept.get_index_of(&wire.0).map(|index| wire.0 = index).is_some());
         self.types = kept.iter().map(|&wire| self.types[wire].clone()).collect();
         self.names = kept.iter().map(|&wire| self.names[wire].take()).collect();
     }
@@ -140,13 +147,15 @@ impl<B: Backend> Action<B> {
             Action::Fused(fused) => fused.kernel.name(),
             Action::Branch(_) => "if".to_owned(),
             Action::Loop(_) => "scan".to_owned(),
+            Action::While(_) => "while".to_owned(),
+            Action::Bind => "bind".to_owned(),
         }
     }
 
     fn schedules(&self) -> &[Schedule<B>] {
         match self {
             Action::Branch(branches) => &branches[..],
-            Action::Loop(body) => std::slice::from_ref(body),
+            Action::Loop(body) | Action::While(body) => std::slice::from_ref(body),
             _ => &[],
         }
     }

@@ -1,5 +1,7 @@
 //! Binding symbols to the sizes of a run's inputs, and testing what has to hold of them.
 
+use std::collections::{BTreeMap, HashMap};
+
 use smallvec::{SmallVec, smallvec};
 
 use super::backend::Call;
@@ -12,6 +14,8 @@ pub(super) struct Sizes<'a> {
     /// In alphabetical order.
     symbols: &'a [String],
     bound: SmallVec<[Option<Binding<'a>>; 8]>,
+    /// Those that the run has computed so far.
+    pub computed: HashMap<&'static str, i64>,
 }
 
 /// A size, and the port that gave it unless the caller did.
@@ -19,7 +23,7 @@ type Binding<'a> = (i64, Option<&'a Port>);
 
 impl<'a> Sizes<'a> {
     fn given(symbols: &'a [String], given: &[(&str, usize)]) -> Result<Self> {
-        let mut sizes = Sizes { symbols, bound: smallvec![None; symbols.len()] };
+        let mut sizes = Sizes { symbols, bound: smallvec![None; symbols.len()], computed: HashMap::new() };
         for &(symbol, size) in given {
             let known = symbols.iter().map(String::as_str);
             ensure!(
@@ -45,7 +49,17 @@ impl<'a> Sizes<'a> {
     }
 
     pub fn get(&self, symbol: &str) -> Option<i64> {
-        self.bound[self.place(symbol)?].map(|(size, _)| size)
+        match self.place(symbol) {
+            Some(place) => self.bound[place].map(|(size, _)| size),
+            None => self.computed.get(symbol).copied(),
+        }
+    }
+
+    pub fn test(&self, conditions: &[(Condition, Origin)]) -> Result<()> {
+        let is_broken = |(condition, _): &&(Condition, Origin)| !condition.holds(&|symbol| self.get(symbol));
+        let Some((broken, origin)) = conditions.iter().find(is_broken) else { return Ok(()) };
+        let why = self.explain(&broken.symbols());
+        Err(origin.blame(error!(Condition, "needs {}, but {broken} is false{why}", broken.need).in_op(broken.op)))
     }
 
     /// `, where n = 3 and m = 4`, for the symbols among `symbols`.
@@ -54,7 +68,9 @@ impl<'a> Sizes<'a> {
         let used = self.symbols.iter().zip(&self.bound).filter(|(symbol, _)| symbols.contains(&symbol.as_str()));
         let used = used
             .filter_map(|(symbol, bound)| bound.map(|(size, port)| format!("{symbol} = {size} ({})", source(port))));
-        let used = listed(used);
+        let computed: BTreeMap<_, _> = self.computed.iter().filter(|(symbol, _)| symbols.contains(symbol)).collect();
+        let used =
+            listed(used.chain(computed.into_iter().map(|(symbol, size)| format!("{symbol} = {size} (computed)"))));
         if used.is_empty() { used } else { format!(", where {used}") }
     }
 }
@@ -65,23 +81,11 @@ pub(super) struct Contract {
     /// Params with symbols in their types, and their stored shapes.
     pub params: Vec<(Port, Vec<usize>)>,
     symbols: Vec<String>,
-    conditions: Vec<(Condition, Origin)>,
 }
 
 impl Contract {
     pub fn of(diagram: &Diagram) -> Contract {
-        let mut conditions = indexmap::IndexMap::new();
-        for (label, _) in diagram.graph().boxes() {
-            for condition in &label.conditions {
-                conditions.entry(condition.clone()).or_insert_with(|| label.origin.clone());
-            }
-        }
-        Contract {
-            inputs: diagram.inputs(),
-            params: Vec::new(),
-            symbols: diagram.symbols(),
-            conditions: conditions.into_iter().collect(),
-        }
+        Contract { inputs: diagram.inputs(), params: Vec::new(), symbols: diagram.symbols() }
     }
 
     pub fn bind<'a>(&'a self, inputs: &[Call], given: &[(&str, usize)]) -> Result<Sizes<'a>> {
@@ -124,12 +128,6 @@ impl Contract {
             if let Some((dim, _)) = axes.find(|(dim, size)| dim.evaluate(&size_of) != Some(**size as i64)) {
                 return Err(misfit(port, value, sizes.explain(&dim.symbols())));
             }
-        }
-        if let Some((broken, origin)) = self.conditions.iter().find(|(condition, _)| !condition.holds(&size_of)) {
-            let why = sizes.explain(&[broken.left.symbols(), broken.right.symbols()].concat());
-            return Err(
-                origin.blame(error!(Condition, "needs {}, but {broken} is false{why}", broken.need).in_op(broken.op))
-            );
         }
         Ok(sizes)
     }

@@ -1,5 +1,6 @@
 //! A lowered diagram as a list of steps, in which constants can be folded and kernels put.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use open_hypergraphs::lax::NodeId;
@@ -22,6 +23,9 @@ pub(super) enum Action<B: Backend> {
     /// The schedules for a true and for a false condition.
     Branch(Box<[Schedule<B>; 2]>),
     Loop(Box<Schedule<B>>),
+    While(Box<Schedule<B>>),
+    /// Gives a size the value of its operand.
+    Bind,
 }
 
 /// A compiler's kernel.
@@ -58,6 +62,8 @@ pub(super) struct Steps<B: Backend> {
     pub outputs: Vec<NodeId>,
     /// For the body of a loop: how many of the first outputs are the first inputs of its next turn.
     pub carries: Option<usize>,
+    /// The symbols that are computed from data, each with a result of the step that binds it.
+    pub computed: HashMap<&'static str, NodeId>,
 }
 
 impl<B: Backend> Steps<B> {
@@ -76,6 +82,22 @@ impl<B: Backend> Steps<B> {
         producers
     }
 
+    /// A result of each other step that has to bind a size before this one can run.
+    pub fn awaited(&self, step: &Step<B>) -> Vec<NodeId> {
+        if self.computed.is_empty() {
+            return Vec::new();
+        }
+        let start = if let Action::Op(Op::Lowered(lowered)) = &step.action { lowered.start } else { Dim::ZERO };
+        let symbols = step.results.iter().flat_map(|wire| self.types[wire.0].symbols()).chain(start.symbols());
+        let binders = symbols.filter_map(|symbol| self.computed.get(symbol).copied());
+        binders.filter(|wire| !step.results.contains(wire)).collect()
+    }
+
+    /// The step's operands, and what it [awaits](Self::awaited).
+    pub fn needs<'s>(&self, step: &'s Step<B>) -> impl Iterator<Item = NodeId> + use<'s, B> {
+        step.operands.iter().copied().chain(self.awaited(step))
+    }
+
     /// Which wires the `roots` depend on, through the steps that are `followed`.
     pub fn wires_behind(
         &self,
@@ -83,7 +105,7 @@ impl<B: Backend> Steps<B> {
         followed: impl Fn(&Step<B>) -> bool,
     ) -> Vec<bool> {
         let steps = self.list.iter().filter(|step| followed(step));
-        live_wires(self.types.len(), roots, steps.map(|step| (&step.operands[..], &step.results[..])))
+        live_wires(self.types.len(), roots, steps.map(|step| (step, &step.results[..])), |step| self.needs(step))
     }
 
     /// Drops the steps that no output depends on.

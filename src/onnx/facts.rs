@@ -16,7 +16,7 @@ use crate::ops::gather::Combine;
 use crate::ops::reduce::Reduction;
 use crate::ops::view::Broadcast;
 use crate::tensor::Tensor;
-use crate::types::{DType, Scalar, Type};
+use crate::types::{DType, Dim, Scalar, Type};
 use crate::weights::Weights;
 
 /// A wire with more elements is data, not a shape.
@@ -42,6 +42,10 @@ impl Fact {
             Fact::Sized(ratios) => Some(ratios.clone()),
             _ => None,
         }
+    }
+
+    pub fn sizes(&self) -> Option<Vec<Dim>> {
+        self.ratios()?.iter().map(Ratio::whole).collect()
     }
 
     pub fn tensor(&self) -> Option<Tensor> {
@@ -86,7 +90,9 @@ pub(super) fn of_box(op: &Op, operands: &[(Type, Fact)], results: &[Type], param
             _ => {}
         }
     }
-    if needs.len() > MOST_INPUTS || !results.iter().all(is_small) || !op.definitions().is_empty() {
+    // A draw changes with the seed, which may be replaced after the import.
+    let is_data = !op.definitions().is_empty() || matches!(op, Op::RandomBits(_));
+    if needs.len() > MOST_INPUTS || !results.iter().all(is_small) || is_data {
         return all(Fact::Opaque);
     }
     if !needs.is_empty() {

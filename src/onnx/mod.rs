@@ -1,4 +1,4 @@
-//! Importing ONNX models as diagrams.
+//! Importing ONNX models as diagrams, and [exporting](export) diagrams as ONNX models.
 //!
 //! Named sizes become symbols and large tensors become params, so one import serves every batch and length.
 //!
@@ -10,6 +10,8 @@
 
 mod blockers;
 mod bodies;
+mod computed;
+mod export;
 mod facts;
 mod fit;
 mod functions;
@@ -20,6 +22,7 @@ mod params;
 mod ports;
 mod proto;
 mod ratio;
+mod sequence;
 mod sheet;
 mod tensors;
 mod walk;
@@ -37,6 +40,7 @@ use crate::limits;
 use crate::tensor::Tensor;
 use crate::types::{Allowance, Dim, Scalar, Type};
 use crate::weights::Weights;
+pub use export::export;
 use walk::Import;
 
 /// An ONNX file, read but not yet checked.
@@ -48,6 +52,7 @@ pub struct Model {
     sizes: HashMap<String, Dim>,
     /// The inputs that have been given a value.
     values: HashMap<String, Tensor>,
+    seed: u64,
 }
 
 impl Model {
@@ -61,7 +66,13 @@ impl Model {
         }
         let mut file = proto::Model::decode(Bytes::from(bytes)).map_err(|cause| malformed(&cause))?;
         let graph = file.graph.take().ok_or_else(|| malformed(&"it holds no graph"))?;
-        Ok(Model { path: path.to_owned(), file, graph, sizes: HashMap::new(), values: HashMap::new() })
+        Ok(Model { path: path.to_owned(), file, graph, sizes: HashMap::new(), values: HashMap::new(), seed: 0 })
+    }
+
+    /// The model with another seed than 0 for its random ops. The seed becomes the `u64[]` param `random_seed`.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Model {
+        Model { seed, ..self }
     }
 
     /// The model with numbers for some of its inputs' symbols, which lets a model that branches on a size through.
@@ -128,8 +139,8 @@ impl Model {
         let mut fixed = HashSet::new();
         let mut trusts_dividends = false;
         loop {
-            let import = Import::new(self, trusts_dividends)?;
-            let outcome = Allowance::default().pay_for(|| import.main(inputs, &fixed));
+            let import = Import::new(self, inputs, trusts_dividends)?;
+            let outcome = Allowance::default().pay_for(|| import.main(&fixed));
             let wanted = import.wanted.take();
             let before = fixed.len();
             fixed.extend(inputs.iter().map(|(name, _)| *name).filter(|name| wanted.contains(*name)));
@@ -163,7 +174,8 @@ impl fmt::Debug for Model {
     }
 }
 
-/// The names of the ONNX ops that can be imported, in alphabetical order.
+/// The names of the ONNX ops that can be imported, in alphabetical order. Those of other domains than
+/// the standard one have it before their names: `ai.onnx.ml.Scaler`.
 pub fn supported_ops() -> Vec<&'static str> {
     let mut names: Vec<_> = ops::all().map(|(name, _)| *name).collect();
     names.sort_unstable();

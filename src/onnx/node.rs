@@ -6,13 +6,14 @@ use std::cell::Cell;
 
 use super::facts::Fact;
 use super::proto::{self, Kind};
-use super::ratio::Ratio;
+use super::sequence::Sequence;
 use super::sheet::Sheet;
 use super::tensors;
 use super::walk::{Frame, Names, Slot};
 use crate::diagram::{Builder, Wire};
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::types::{DType, Dim, Scalar};
+use crate::weights::Stored;
 
 pub(super) struct Node<'a, 'g> {
     pub g: &'g Builder,
@@ -60,7 +61,48 @@ impl<'a, 'g> Node<'a, 'g> {
     }
 
     pub fn input(&self, index: usize) -> Wire<'g> {
-        self.optional(index).unwrap_or_else(|| self.g.fail(error!(Arity, "lacks input {index}")))
+        match self.inputs.get(index) {
+            Some(Slot::Wire(wire)) => *wire,
+            Some(Slot::Sequence(_)) => {
+                self.g.fail(error!(Unsupported, "takes a tensor as input {index}, not a sequence"))
+            }
+            _ => self.g.fail(error!(Arity, "lacks input {index}")),
+        }
+    }
+
+    pub fn sequence(&self, index: usize) -> Result<Sequence<'g>> {
+        let Some(&Slot::Sequence(number)) = self.inputs.get(index) else {
+            bail!(DType, "needs a sequence as input {index}")
+        };
+        Ok(self.sheet.sequences.borrow()[number].clone())
+    }
+
+    pub fn input_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    /// Whether an input is there, as a tensor or as a sequence.
+    pub fn has(&self, index: usize) -> bool {
+        matches!(self.inputs.get(index), Some(Slot::Wire(_) | Slot::Sequence(_)))
+    }
+
+    /// Refuses inputs that would change the result in a way that the rule does not know.
+    pub fn refuse_inputs(&self, indices: impl IntoIterator<Item = usize>) -> Result<()> {
+        let given = indices.into_iter().take_while(|&index| index < self.inputs.len()).find(|&index| self.has(index));
+        given.map_or(Ok(()), |index| bail!(Unsupported, "input {index} is not supported"))
+    }
+
+    /// Refuses an attribute that has any value but this.
+    pub fn require_int(&self, name: &str, supported: i64) -> Result<()> {
+        ensure!(self.int(name, supported) == supported, Unsupported, "needs `{name}` to be {supported}");
+        Ok(())
+    }
+
+    /// A table that the rule has made from the node's attributes or stored inputs.
+    pub fn table(&self, role: &str, tensor: Stored) -> Result<Wire<'g>> {
+        let name = format!("{}.{role}", self.outputs.first().map_or("", String::as_str));
+        let identity = format!("{role} {}", self.frame.import.next_number());
+        self.sheet.params.wire(self.g, &name, identity, tensor)
     }
 
     /// The inputs of an op that takes one or more.
@@ -68,11 +110,19 @@ impl<'a, 'g> Node<'a, 'g> {
         (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
     }
 
-    /// The elements of an input that has to be known now, as sizes.
+    /// The elements of an input, as sizes. Those that come from data are fresh symbols.
     pub fn sizes(&self, index: usize) -> Result<Vec<Dim>> {
         let fact = self.sheet.fact(self.input(index));
-        let whole = fact.ratios().and_then(|ratios| ratios.iter().map(Ratio::whole).collect());
-        whole.ok_or_else(|| self.unknown(index, &fact))
+        let sizes = if self.is_computed(index) { self.sheet.bind_sizes(self.input(index)) } else { fact.sizes() };
+        sizes.ok_or_else(|| self.unknown(index, &fact))
+    }
+
+    /// Whether only a run can tell an input's value. Inputs that the model is imported for can be built in instead.
+    pub fn is_computed(&self, index: usize) -> bool {
+        self.optional(index).is_some_and(|wire| match self.sheet.fact(wire) {
+            Fact::Needs(inputs) => !inputs.iter().all(|name| self.frame.import.is_given(name)),
+            fact => matches!(fact, Fact::Opaque),
+        })
     }
 
     /// The elements of an input that has to be known now, and the same for all sizes.
@@ -157,6 +207,17 @@ impl<'a, 'g> Node<'a, 'g> {
 
     pub fn ints(&self, name: &str) -> Option<Vec<i64>> {
         self.attribute(name, Kind::Ints).map(|attribute| attribute.ints.clone())
+    }
+
+    /// A list of reals, which may also be given as a tensor, under its name or with `_as_tensor` after that.
+    pub fn reals(&self, name: &str) -> Result<Option<Vec<f64>>> {
+        let is_list = |(own, attribute, _): &(&str, &proto::Attribute, _)| *own == name && attribute.tensor.is_none();
+        if self.attributes.iter().any(is_list) {
+            return Ok(self.attribute(name, Kind::Floats).map(|list| list.floats.iter().map(|&x| x.into()).collect()));
+        }
+        let found = self.attribute(name, Kind::Tensor).or(self.attribute(&format!("{name}_as_tensor"), Kind::Tensor));
+        let Some(tensor) = found.and_then(|attribute| attribute.tensor.as_ref()) else { return Ok(None) };
+        Ok(Some(self.frame.import.open(tensor)?.get()?.scalars().map(Scalar::to_f64).collect()))
     }
 
     pub fn text(&self, name: &str) -> Option<String> {

@@ -1,10 +1,14 @@
-//! The messages of the ONNX file format, with only the fields that the importer reads.
+//! The messages of the ONNX file format, with only the fields that marline reads or writes.
 
 use prost::Message;
 use prost::bytes::Bytes;
 
 #[derive(Message)]
 pub(super) struct Model {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
+    #[prost(string, tag = "2")]
+    pub producer: String,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
@@ -45,6 +49,8 @@ pub(super) struct Function {
 pub(super) struct Graph {
     #[prost(message, repeated, tag = "1")]
     pub nodes: Vec<Node>,
+    #[prost(string, tag = "2")]
+    pub name: String,
     #[prost(message, repeated, tag = "5")]
     pub initializers: Vec<Tensor>,
     #[prost(message, repeated, tag = "11")]
@@ -206,6 +212,11 @@ impl Node {
     /// What messages call this node. Names are optional, so its first result may have to do.
     pub fn label(&self) -> &str {
         std::iter::once(&self.name).chain(&self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.name)
+    }
+
+    /// The op's name, after its domain unless that is the standard one.
+    pub fn full_op(&self) -> String {
+        if is_standard(&self.domain) { self.op.clone() } else { format!("{}.{}", self.domain, self.op) }
     }
 
     pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {

@@ -53,6 +53,10 @@ impl Ratio {
         (self.under == Dim::ONE).then_some(self.over)
     }
 
+    pub fn symbols(&self) -> Vec<&'static str> {
+        [self.over.symbols(), self.under.symbols()].concat()
+    }
+
     pub fn constant(&self) -> Option<Scalar> {
         let (over, under) = (self.over.constant()?, self.under.constant()?);
         Some(if under == 1 { over.into() } else { (over as f64 / under as f64).into() })

@@ -7,6 +7,7 @@ use open_hypergraphs::lax::NodeId;
 
 use super::facts::{self, Fact};
 use super::params::Params;
+use super::sequence::Sequence;
 use crate::diagram::{Builder, Diagram, Graph, Wire};
 use crate::error::Result;
 use crate::ops::Op;
@@ -15,6 +16,7 @@ use crate::types::{Scalar, Type};
 pub(super) struct Sheet<'g> {
     pub g: &'g Builder,
     pub params: &'g Params,
+    pub sequences: RefCell<Vec<Sequence<'g>>>,
     facts: RefCell<HashMap<usize, Fact>>,
     /// The wires whose facts rest on a param, and so last only until that is trained.
     provisional: RefCell<HashSet<Option<NodeId>>>,
@@ -29,7 +31,7 @@ pub(super) struct Producer<'g> {
 
 impl<'g> Sheet<'g> {
     pub fn new(g: &'g Builder, params: &'g Params) -> Self {
-        Sheet { g, params, facts: RefCell::default(), provisional: RefCell::default() }
+        Sheet { g, params, sequences: RefCell::default(), facts: RefCell::default(), provisional: RefCell::default() }
     }
 
     pub fn input(&self, name: &str, ty: Type, fact: Fact) -> Wire<'g> {
@@ -98,7 +100,17 @@ impl<'g> Sheet<'g> {
         }
     }
 
-    fn note(&self, wire: Wire<'g>, fact: Fact) {
+    /// Lets the facts of these wires be worked out again, unless they are known.
+    pub fn forget_unknown(&self, wires: &HashSet<usize>) {
+        let mut facts = self.facts.borrow_mut();
+        for wire in wires {
+            if matches!(facts.get(wire), Some(Fact::Needs(_) | Fact::Opaque)) {
+                facts.remove(wire);
+            }
+        }
+    }
+
+    pub fn note(&self, wire: Wire<'g>, fact: Fact) {
         self.facts.borrow_mut().extend(wire.node().map(|node| (node.0, fact)));
     }
 

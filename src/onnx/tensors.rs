@@ -27,6 +27,11 @@ pub(super) fn dtype(code: i64) -> Result<DType> {
     bail!(Unsupported, "marline has no dtype for {lacking}")
 }
 
+/// The inverse of [`dtype`].
+pub(super) fn code(wanted: DType) -> i64 {
+    (1..=16).find(|&code| dtype(code).is_ok_and(|own| own == wanted)).unwrap_or(0)
+}
+
 /// Checks that the data is all there. Raw and external data are copied only when they are asked for.
 pub(super) fn open(tensor: &proto::Tensor, model: &Path) -> Result<Stored> {
     let dtype = dtype(tensor.dtype.into())?;

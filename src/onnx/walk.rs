@@ -15,15 +15,20 @@ use super::sheet::Sheet;
 use super::{Model, learned, ops, ports, proto, tensors};
 use crate::diagram::{Builder, Diagram, Origin, Wire};
 use crate::error::{Error, Location, Result, bail, ensure, error};
+use crate::ops::source::Param;
 use crate::tensor::Tensor;
 use crate::transform::Rewrite;
-use crate::weights::Weights;
+use crate::weights::{Stored, Weights};
 
 /// Before these, broadcasting had other rules; after them, an op may mean something else.
 const OPSETS: RangeInclusive<i64> = 7..=29;
 
+const SEED: &str = "random_seed";
+
 pub(super) struct Import<'m> {
     model: &'m Model,
+    /// The inputs that it is imported for.
+    given: &'m [(&'m str, Tensor)],
     file_name: Arc<str>,
     functions: Functions<'m>,
     pub params: Params,
@@ -35,6 +40,9 @@ pub(super) struct Import<'m> {
     pub trusts_dividends: bool,
     /// Whether that would have made a difference.
     pub doubted_dividend: Cell<bool>,
+    /// How many loops are around the node at hand.
+    pub loop_depth: Cell<usize>,
+    numbers: Cell<u64>,
     surveyed: RefCell<HashSet<*const proto::Function>>,
 }
 
@@ -42,6 +50,8 @@ pub(super) struct Import<'m> {
 #[derive(Clone, Copy)]
 pub(super) enum Slot<'g> {
     Wire(Wire<'g>),
+    /// One of the sheet's sequences.
+    Sequence(usize),
     /// An optional input that is left out.
     Absent,
     /// It comes from something that has been reported.
@@ -67,11 +77,12 @@ fn opset(opsets: &[proto::Opset], default: i64) -> Result<i64> {
 }
 
 impl<'m> Import<'m> {
-    pub fn new(model: &'m Model, trusts_dividends: bool) -> Result<Self> {
+    pub fn new(model: &'m Model, given: &'m [(&'m str, Tensor)], trusts_dividends: bool) -> Result<Self> {
         let functions = Functions::of(&model.file);
         functions.check_extent(&model.graph.nodes).map_err(|cause| cause.in_file(&model.path))?;
         Ok(Import {
             model,
+            given,
             file_name: model.path.display().to_string().into(),
             learned: learned::initializers(&model.graph, &functions),
             functions,
@@ -80,19 +91,21 @@ impl<'m> Import<'m> {
             wanted: RefCell::default(),
             trusts_dividends,
             doubted_dividend: Cell::new(false),
+            loop_depth: Cell::new(0),
+            numbers: Cell::new(0),
             surveyed: RefCell::default(),
         })
     }
 
-    /// The `given` inputs have their tensors' shapes, and the `fixed` ones among them their values.
-    pub fn main(&self, given: &[(&str, Tensor)], fixed: &HashSet<&str>) -> Result<(Diagram, Weights)> {
+    /// The given inputs have their tensors' shapes, and the `fixed` ones among them their values.
+    pub fn main(&self, fixed: &HashSet<&str>) -> Result<(Diagram, Weights)> {
         let (g, graph) = (Builder::new().sharing(), &self.model.graph);
         let (sheet, mut names) = (Sheet::new(&g, &self.params), Names::new());
         let version = opset(&self.model.file.opsets, *OPSETS.end());
         let opset = version.map_err(|cause| error!(Unsupported, "{} {}", self.file_name, cause.headline()))?;
         for (name, declared) in self.model.ports(&|_| None) {
             let input = |ty| sheet.input(name, ty, Fact::Needs(Rc::new([name.into()])));
-            let wire = match given.iter().find(|(own, _)| *own == name) {
+            let wire = match self.given.iter().find(|(own, _)| *own == name) {
                 Some((_, tensor)) if fixed.contains(name) => Ok(g.constant(tensor.clone())),
                 Some((_, tensor)) => Ok(input(tensor.ty())),
                 None => declared.map(input),
@@ -123,9 +136,29 @@ impl<'m> Import<'m> {
         }
     }
 
+    pub fn is_given(&self, input: &str) -> bool {
+        self.given.iter().any(|(name, _)| *name == input)
+    }
+
+    /// A number that no earlier call has given.
+    pub fn next_number(&self) -> u64 {
+        self.numbers.replace(self.numbers.get() + 1)
+    }
+
+    /// The param that all random ops take their keys from.
+    pub fn seed<'g>(&self, g: &'g Builder) -> Wire<'g> {
+        let seed = Tensor::scalar(self.model.seed);
+        let name = self.params.store(SEED, SEED.to_owned(), Stored::Ready(seed.clone()));
+        g.push(Param { name, ty: seed.ty(), default: Some(seed) }, &[])
+    }
+
+    pub fn open(&self, tensor: &proto::Tensor) -> Result<Stored> {
+        tensors::open(tensor, &self.model.path)
+    }
+
     /// A literal or a param for a tensor of the file.
     pub fn tensor<'g>(&self, g: &'g Builder, name: &str, tensor: &proto::Tensor) -> Result<Wire<'g>> {
-        let stored = tensors::open(tensor, &self.model.path)?;
+        let stored = self.open(tensor)?;
         let identity = format!("{tensor:p}");
         match self.learned.contains(&std::ptr::from_ref(tensor)) {
             true => self.params.learned(g, name, identity, stored),
@@ -153,8 +186,7 @@ impl<'m> Import<'m> {
                 function.nodes.iter().for_each(|inner| self.survey(inner));
             }
             None if ops::find(node).is_none() => {
-                let domain = if proto::is_standard(&node.domain) { String::new() } else { format!("{}.", node.domain) };
-                self.block(&format!("{domain}{}", node.op), node.label(), &ops::refusal(node));
+                self.block(&node.full_op(), node.label(), &ops::refusal(node));
             }
             _ => {}
         }
@@ -183,6 +215,9 @@ impl<'a> Frame<'a> {
         let output = |port: &proto::Port| match names.get(port.name.as_str()) {
             Some(Slot::Wire(wire)) => Some(*wire),
             Some(Slot::Blocked) => None,
+            Some(Slot::Sequence(_)) => {
+                import.settle(g, "output", &port.name, Err(error!(Unsupported, "is a sequence, and ports are tensors")))
+            }
             _ => import.settle(g, "output", &port.name, Err(error!(Graph, "is the result of no node"))),
         };
         graph.outputs.iter().map(output).collect::<Vec<_>>().into_iter().collect()
@@ -213,6 +248,9 @@ impl<'a> Frame<'a> {
         if let Some(function) = self.import.functions.called_by(node) {
             return self.call(sheet, node, function, inputs);
         }
+        if let ("Identity", [Slot::Sequence(_)]) = (node.full_op().as_str(), &inputs[..]) {
+            return Ok(inputs);
+        }
         let is_blocked = inputs.iter().any(|input| matches!(input, Slot::Blocked));
         let Some((op, rule)) = ops::find(node).filter(|_| !is_blocked) else {
             self.import.survey(node);
@@ -221,9 +259,7 @@ impl<'a> Frame<'a> {
         let location = Location::in_file(self.import.file_name.clone(), format!("{op} `{}`", node.label()));
         let outer = sheet.g.set_origin(Some(Origin { op, location }));
         let site = Node::new(self, sheet, names, node, inputs);
-        let results = rule.apply(&site).map(|wires| {
-            wires.into_iter().map(|wire| Slot::Wire(sheet.as_literal(wire).unwrap_or(wire))).collect::<Vec<_>>()
-        });
+        let results = rule.apply(&site);
         sheet.g.set_origin(outer);
         results.and_then(|results| site.check_all_understood(results.len()).map(|()| results))
     }

@@ -1,11 +1,13 @@
-//! Ops that run a definition: once, on a condition, or along a sequence.
+//! Ops that run a definition: once, on a condition, along a sequence, or for as long as a condition holds.
+
+use indexmap::IndexSet;
 
 use super::Op;
 use super::prelude::*;
 use crate::diagram::{Definition, Scope, scoped_name};
 use crate::error::listed;
 
-op!(pub(crate) Invoke "call" { definition: Definition, scope: String = String::new() });
+op!(pub(crate) Invoke "call" { definition: Definition, scope: String = String::new(), binds: Vec<Dim> = Vec::new() });
 
 impl Rule for Invoke {
     fn arity(&self) -> RangeInclusive<usize> {
@@ -17,11 +19,43 @@ impl Rule for Invoke {
     }
 
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
-        self.definition.enter(check, operands, &self.scope, true)
+        self.definition.enter(check, operands, &self.binds, &self.scope, true)
     }
 }
 
-op!(pub(crate) If "if" { then: Definition, otherwise as "else": Definition, scope: String = String::new() });
+op! {
+    pub(crate) If "if" {
+        then: Definition,
+        otherwise as "else": Definition,
+        scope: String = String::new(),
+        binds: Vec<Dim> = Vec::new(),
+    }
+}
+
+impl If {
+    /// For each axis of each result in turn, its size in the two branches if either computes that from data.
+    pub fn open_axes(&self) -> Vec<Option<[Dim; 2]>> {
+        let sizes = |branch: &Definition| -> Vec<Dim> {
+            branch.diagram().outputs().iter().flat_map(|port| port.ty().shape().to_vec()).collect()
+        };
+        let open = |(a, b)| (self.then.computes(a) || self.otherwise.computes(b)).then_some([a, b]);
+        sizes(&self.then).into_iter().zip(sizes(&self.otherwise)).map(open).collect()
+    }
+
+    /// The distinct ones among those, each of which is one size of the op's own.
+    pub fn open_sizes(&self) -> IndexSet<[Dim; 2]> {
+        self.open_axes().into_iter().flatten().collect()
+    }
+
+    /// What a branch gives, with `sizes` for the [open ones](Self::open_sizes).
+    pub fn closed(&self, results: &[Type], sizes: &[Dim]) -> Vec<Type> {
+        let (distinct, mut axes) = (self.open_sizes(), self.open_axes().into_iter());
+        let mut size = |&own: &Dim| {
+            axes.next().flatten().and_then(|pair| distinct.get_index_of(&pair)).map_or(own, |index| sizes[index])
+        };
+        results.iter().map(|ty| ty.with_shape(ty.shape().iter().map(&mut size).collect::<Vec<_>>())).collect()
+    }
+}
 
 impl Rule for If {
     fn arity(&self) -> RangeInclusive<usize> {
@@ -37,10 +71,12 @@ impl Rule for If {
         ensure!(condition.dtype() == DType::Bool, DType, "needs a bool[] condition, not {condition}");
         ensure!(condition.rank() == 0, Shape, "needs a bool[] condition, not {condition}");
         // A branch's conditions are tested on entering it.
-        let then = self.then.enter(check, &operands[1..], &self.scope, false)?;
-        let otherwise = self.otherwise.enter(check, &operands[1..], &self.scope, false)?;
-        ensure!(then == otherwise, Shape, "has branches that give ({}) and ({})", listed(&then), listed(&otherwise));
-        Ok(then)
+        let then = self.then.enter(check, &operands[1..], &[], &self.scope, false)?;
+        let otherwise = self.otherwise.enter(check, &operands[1..], &[], &self.scope, false)?;
+        let results = self.closed(&then, &self.binds);
+        let agree = results == self.closed(&otherwise, &self.binds);
+        ensure!(agree, Shape, "has branches that give ({}) and ({})", listed(&then), listed(&otherwise));
+        Ok(results)
     }
 }
 
@@ -70,7 +106,7 @@ impl Rule for Scan {
             );
             inputs.push(sequence.with_shape(&sequence.shape()[1..]));
         }
-        let mut results = self.body.enter(check, &inputs, &self.scope, true)?;
+        let mut results = enter_loop(&self.body, check, &inputs, &self.scope, true)?;
         let gives = listed(results.iter().take(count));
         ensure!(
             results.starts_with(carries),
@@ -83,13 +119,43 @@ impl Rule for Scan {
     }
 }
 
+op!(pub(crate) While "while" { body: Definition, scope: String = String::new() });
+
+impl Rule for While {
+    fn arity(&self) -> RangeInclusive<usize> {
+        1..=usize::MAX
+    }
+
+    fn result_count(&self) -> usize {
+        self.body.result_count()
+    }
+
+    fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
+        let last = &operands[operands.len() - 1];
+        ensure!(last.dtype() == DType::Bool, DType, "needs a bool[] condition as its last carry, not {last}");
+        ensure!(last.rank() == 0, Shape, "needs a bool[] condition as its last carry, not {last}");
+        // The body's conditions are tested before its first turn.
+        let results = enter_loop(&self.body, check, operands, &self.scope, false)?;
+        let (takes, gives) = (listed(operands), listed(&results));
+        ensure!(results == operands, Shape, "carries ({takes}), but its body gives back ({gives})");
+        Ok(results)
+    }
+}
+
+fn enter_loop(body: &Definition, check: &mut Check, inputs: &[Type], scope: &str, runs: bool) -> Result<Vec<Type>> {
+    if let Some(size) = body.revealed().first() {
+        bail!(Shape, "needs the same sizes in every turn, but `{}` computes `{size}` from data", body.name());
+    }
+    body.enter(check, inputs, &[], scope, runs)
+}
+
 impl Op {
     /// The definitions that this op runs, each under its attribute's key.
     pub fn definitions(&self) -> Vec<(&'static str, &Definition)> {
         match self {
             Op::Invoke(call) => vec![("definition", &call.definition)],
             Op::If(branch) => vec![("then", &branch.then), ("else", &branch.otherwise)],
-            Op::Scan(scan) => vec![("body", &scan.body)],
+            Op::Scan(Scan { body, .. }) | Op::While(While { body, .. }) => vec![("body", body)],
             _ => Vec::new(),
         }
     }
@@ -103,7 +169,7 @@ impl Op {
                 branch.then = image(&branch.then, &branch.scope)?;
                 branch.otherwise = image(&branch.otherwise, &branch.scope)?;
             }
-            Op::Scan(scan) => scan.body = image(&scan.body, &scan.scope)?,
+            Op::Scan(Scan { body, scope, .. }) | Op::While(While { body, scope }) => *body = image(body, scope)?,
             _ => {}
         }
         Ok(op)
@@ -127,6 +193,7 @@ impl Op {
             Op::Invoke(Invoke { scope: name, .. })
             | Op::If(If { scope: name, .. })
             | Op::Scan(Scan { scope: name, .. })
+            | Op::While(While { scope: name, .. })
             | Op::Param(super::source::Param { name, .. }) => *name = scoped_name(prefix, name),
             _ => {}
         }
@@ -138,14 +205,15 @@ impl<'g> Scope<'g> {
     /// Runs a definition, whose params are found within this scope.
     #[track_caller]
     pub fn call(self, definition: &Definition, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
-        let call = Invoke { definition: definition.clone(), scope: self.name() };
+        let call = Invoke { definition: definition.clone(), scope: self.name(), binds: Vec::new() };
         self.builder().push_many(call, operands, definition.result_count())
     }
 
     /// [`call`](Self::call) for a known number of results: `let [y] = p.call_n(&layer, &[x])`.
     #[track_caller]
     pub fn call_n<const N: usize>(self, definition: &Definition, operands: &[Wire<'g>]) -> [Wire<'g>; N] {
-        self.builder().push_n(Invoke { definition: definition.clone(), scope: self.name() }, operands)
+        let call = Invoke { definition: definition.clone(), scope: self.name(), binds: Vec::new() };
+        self.builder().push_n(call, operands)
     }
 
     /// The `if` op: runs only the definition that a `bool[]` chooses.
@@ -157,7 +225,7 @@ impl<'g> Scope<'g> {
         otherwise: &Definition,
         operands: &[Wire<'g>],
     ) -> Vec<Wire<'g>> {
-        let branch = If { then: then.clone(), otherwise: otherwise.clone(), scope: self.name() };
+        let branch = If { then: then.clone(), otherwise: otherwise.clone(), scope: self.name(), binds: Vec::new() };
         self.builder().push_many(branch, &[&[condition], operands].concat(), then.result_count())
     }
 
@@ -167,5 +235,12 @@ impl<'g> Scope<'g> {
     pub fn scan(self, body: &Definition, carries: &[Wire<'g>], sequences: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let scan = Scan { body: body.clone(), carries: carries.len() as i64, scope: self.name() };
         self.builder().push_many(scan, &[carries, sequences].concat(), body.result_count())
+    }
+
+    /// The `while` op: replaces the carries by what the body makes of them, for as long as the last, a `bool[]`, is
+    /// true. [`Program::with_turn_limit`](crate::Program::with_turn_limit) stops a loop that does not end.
+    #[track_caller]
+    pub fn repeat_while(self, body: &Definition, carries: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        self.builder().push_many(While { body: body.clone(), scope: self.name() }, carries, body.result_count())
     }
 }

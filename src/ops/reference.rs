@@ -34,5 +34,5 @@ fn the_reference_has_every_op_and_attribute_and_no_other() {
 fn every_op_but_the_control_ones_has_a_known_answer() {
     let answered: BTreeSet<&str> = ANSWERS.lines().filter_map(|line| line.split(' ').next()).collect();
     let unanswered: Vec<&str> = table().into_keys().filter(|name| !answered.contains(name)).collect();
-    assert_eq!(unanswered, ["call", "if", "scan"], "add a line to src/backend/conformance/answers.txt");
+    assert_eq!(unanswered, ["call", "if", "scan", "while"], "add a line to src/backend/conformance/answers.txt");
 }

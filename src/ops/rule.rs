@@ -121,6 +121,7 @@ impl Op {
     /// One step of explanation: casts around this same op if its operands have yet to promote, else its definition.
     pub fn expansion(&self, operands: &[Type], results: &[Type]) -> Result<Diagram> {
         let g = Builder::unconditional();
+        g.with_graph(|graph| graph.fresh.avoid(results.iter().flat_map(Type::shape)));
         let mut wires: Vec<Wire> = operands.iter().map(|ty| g.port(ty.clone())).collect();
         let outputs = match self.pending_promotion(operands) {
             Some(Promotion { operands, common, working }) => {

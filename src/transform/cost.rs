@@ -30,7 +30,8 @@ pub struct Cost {
 
 impl Cost {
     /// Arithmetic operations. A multiply-add counts as two, any other function of an element as one, and moving data
-    /// as none. A `scan` counts every step, and an `if` its dearer branch.
+    /// as none. A `scan` counts every step, and an `if` its dearer branch. The symbol `turns` stands for the turns
+    /// of any `while`, and `computed` for any size that a definition computes and keeps to itself.
     pub fn flops(&self) -> Dim {
         self.flops
     }
@@ -70,7 +71,7 @@ impl Diagram {
 }
 
 impl Op {
-    /// The arithmetic of one box that is no `if` or `scan`.
+    /// The arithmetic of one box that is no `if` or loop.
     pub(crate) fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
         let Op::Invoke(call) = self else { return self.rule().flops(operands, results) };
         let sizes = call.definition.bind(operands);
@@ -92,14 +93,21 @@ fn tally(diagram: &Diagram, known: &mut HashMap<usize, Tally>) -> Tally {
                 let own = tally(definition.diagram(), known);
                 known.insert(definition.identity(), own);
             }
-            let sizes = definition.bind(&operation.label.op.definition_operands(&operands));
-            let bound = |(&op, flops): (_, &Dim)| (op, flops.substitute(&|symbol| sizes.get(symbol).copied()));
+            let op = &operation.label.op;
+            let binds = if let Op::Invoke(call) = op { &call.binds[..] } else { &[] };
+            let sizes = definition.bind_all(&op.definition_operands(&operands), binds);
+            let hidden = |symbol: &str| definition.graph().binds(symbol).then(|| Dim::symbol("computed"));
+            let size = |symbol: &str| sizes.get(symbol).copied().or_else(|| hidden(symbol));
+            let bound = |(&op, flops): (_, &Dim)| (op, flops.substitute(&size));
             known[&definition.identity()].iter().map(bound).collect()
         };
         let shares = match &operation.label.op {
             Op::Scan(scan) => {
                 let steps = operands[operands.len() - 1].shape()[0];
                 run(&scan.body).into_iter().map(|(op, flops)| (op, flops * steps)).collect()
+            }
+            Op::While(repeat) => {
+                run(&repeat.body).into_iter().map(|(op, flops)| (op, flops * Dim::symbol("turns"))).collect()
             }
             Op::If(branch) => {
                 let mut total = |branch| run(branch).into_iter().map(|(_, flops)| flops).sum::<Dim>();

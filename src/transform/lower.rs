@@ -64,7 +64,7 @@ impl Diagram {
         Ok(listing)
     }
 
-    /// Primitives, params, `if`, `scan` and the ops to `keep`, with dead boxes dropped and equal ones merged.
+    /// Primitives, params, `bind`, control flow and the ops to `keep`, with dead boxes dropped and equal ones merged.
     /// The result records no conditions: those of `self` stand.
     pub(crate) fn lower(&self, keep: Keep) -> Result<Diagram> {
         let functor = Lower(keep);
@@ -77,7 +77,8 @@ impl Diagram {
 impl Definition {
     /// The body as a call on operands of these types runs it: in the caller's symbols, and inlined.
     pub(crate) fn instance(&self, operands: &[Type]) -> Result<Diagram> {
-        let frame = Frame { sizes: self.bind(operands), ..Frame::default() };
+        let sizes = self.graph().apart(self.bind(operands), &mut self.graph().fresh.clone());
+        let frame = Frame { sizes, ..Frame::default() };
         Mapper::new(&Inline(&|_, _, _| true)).diagram(&Builder::new(), self.diagram(), &frame)
     }
 }

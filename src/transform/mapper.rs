@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::definitions::DefinitionImages;
 use super::functor::{Choice, Functor, OpImage, SourceOp};
+use super::rename::unchanged;
 use crate::diagram::{Builder, Definition, Diagram, Graph, Operation, Origin, Wire, scoped_name};
 use crate::error::{Result, bail, ensure, listed};
 use crate::ops::{Level, Op};
@@ -58,6 +59,10 @@ impl<'f> Mapper<'f> {
 
     pub fn diagram(&mut self, g: &Builder, diagram: &Diagram, frame: &Frame) -> Result<Diagram> {
         let (source, functor) = (diagram.graph(), self.functor);
+        g.with_graph(|graph| {
+            graph.fresh.follow(source.fresh);
+            graph.fresh.avoid(frame.sizes.values());
+        });
         let mut inputs = Vec::new();
         let mut input_metas = Vec::new();
         for (port, wire) in source.inputs() {
@@ -151,23 +156,27 @@ impl<'f> Mapper<'f> {
         let choice = choice.map_err(|cause| cause.note(format!("in the functor's rule for `{name}`")))?;
         let wanted: Vec<Vec<Type>> = result_types.iter().map(|ty| self.functor.map_type(ty)).collect();
         let keep = |op: Op| keep(g, op, operation, &operands.concat(), &wanted.concat());
+        let apart = |inner: &Graph, sizes| g.with_graph(|graph| inner.apart(sizes, &mut graph.fresh));
         let outer_scope = frame.outer_scope.clone();
         let wires = match (choice, op) {
             (Choice::Wires(wires), _) => wires,
             (Choice::Verbatim, _) => keep(op.clone())?,
             (Choice::Inline, Op::Invoke(call)) => {
-                let sizes = call.definition.bind(operand_types);
+                let sizes = apart(call.definition.graph(), call.definition.bind_all(operand_types, &call.binds));
                 let frame = Frame { outer_scope, scope: call.scope.clone(), sizes, origin: None };
                 self.splice(g, call.definition.graph(), operands.to_vec(), &frame)?.concat()
             }
-            (_, Op::Invoke(_) | Op::If(_) | Op::Scan(_)) => keep(self.control(op, operands, &outer_scope)?)?,
+            (_, Op::Invoke(_) | Op::If(_) | Op::Scan(_) | Op::While(_)) => {
+                keep(self.control(op, operands, &outer_scope)?)?
+            }
             (Choice::Keep, _) => keep(op.clone())?,
             (choice, _)
                 if op.level() == Level::Derived || op.level() == Level::Basic && matches!(choice, Choice::Lower) =>
             {
                 let expansion = op.expansion(operand_types, result_types)?;
                 let outer_scope = scoped_name(&outer_scope, &frame.scope);
-                let frame = Frame { outer_scope, origin: Some(origin.clone()), ..Frame::default() };
+                let sizes = apart(expansion.graph(), unchanged(op.binds()));
+                let frame = Frame { outer_scope, sizes, origin: Some(origin.clone()), ..Frame::default() };
                 self.splice(g, expansion.graph(), operands.to_vec(), &frame)?.concat()
             }
             _ => {
@@ -189,7 +198,7 @@ impl<'f> Mapper<'f> {
         bail!(Functor, "the functor changes the type {changed}, but has no rule for `{op}`{within}")
     }
 
-    /// A `call`, `if` or `scan` of the images of its definitions.
+    /// A `call`, an `if` or a loop of the images of its definitions.
     fn control(&mut self, op: &Op, operands: &[Vec<Wire>], outer_scope: &str) -> Result<Op> {
         let has_one_condition = !matches!(op, Op::If(_)) || operands[0].len() == 1;
         ensure!(

@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 use crate::diagram::{Builder, Definition, Diagram, Graph, Wire, scoped_name};
 use crate::error::{Result, ensure, error, suggest};
 use crate::ops::Op;
-use crate::ops::control::{If, Scan};
+use crate::ops::control::{If, Scan, While};
 use crate::types::{Dim, Type};
 
 impl Diagram {
     /// The same program with the named params as further inputs, after its own and in the order given. Calls are
-    /// inlined; a param that an `if` or a `scan` reads becomes one of its operands.
+    /// inlined; a param that an `if` or a loop reads becomes one of its operands.
     pub fn params_as_inputs(&self, names: &[impl AsRef<str>]) -> Result<Diagram> {
         if names.is_empty() {
             return self.without_calls();
@@ -51,7 +51,7 @@ fn with_params<'g>(
                 let (then, otherwise) = (taking(&branch.then, &read, false)?, taking(&branch.otherwise, &read, false)?);
                 let operands: Vec<Wire> =
                     operands[..1].iter().chain(read.values()).chain(&operands[1..]).copied().collect();
-                g.push_all(If { then, otherwise, scope: branch.scope.clone() }.into(), &operands)
+                g.push_all(If { then, otherwise, ..branch.clone() }.into(), &operands)
             }
             Op::Scan(scan) => {
                 let read = read_by(&[&scan.body], &scan.scope);
@@ -59,6 +59,12 @@ fn with_params<'g>(
                 let operands: Vec<Wire> = read.values().chain(operands).copied().collect();
                 let results = g.push_all(Scan { body, carries, scope: scan.scope.clone() }.into(), &operands);
                 results.into_iter().skip(read.len()).collect()
+            }
+            Op::While(While { body, scope }) => {
+                let read = read_by(&[body], scope);
+                let repeat = While { body: taking(body, &read, true)?, scope: scope.clone() };
+                let operands: Vec<Wire> = read.values().chain(operands).copied().collect();
+                g.push_all(repeat.into(), &operands).into_iter().skip(read.len()).collect()
             }
             op => g.push_all(op.clone(), operands),
         })

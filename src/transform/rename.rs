@@ -1,10 +1,12 @@
 //! Renaming what diagrams share by name: symbols and params.
 
+use std::collections::HashMap;
+
 use super::functor::{Functor, OpImage, SourceOp};
 use super::mapper::{Frame, Mapper};
 use crate::diagram::{Builder, Diagram};
 use crate::error::{Result, bail, error, suggest};
-use crate::types::Dim;
+use crate::types::{Dim, Fresh};
 
 struct Identity;
 
@@ -12,6 +14,11 @@ impl Functor for Identity {
     fn map_op<'g>(&self, _: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
         Ok(OpImage::verbatim())
     }
+}
+
+/// Maps each of these sizes that is a symbol to itself.
+pub(super) fn unchanged(sizes: &[Dim]) -> HashMap<&'static str, Dim> {
+    sizes.iter().flat_map(|size| size.symbols()).map(|symbol| (symbol, Dim::symbol(symbol))).collect()
 }
 
 impl Diagram {
@@ -38,7 +45,28 @@ impl Diagram {
                 );
             }
         }
-        Mapper::new(&Identity).diagram(&Builder::new(), self, &frame)
+        let is_computed = |symbol: &&str| self.graph().binds(symbol);
+        let mut sizes = frame.sizes;
+        if sizes.values().any(|size| size.symbols().iter().any(is_computed)) {
+            sizes = self.graph().apart(sizes, &mut self.graph().fresh.clone());
+        }
+        Mapper::new(&Identity).diagram(&Builder::new(), self, &Frame { sizes, ..Frame::default() })
+    }
+
+    /// With these sizes for any of its symbols, computed ones too.
+    pub(crate) fn renamed(&self, sizes: HashMap<&str, Dim>) -> Result<Diagram> {
+        if sizes.is_empty() {
+            return Ok(self.clone());
+        }
+        let g = if self.graph().unconditional { Builder::unconditional() } else { Builder::new() };
+        Mapper::new(&Identity).diagram(&g, self, &Frame { sizes, ..Frame::default() })
+    }
+
+    /// Ready to be copied into a graph that takes its symbols from `fresh`: the sizes that it computes have new names,
+    /// but for those that are `shared` with that graph.
+    pub(crate) fn apart(&self, shared: &[Dim], fresh: &mut Fresh) -> Result<Diagram> {
+        fresh.follow(self.graph().fresh);
+        self.renamed(self.graph().apart(unchanged(shared), fresh))
     }
 
     /// Puts `scope` and a dot before every param's name, so that a second use of a diagram has weights of its own.

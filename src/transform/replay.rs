@@ -12,6 +12,7 @@ impl Builder {
         inputs: &[Wire<'g>],
         mut copy: impl FnMut(Operation, &[Wire<'g>]) -> Result<Vec<Wire<'g>>>,
     ) -> Result<Images<Wire<'g>>> {
+        self.with_graph(|own| own.fresh.follow(graph.fresh));
         graph.walk(inputs.iter().copied(), |operation, operands| {
             let outer = self.set_origin(Some(operation.label.origin.clone()));
             let mut results = copy(operation, &operands)?;
@@ -26,8 +27,9 @@ impl Builder {
         })
     }
 
-    /// Adds a diagram's boxes, which share this one's symbols and params, and gives its outputs.
+    /// Adds a diagram's boxes, which share this one's params and given symbols, and gives its outputs.
     pub(crate) fn splice<'g>(&'g self, diagram: &Diagram, inputs: &[Wire<'g>]) -> Result<Vec<Wire<'g>>> {
+        let diagram = self.with_graph(|graph| diagram.apart(&[], &mut graph.fresh))?;
         let copy =
             |operation: Operation, operands: &[Wire<'g>]| Ok(self.push_all(operation.label.op.clone(), operands));
         Ok(self.replay(diagram.graph(), inputs, copy)?.of(diagram.graph().targets()))

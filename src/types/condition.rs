@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::Dim;
 
-/// Something that must hold of the symbols. It is tested when inputs bind them, before any kernel runs.
+/// Something that must hold of the symbols. It is tested as soon as they are bound: before any kernel runs,
+/// unless one is computed from data.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Condition {
     pub(crate) left: Dim,
@@ -47,6 +48,10 @@ impl Condition {
             Relation::AtLeast => left >= right,
             Relation::Divides => right == 0 || right.checked_rem(left) == Some(0),
         }
+    }
+
+    pub(crate) fn symbols(&self) -> Vec<&'static str> {
+        [self.left.symbols(), self.right.symbols()].concat()
     }
 
     pub(crate) fn substitute(&self, by: &dyn Fn(&str) -> Option<Dim>) -> Condition {

@@ -61,6 +61,11 @@ impl Type {
         self.shape.iter().map(|dim| usize::try_from(dim.constant()?).ok()).collect()
     }
 
+    /// The symbols in the shape, with repeats.
+    pub(crate) fn symbols(&self) -> impl Iterator<Item = &'static str> {
+        self.shape.iter().flat_map(|size| size.symbols())
+    }
+
     pub(crate) fn substitute(&self, by: &dyn Fn(&str) -> Option<Dim>) -> Type {
         Type { dtype: self.dtype, shape: self.shape.iter().map(|dim| dim.substitute(by)).collect() }
     }

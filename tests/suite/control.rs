@@ -1,5 +1,8 @@
 //! Calls, branches and scans, and what a program asks of its inputs and weights.
 
+mod computed;
+mod repeat;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 

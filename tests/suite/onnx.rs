@@ -1,5 +1,8 @@
 //! Importing ONNX models: symbolic shapes, fusion, bodies, external data and refusals.
 
+mod computed;
+mod export;
+
 use std::collections::BTreeSet;
 
 use marline::onnx::{self, Model};
@@ -355,10 +358,11 @@ fn external_data_is_read_from_inside_the_models_folder_only() {
 
 #[test]
 fn a_refusal_lists_every_blocker() {
-    let nodes = "a = NonZero x; b = NonZero a; c = Unique b; d = vendor.Magic x; e = Relu x novel=1; f = MatMul x x; g = Add x z";
+    let nodes =
+        "a = Det x; b = Det a; c = BitCast b; d = vendor.Magic x; e = Relu x novel=1; f = MatMul x x; g = Add x z";
     let refused = Graph::new("x: f32[2, 3]").nodes(nodes).outputs("c d e f g").model(18).import();
     let words =
-        ["NonZero (2 times, first `a`)", "Unique (`c`)", "vendor.Magic", "`novel`", "contract 3 with 2", "reads `z`"];
+        ["Det (2 times, first `a`)", "BitCast (`c`)", "vendor.Magic", "`novel`", "contract 3 with 2", "reads `z`"];
     assert_refused(refused, &words);
 }
 

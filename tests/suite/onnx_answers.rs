@@ -1,4 +1,4 @@
-//! Every ONNX op's values and slopes, for the cases in `onnx_answers.txt`.
+//! Every ONNX op's values and slopes, for the cases in `onnx_answers.txt` and `onnx_values.txt`.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,12 @@ use crate::onnx_writer::{Graph, assert_close, run};
 const PROBES: [f64; 13] = [0.0, 0.5, -0.5, 1.0, -1.0, 2.5, -2.5, 3.0, -3.0, 100.0, -100.0, 1e4, -1e4];
 const STEP: f64 = 1e-6;
 
+/// Bodies of loops.
+const SUMMING: &str = "v = Gather x i; next = Add sum v; still = Identity on; row = Mul next v";
+const DOUBLING: &str = "next = Add v v; still = Less next 20.0; row = Neg next";
+const PEELING: &str =
+    "from = Unsqueeze i [0]; to = Add from [1]; v = Slice x from to; next = Add sum v; still = Less i 1";
+
 struct Case {
     opset: i64,
     x: Tensor,
@@ -18,8 +24,15 @@ struct Case {
     y: Tensor,
 }
 
-fn cases() -> impl Iterator<Item = Case> {
-    let lines = include_str!("onnx_answers.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+const WITH_SLOPES: &str = include_str!("onnx_answers.txt");
+const WITHOUT_SLOPES: &str = include_str!("onnx_values.txt");
+
+fn all_cases() -> impl Iterator<Item = Case> {
+    cases(WITH_SLOPES).chain(cases(WITHOUT_SLOPES))
+}
+
+fn cases(text: &'static str) -> impl Iterator<Item = Case> {
+    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.map(|line| {
         let [opset, x, nodes, y] = Vec::from_iter(line.split(" | ")).try_into().unwrap();
         Case { opset: opset.parse().unwrap(), x: parse(x), nodes, y: parse(y) }
@@ -27,17 +40,23 @@ fn cases() -> impl Iterator<Item = Case> {
 }
 
 impl Case {
-    fn op(&self) -> &'static str {
-        self.nodes.rsplit_once(" = ").unwrap().1.split(' ').next().unwrap()
+    /// The last op, and any that give a sequence, which no case can end with.
+    fn ops(self) -> impl Iterator<Item = &'static str> {
+        let ops = self.nodes.rsplit(';').map(|node| node.split_once(" = ").unwrap().1.split(' ').next().unwrap());
+        ops.enumerate().filter(|(index, op)| *index == 0 || op.contains("Sequence")).map(|(_, op)| op)
     }
 
     fn graph(&self, dtype: DType) -> Graph {
         let graph = Graph::new(&format!("x: {}", self.x.ty().with_dtype(dtype)));
         let graph = if dtype == DType::F64 { graph.in_f64() } else { graph };
+        let turn = |carry: &str, nodes| Graph::new(&format!("i: i64[]; on: bool[]; {carry}")).nodes(nodes);
         graph
             .subgraph("DOUBLED", Graph::new("").nodes("t = Add x x").outputs("t"))
             .subgraph("NEGATED", Graph::new("").nodes("e = Neg x").outputs("e"))
             .subgraph("PRODUCT", Graph::new("p: f32[]; row: f32[]").nodes("next = Mul p row").outputs("next next"))
+            .subgraph("SUMMING", turn("sum: f32[]", SUMMING).outputs("still next row"))
+            .subgraph("DOUBLING", turn("v: f32[]", DOUBLING).outputs("still next row"))
+            .subgraph("PEELING", turn("sum: f32[1]", PEELING).outputs("still next"))
             .nodes(self.nodes)
     }
 
@@ -49,14 +68,14 @@ impl Case {
 
 #[test]
 fn every_op_has_a_case() {
-    let tested: BTreeSet<&str> = cases().map(|case| case.op()).collect();
+    let tested: BTreeSet<&str> = all_cases().flat_map(Case::ops).collect();
     let untested: Vec<_> = onnx::supported_ops().into_iter().filter(|op| !tested.contains(op)).collect();
     assert!(untested.is_empty(), "add {untested:?} to onnx_answers.txt");
 }
 
 #[test]
 fn values() {
-    for case in cases() {
+    for case in all_cases() {
         let imported = case.import(case.x.dtype());
         let native = imported.0.prepare(Native::new(), &imported.1).unwrap();
         for results in [run(&imported, std::slice::from_ref(&case.x)), native.run(std::slice::from_ref(&case.x))] {
@@ -123,7 +142,7 @@ fn tolerance(slope: f64) -> f64 {
 #[test]
 fn slopes_at_zero_at_kinks_and_far_out() {
     let (mut compared, mut faults) = (0, Vec::new());
-    for case in cases().filter(|case| case.x.dtype() == DType::F32 && case.y.dtype() == DType::F32) {
+    for case in cases(WITH_SLOPES).filter(|case| case.x.dtype() == DType::F32 && case.y.dtype() == DType::F32) {
         let (slopes, own) = (Slopes::of(&case), numbers(&case.x));
         let probed = PROBES.map(|probe| [&[probe], &own[1..]].concat());
         for x in probed.into_iter().chain([vec![0.0; own.len()], vec![1.0; own.len()], own]) {

@@ -71,7 +71,14 @@ fn attribute(name: &str, text: &str, graphs: &[(String, Message)]) -> Message {
     if let Some((_, graph)) = graphs.iter().find(|(own, _)| own == text) {
         return named.bytes(6, graph).int(20, 5);
     }
+    if let Some(dtype) = ["u8", "f32"].into_iter().find(|dtype| text.starts_with(&format!("{dtype}["))) {
+        let list = Tensor::from_json(&text[dtype.len()..], &format!("{dtype}[n]").parse().unwrap()).unwrap();
+        return named.bytes(5, tensor_header("", &list).bytes(9, list.as_bytes())).int(20, 4);
+    }
     match serde_json::from_str(text) {
+        Ok(Value::Array(words)) if words.iter().any(Value::is_string) => {
+            named.int(20, 8).each(9, words.iter().map(|word| word.as_str().unwrap()))
+        }
         Ok(Value::Array(reals)) if reals.iter().any(Value::is_f64) => {
             reals.iter().fold(named.int(20, 6), |list, real| list.float(7, real.as_f64().unwrap()))
         }

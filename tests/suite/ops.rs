@@ -1,4 +1,8 @@
-//! The promotion table in the op reference is true.
+//! The promotion table in the op reference is true, and ops are right at sizes that no known answer has.
+
+mod random;
+mod signals;
+mod suppression;
 
 use marline::DType;
 

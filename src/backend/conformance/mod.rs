@@ -9,7 +9,7 @@ mod answers;
 pub mod arbitrary;
 mod control;
 mod data;
-mod programs;
+pub(crate) mod programs;
 mod seams;
 mod sweep;
 

@@ -29,7 +29,7 @@ struct Writer<'g> {
     wires: Vec<Wire<'g>>,
 }
 
-pub(super) fn check(subject: Subject, seed: u64) -> Result<()> {
+pub(crate) fn check(subject: Subject, seed: u64) -> Result<()> {
     let g = Builder::new();
     let mut writer = Writer { g: &g, rng: Rng::with_seed(seed), weights: Weights::new(), wires: Vec::new() };
     let shape = [writer.rng.usize(1..4), writer.width(), writer.width()];

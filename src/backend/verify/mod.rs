@@ -53,11 +53,18 @@ pub struct Verify {
     pub(super) least_scale: f64,
     pub(super) allows_for_roundings: bool,
     sizes: Vec<(String, usize)>,
+    turn_limit: u64,
 }
 
 impl Default for Verify {
     fn default() -> Verify {
-        Verify { tolerance: None, least_scale: 0.01, allows_for_roundings: true, sizes: Vec::new() }
+        Verify {
+            tolerance: None,
+            least_scale: 0.01,
+            allows_for_roundings: true,
+            sizes: Vec::new(),
+            turn_limit: u64::MAX,
+        }
     }
 }
 
@@ -70,6 +77,11 @@ impl Verify {
     /// Sizes for symbols that no input binds.
     pub fn sizes(self, sizes: &[(&str, usize)]) -> Verify {
         Verify { sizes: sizes.iter().map(|&(symbol, size)| (symbol.to_owned(), size)).collect(), ..self }
+    }
+
+    /// A [limit](crate::Program::with_turn_limit) on the turns of `while` loops in each run.
+    pub fn turn_limit(self, turns: u64) -> Verify {
+        Verify { turn_limit: turns, ..self }
     }
 
     /// As [`verify`].
@@ -85,8 +97,12 @@ impl Verify {
         self.compare(
             diagram,
             inputs,
-            &|diagram, inputs| diagram.prepare(backend.clone(), weights)?.run_with(inputs, &sizes),
-            &|diagram, inputs| diagram.prepare(reference.clone(), weights)?.run_with(inputs, &sizes),
+            &|diagram, inputs| {
+                diagram.prepare(backend.clone(), weights)?.with_turn_limit(self.turn_limit).run_with(inputs, &sizes)
+            },
+            &|diagram, inputs| {
+                diagram.prepare(reference.clone(), weights)?.with_turn_limit(self.turn_limit).run_with(inputs, &sizes)
+            },
         )
     }
 

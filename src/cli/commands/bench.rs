@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Outcome {
 
 fn measure<B: Backend>(backend: B, job: &Job, args: &Args) -> Outcome<Report> {
     let start = Instant::now();
-    let program = job.diagram.prepare(backend, &job.weights)?;
+    let program = job.diagram.prepare(backend, &job.weights)?.with_turn_limit(args.job.max_turns);
     let prepare_ms = milliseconds(start.elapsed());
     let sizes = job.inputs.sizes();
     let time_one_run = || {

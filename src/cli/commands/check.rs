@@ -36,6 +36,7 @@ fn as_json(diagram: &Diagram) -> Value {
         "params": ports(diagram.params()),
         "outputs": ports(diagram.outputs()),
         "symbols": diagram.symbols(),
+        "computed_symbols": diagram.computed_symbols(),
         "conditions": diagram.conditions().iter().map(condition).collect::<Value>(),
     })
 }
@@ -47,6 +48,10 @@ fn write_signature(out: &mut dyn Write, diagram: &Diagram) -> io::Result<()> {
         let width = longest.min(WIDEST_COLUMN);
         writeln!(out, "{title}")?;
         ports.iter().try_for_each(|port| writeln!(out, "  {:width$} : {}", port.name(), port.ty()))?;
+    }
+    let computed = diagram.computed_symbols();
+    if !computed.is_empty() {
+        writeln!(out, "sizes computed from data\n  {}", computed.join(", "))?;
     }
     let conditions = diagram.conditions();
     if !conditions.is_empty() {

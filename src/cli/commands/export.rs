@@ -1,32 +1,51 @@
 //! `marline export`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::cli::failure::Outcome;
+use marline::{Diagram, Weights, onnx};
+
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::graph::{GraphArgs, WeightsArgs};
 use crate::cli::model::{self, ModelArgs};
-use crate::cli::{overwrite, save};
+use crate::cli::parse::has_extension;
+use crate::cli::{output, overwrite, save};
 
-/// Write a published model as a graph file, whose params are those of the untouched checkpoint
+/// Write a published model as a graph file, or a graph or a model as ONNX
+///
+/// A graph file's params are those of the untouched checkpoint. With an output that ends in .onnx, MODEL may be a graph.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   marline export distilbert/distilgpt2 -o gpt2.json
-  marline run gpt2.json --input input_ids='[[464, 2106]]'")]
+  marline run gpt2.json --input input_ids='[[464, 2106]]'
+  marline export trained.json -o trained.onnx")]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// The graph file to write; quantized weights go beside it
-    #[arg(long, short, value_name = "GRAPH")]
+    /// The graph file or .onnx file to write; a graph's quantized weights go beside it
+    #[arg(long, short, value_name = "GRAPH|FILE.onnx")]
     output: PathBuf,
     /// Write a language model's decoding step, which takes and gives each layer's keys and values
     #[arg(long)]
     cache: bool,
+    #[command(flatten)]
+    weights: WeightsArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
+    let is_onnx = has_extension(&args.output, &["onnx"]);
+    if is_onnx && is_graph(&args.model.model) {
+        return export_graph(&args);
+    }
+    if args.weights.weights.is_some() {
+        return Err(Failure::Usage("--weights is for a graph that is written as an .onnx file".to_owned()));
+    }
     overwrite::spare_model(&args.output, &args.model.model)?;
     let model = args.model.model();
     let (diagram, weights) = if args.cache { model.decoding_step()? } else { model.diagram()? };
     model::warn(&model.warnings()?);
+    if is_onnx {
+        return write_onnx(&diagram, &weights, &args.output);
+    }
     let published = args.model.source().weights()?;
     match args.model.quantize {
         Some(format) => save::graph_with_weights(diagram, &weights, &args.output, format.tag()),
@@ -36,6 +55,28 @@ pub fn run(args: Args) -> Outcome {
         }
         None => save::graph(&diagram.with_weights_location(checkpoint_location(&args)?), &args.output),
     }
+}
+
+/// A model is a folder, a GGUF file or an id.
+fn is_graph(path: &Path) -> bool {
+    has_extension(path, &["json", "onnx"]) && !path.is_dir() || path.is_file() && !has_extension(path, &["gguf"])
+}
+
+fn export_graph(args: &Args) -> Outcome {
+    if args.cache || args.model.quantize.is_some() || args.model.revision.is_some() {
+        return Err(Failure::Usage(
+            "--cache, --quantize and --revision are for published models, not graphs".to_owned(),
+        ));
+    }
+    let graph = GraphArgs::whole(&args.model.model).load()?;
+    graph.spare_from(&args.output)?;
+    write_onnx(&graph.diagram, &args.weights.open(&graph)?, &args.output)
+}
+
+fn write_onnx(diagram: &Diagram, weights: &Weights, path: &Path) -> Outcome {
+    onnx::export(diagram, weights, path)?;
+    output::wrote(path);
+    Ok(())
 }
 
 /// The checkpoint as the graph file names it: by its path or its id.

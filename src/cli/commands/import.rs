@@ -24,12 +24,15 @@ pub struct Args {
     /// Fix the size of a symbol, or the value of an input that is one integer
     #[arg(long, value_name = "SYMBOL=SIZE,...", value_delimiter = ',', value_parser = assignment::<usize>)]
     dim: Vec<(String, usize)>,
+    /// The seed of the model's random ops, which is stored as the param `random_seed`
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
 }
 
 pub fn run(args: Args) -> Outcome {
     overwrite::spare_file(&args.output, &args.model, "the model")?;
     inputs::refuse_repeats("--dim", &args.dim)?;
     let sizes: Vec<_> = args.dim.iter().map(|(symbol, size)| (symbol.as_str(), *size)).collect();
-    let (diagram, weights) = Model::open(&args.model)?.with_sizes(&sizes)?.import()?;
+    let (diagram, weights) = Model::open(&args.model)?.with_seed(args.seed).with_sizes(&sizes)?.import()?;
     save::graph_with_weights(diagram, &weights, &args.output, "weights")
 }

@@ -37,7 +37,8 @@ pub fn run(args: Args) -> Outcome {
     }
     let (diagram, weights) = (&graph.diagram, args.job.weights.open(&graph)?);
     let tensors = on_backend!(args.job.compute, |backend| {
-        diagram.prepare(backend, &weights)?.run_with(&inputs.tensors, &inputs.sizes())?
+        let program = diagram.prepare(backend, &weights)?.with_turn_limit(args.job.max_turns);
+        program.run_with(&inputs.tensors, &inputs.sizes())?
     });
     let ports = diagram.outputs();
     let outputs: Vec<(&str, Tensor)> = ports.iter().map(|port| port.name()).zip(tensors).collect();

@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let Job { diagram, weights, inputs } = args.job.load()?;
-    let mut settings = Verify::default().sizes(&inputs.sizes());
+    let mut settings = Verify::default().sizes(&inputs.sizes()).turn_limit(args.job.max_turns);
     if let Some(tolerance) = args.tolerance {
         settings = settings.tolerance(tolerance);
     }

@@ -13,6 +13,9 @@ impl Graph {
     /// Adds the boxes of `other`, with `joints` for its inputs, and gives its outputs. The joints have their types.
     pub fn glue(&mut self, other: &Graph, joints: &[NodeId]) -> Result<Vec<NodeId>> {
         self.admit(other.params.clone())?;
+        self.bound.extend(&other.bound);
+        self.binds_within |= other.binds_within;
+        self.fresh.follow(other.fresh);
         let offset = self.wire_count();
         let mut added = other.open.clone();
         let mut meetings: Vec<(NodeId, NodeId)> = joints.iter().copied().zip(other.sources().to_vec()).collect();

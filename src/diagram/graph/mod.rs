@@ -1,9 +1,10 @@
 //! The open hypergraph under a diagram, and the one way to add a box to it: through the checker.
 
 mod glue;
+mod symbols;
 mod walk;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -16,7 +17,7 @@ use super::{Definition, Operation};
 use crate::error::{Error, Location, Result, bail, ensure, listed};
 use crate::limits;
 use crate::ops::Op;
-use crate::types::{Condition, Type};
+use crate::types::{Condition, Fresh, Type};
 
 /// The op that a user wrote, and where. Boxes that explain it inherit this, so errors speak of the user's op.
 #[derive(Clone, Debug)]
@@ -93,6 +94,10 @@ pub(crate) struct Graph {
     /// Boxes once every definition is inlined.
     inlined_boxes: usize,
     call_depth: usize,
+    /// The symbols that boxes bind, and whether the boxes of any definition bind some.
+    bound: HashSet<&'static str>,
+    binds_within: bool,
+    pub fresh: Fresh,
     /// Set in the explanation of an op, and in lowered diagrams: see [`Check::is_unconditional`].
     pub unconditional: bool,
     pub file: FileExtras,
@@ -110,6 +115,9 @@ impl Graph {
             param_wires: HashMap::new(),
             inlined_boxes: 0,
             call_depth: 0,
+            bound: HashSet::new(),
+            binds_within: false,
+            fresh: Fresh::default(),
             unconditional: false,
             file: FileExtras::default(),
         }
@@ -195,6 +203,7 @@ impl Graph {
     pub fn add_input(&mut self, port: PortLabel, ty: Type) -> Result<NodeId> {
         let refuse = |cause: Error| Error::new(cause.kind(), format!("the input `{}` {}", port.name, cause.headline()));
         ty.validate(self.most_axes()).map_err(refuse)?;
+        self.fresh.avoid(ty.shape());
         let wire = self.add_wire(ty, Some(port.name.clone()).filter(|name| !name.is_empty()), None);
         self.open.sources.push(wire);
         self.inputs.push(port);
@@ -237,8 +246,15 @@ impl Graph {
     }
 
     /// Infers a box's results and adds it. `names`, if given, are for the results, one each.
-    pub fn add(&mut self, op: Op, operands: &[NodeId], origin: Origin, names: Option<&[&str]>) -> Result<Vec<NodeId>> {
-        let (results, check) = self.infer(&op, operands, names).map_err(|cause| {
+    pub fn add(
+        &mut self,
+        mut op: Op,
+        operands: &[NodeId],
+        origin: Origin,
+        names: Option<&[&str]>,
+    ) -> Result<Vec<NodeId>> {
+        let inferred = self.name_sizes(&mut op).and_then(|()| self.infer(&op, operands, names));
+        let (results, check) = inferred.map_err(|cause| {
             let shown = operands.iter().take(12).map(|&wire| (self.name(wire), self.ty(wire).to_string()));
             let shown: Vec<_> = shown.collect();
             let left = names.map_or_else(String::new, |names| format!("{} = ", listed(names.iter().take(12))));
@@ -280,6 +296,7 @@ impl Graph {
             }
         }
         self.grow(1, 0)?;
+        self.note_bindings(&label.op);
         for (_, definition) in label.op.definitions() {
             self.grow(definition.graph().inlined_boxes, definition.depth() + 1)?;
         }

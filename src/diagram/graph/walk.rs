@@ -16,19 +16,21 @@ impl<T: Clone> Images<T> {
     }
 }
 
-/// Which of `count` wires the `roots` depend on. `boxes` are operands and results, in running order.
-pub(crate) fn live_wires<'a>(
+/// Which of `count` wires the `roots` depend on. `boxes` are in running order, each with its results, and `needs` gives
+/// the wires that one depends on.
+pub(crate) fn live_wires<'a, T, Needs: Iterator<Item = NodeId>>(
     count: usize,
     roots: impl IntoIterator<Item = NodeId>,
-    boxes: impl DoubleEndedIterator<Item = (&'a [NodeId], &'a [NodeId])>,
+    boxes: impl DoubleEndedIterator<Item = (T, &'a [NodeId])>,
+    needs: impl Fn(T) -> Needs,
 ) -> Vec<bool> {
     let mut live = vec![false; count];
     for root in roots {
         live[root.0] = true;
     }
-    for (operands, results) in boxes.rev() {
+    for (each, results) in boxes.rev() {
         if results.iter().any(|wire| live[wire.0]) {
-            operands.iter().for_each(|wire| live[wire.0] = true);
+            needs(each).for_each(|wire| live[wire.0] = true);
         }
     }
     live
@@ -60,9 +62,14 @@ impl Graph {
         self.wires_behind(self.targets().iter().copied())
     }
 
-    /// Which wires the `roots` depend on.
+    /// Which wires the `roots` depend on, for their values or their sizes.
     pub fn wires_behind(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
-        live_wires(self.wire_count(), roots, self.boxes().map(|(_, edge)| (&edge.sources[..], &edge.targets[..])))
+        let computed = self.computed();
+        let boxes = self.operations().map(|operation| (operation, &operation.edge.targets[..]));
+        live_wires(self.wire_count(), roots, boxes, |Operation { label, edge, .. }| {
+            let symbols = if computed.is_empty() { Vec::new() } else { label.op.symbols() };
+            edge.sources.iter().copied().chain(symbols.into_iter().filter_map(|symbol| computed.get(symbol).copied()))
+        })
     }
 
     /// How often each wire is an operand or an output.
@@ -76,7 +83,8 @@ impl Graph {
 
     /// The same inputs and file, with no boxes or outputs yet.
     pub fn with_inputs_only(&self) -> Result<Graph> {
-        let mut copy = Graph { unconditional: self.unconditional, file: self.file.clone(), ..Graph::new() };
+        let mut copy =
+            Graph { unconditional: self.unconditional, file: self.file.clone(), fresh: self.fresh, ..Graph::new() };
         for (port, wire) in self.inputs() {
             copy.add_input(port.clone(), self.ty(wire).clone())?;
         }

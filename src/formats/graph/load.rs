@@ -174,11 +174,12 @@ impl Draft<'_> {
 
     fn add_ops(&mut self, texts: &[&RawValue]) -> Result<()> {
         let read = |(index, text)| OpLine::read(text).map_err(|error| error.at(self.place("op", index)));
-        let lines = texts.iter().copied().enumerate().map(read).collect::<Result<Vec<_>>>()?;
+        let mut lines = texts.iter().copied().enumerate().map(read).collect::<Result<Vec<_>>>()?;
         for (index, line) in lines.iter().enumerate() {
             let added = line.results.iter().try_for_each(|wire| self.producers.add(wire, Producer::Op(index)));
             added.map_err(|error| self.blame(error, line, index))?;
         }
+        order::await_sizes(&mut lines, &mut self.graph);
         let (order, unplaced) = order::sort(&lines, &self.producers);
         for index in order {
             self.add_op(&lines[index], index).map_err(|error| self.blame(error, &lines[index], index))?;

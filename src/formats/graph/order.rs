@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 
 use super::syntax::OpLine;
-use crate::error::{Error, error, suggest};
+use crate::diagram::Graph;
+use crate::error::{Error, bail, error, suggest};
+use crate::ops::{Attribute, Fields, Op};
+use crate::types::Dim;
 
 /// What makes a wire.
 #[derive(Clone, Copy)]
@@ -45,6 +48,31 @@ impl Producers {
     }
 }
 
+/// Makes each op that names a computed size await the first that binds it, and keeps those names from being handed out.
+/// `graph` has the inputs. An op that cannot be read is passed over, since checking it will say why.
+pub(super) fn await_sizes(ops: &mut [OpLine], graph: &mut Graph) {
+    let definitions = &|name: &str| bail!(Graph, "`{name}` is not needed to find an op's sizes");
+    let given = graph.symbols().given;
+    let mut binders = HashMap::new();
+    for line in ops.iter().filter(|line| line.has_attribute("binds")) {
+        let sizes =
+            line.attributes().and_then(|values| Vec::<Dim>::read(&values["binds"], definitions)).unwrap_or_default();
+        graph.fresh.avoid(&sizes);
+        let symbols = sizes.iter().filter_map(|size| size.as_symbol()).filter(|symbol| !given.contains(symbol));
+        for (symbol, wire) in symbols.zip(line.results.iter().cycle()) {
+            binders.entry(symbol).or_insert_with(|| wire.clone());
+        }
+    }
+    for line in ops.iter_mut().filter(|_| !binders.is_empty()) {
+        let Ok(op) = line.attributes().and_then(|values| Op::read(&line.op, &Fields { values: &values, definitions }))
+        else {
+            continue;
+        };
+        let wires = op.symbols().into_iter().filter_map(|symbol| binders.get(symbol));
+        line.awaited = wires.filter(|wire| !line.results.contains(wire)).cloned().collect();
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Visit {
     Ahead,
@@ -63,7 +91,7 @@ pub(super) fn sort(ops: &[OpLine], producers: &Producers) -> (Vec<usize>, Option
         while let Some((op, next)) = path.last_mut() {
             let op = *op;
             visits[op] = Visit::Waiting;
-            let Some(operand) = ops[op].operands.get(*next) else {
+            let Some(operand) = ops[op].need(*next) else {
                 visits[op] = Visit::Done;
                 order.push(op);
                 path.pop();
@@ -85,7 +113,7 @@ pub(super) fn sort(ops: &[OpLine], producers: &Producers) -> (Vec<usize>, Option
 fn cycle(ops: &[OpLine], path: &[(usize, usize)], start: usize) -> Error {
     const SHOWN: usize = 8;
     let around = path.iter().skip_while(|(op, _)| *op != start);
-    let mut wires: Vec<&str> = around.map(|&(op, operand)| ops[op].operands[operand].as_str()).collect();
+    let mut wires: Vec<&str> = around.filter_map(|&(op, operand)| ops[op].need(operand)).map(String::as_str).collect();
     wires.reverse();
     let first = wires[0];
     if wires.len() > SHOWN {

@@ -211,6 +211,8 @@ pub(super) struct OpLine<'a> {
     pub op: String,
     pub operands: Vec<String>,
     pub results: Vec<String>,
+    /// Wires of the ops that bind the sizes which it names.
+    pub awaited: Vec<String>,
     pub meta: Option<Arc<Value>>,
     attributes: Vec<(String, &'a RawValue)>,
 }
@@ -222,6 +224,7 @@ impl<'a> OpLine<'a> {
             op: keys.required("op", "an op's name")?,
             operands: keys.optional("in", "a list of wires' names")?.unwrap_or_default(),
             results: keys.required("out", "a list of wires' names")?,
+            awaited: Vec::new(),
             meta: keys.meta()?,
             attributes: keys.entries.into_iter().collect(),
         })
@@ -229,6 +232,15 @@ impl<'a> OpLine<'a> {
 
     pub fn attributes(&self) -> Result<Map<String, Value>> {
         self.attributes.iter().map(|(key, text)| Ok((key.clone(), value(key, text)?))).collect()
+    }
+
+    pub fn has_attribute(&self, key: &str) -> bool {
+        self.attributes.iter().any(|(own, _)| own == key)
+    }
+
+    /// One of the wires that have to be made before it: its operands, and then those that it awaits.
+    pub fn need(&self, index: usize) -> Option<&String> {
+        self.operands.iter().chain(&self.awaited).nth(index)
     }
 
     /// `y = matmul(h, w)`

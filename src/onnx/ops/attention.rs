@@ -7,7 +7,7 @@ use crate::ops::attention::{Attention, grouped};
 pub(super) const OPS: Family = &[("Attention", Many(attention)), ("RotaryEmbedding", Float(rotary_embedding))];
 
 /// `[b, s, h * d]` as `[b, h, s, d]`. Four axes are in that form already.
-fn split_heads<'g>(n: &Node<'_, 'g>, x: Wire<'g>, count: &str) -> Result<Wire<'g>> {
+pub(super) fn split_heads<'g>(n: &Node<'_, 'g>, x: Wire<'g>, count: &str) -> Result<Wire<'g>> {
     if x.rank() != 3 {
         n.ignore(&[count]);
         return Ok(x);
@@ -17,7 +17,7 @@ fn split_heads<'g>(n: &Node<'_, 'g>, x: Wire<'g>, count: &str) -> Result<Wire<'g
 }
 
 /// `y` in the form that the first input had.
-fn like_input<'g>(n: &Node<'_, 'g>, y: Wire<'g>) -> Wire<'g> {
+pub(super) fn like_input<'g>(n: &Node<'_, 'g>, y: Wire<'g>) -> Wire<'g> {
     let [batch, heads, length, size] = y.shape_n();
     if n.input(0).rank() == 3 { y.swap_axes(1, 2).reshape((batch, length, heads * size)) } else { y }
 }
@@ -102,13 +102,20 @@ fn rotary_embedding<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
         let table = n.optional(3).map_or(table, |positions| table.gather(positions, 0));
         fit::stretchable(table.unsqueeze(1), &[b, h, s, half])
     });
+    Ok(like_input(n, rotated(x, [cos, sin], n.flag("interleaved"))))
+}
+
+/// `[b, h, s, d]` with as much of its last axis turned as the tables have angles for.
+pub(super) fn rotated<'g>(x: Wire<'g>, [cos, sin]: [Wire<'g>; 2], interleaved: bool) -> Wire<'g> {
+    let ([b, h, s, d], half) = (x.shape_n(), cos.dim(-1));
+    let turned = half * 2;
     let front = if turned == d { x } else { x.narrow(3, 0, turned) };
-    let front = match n.flag("interleaved") {
+    let front = match interleaved {
         true => {
             let halves = front.reshape((b, h, s, half, 2)).t().reshape(front.shape());
             halves.rotary(cos, sin).reshape((b, h, s, 2, half)).t().reshape(front.shape())
         }
         false => front.rotary(cos, sin),
     };
-    Ok(like_input(n, if turned == d { front } else { front.concat(x.narrow(3, turned, d - turned), 3) }))
+    if turned == d { front } else { front.concat(x.narrow(3, turned, d - turned), 3) }
 }

@@ -1,5 +1,6 @@
 //! Nodes that hold graphs.
 
+use super::loops::in_loop;
 use super::prelude::*;
 use crate::error::error;
 use crate::onnx::bodies;
@@ -10,22 +11,25 @@ use crate::onnx::walk::{Names, Slot};
 pub(super) const OPS: Family = &[("If", Many(branch)), ("Scan", Many(scan))];
 
 /// What some subgraphs read from the graph around them.
-struct Outer<'a, 'g> {
+pub(super) struct Outer<'a, 'g> {
     /// The names of `wires`.
     names: Vec<&'a str>,
-    wires: Vec<Wire<'g>>,
+    pub wires: Vec<Wire<'g>>,
     /// Names that stand for no wire, each with whether that is because it is blocked.
     others: Vec<(&'a str, bool)>,
 }
 
 impl<'a, 'g> Outer<'a, 'g> {
-    fn of(n: &Node<'a, 'g>, graphs: &[&'a Graph]) -> Self {
+    pub fn of(n: &Node<'a, 'g>, graphs: &[&'a Graph]) -> Self {
         let mut outer = Outer { names: Vec::new(), wires: Vec::new(), others: Vec::new() };
         for name in graphs.iter().flat_map(|graph| graph.free_names()).collect::<indexmap::IndexSet<_>>() {
             match n.names.get(name) {
                 Some(&Slot::Wire(wire)) => {
                     outer.names.push(name);
                     outer.wires.push(wire);
+                }
+                Some(Slot::Sequence(_)) => {
+                    n.g.fail(error!(Unsupported, "holds a graph that reads the sequence `{name}`"));
                 }
                 Some(slot) => outer.others.push((name, matches!(slot, Slot::Blocked))),
                 None => {}
@@ -35,7 +39,7 @@ impl<'a, 'g> Outer<'a, 'g> {
     }
 
     /// Adds a subgraph to a sheet, given its inputs and what stands there for the outer wires.
-    fn import<'i>(
+    pub fn import<'i>(
         &self,
         n: &Node<'a, 'g>,
         graph: &'a Graph,
@@ -95,7 +99,7 @@ fn scan<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     let forward = |(&x, (axis, direction)): (&Wire<'g>, _)| moved_axis(x, axis, 0).slice(0, step(.., direction));
     let sequences: Vec<Wire> = sequences.iter().zip(layouts(n, "input", sequences.len())?).map(forward).collect();
     let outer = Outer::of(n, &[body]);
-    let body: bodies::Body = &|sheet, inputs, captured| outer.import(n, body, sheet, inputs, captured);
+    let body: bodies::Body = &|sheet, inputs, captured| in_loop(n, || outer.import(n, body, sheet, inputs, captured));
     let mut results = bodies::scan(n.sheet, "body", [carries, &sequences, &outer.wires], body)?;
     let stacks = &mut results[carries.len()..];
     let layouts = layouts(n, "output", stacks.len())?;

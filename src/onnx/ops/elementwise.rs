@@ -61,7 +61,6 @@ pub(super) const OPS: Family = &[
     ("Clip", One(clip)),
     ("Cast", One(|n| Ok(cast(n, n.dtype("to")?.ok_or_else(|| lacks("to"))?)))),
     ("CastLike", One(|n| Ok(cast(n, n.input(1).dtype())))),
-    ("Dropout", Many(dropout)),
 ];
 
 /// A formula of several steps, computed widely enough that only its result is rounded.
@@ -198,13 +197,4 @@ fn cast<'g>(n: &Node<'_, 'g>, dtype: DType) -> Wire<'g> {
     // Both are for 8-bit floats only.
     n.ignore(&["saturate", "round_mode"]);
     n.input(0).cast(dtype)
-}
-
-fn dropout<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
-    n.ignore(&["seed", "ratio"]);
-    let is_zero = |index| Ok::<_, crate::Error>(only(n.numbers(index)?)?.to_f64() == 0.0);
-    let drops_nothing = n.optional(2).is_none() || is_zero(2)? || n.optional(1).is_some() && is_zero(1)?;
-    ensure!(drops_nothing, Unsupported, "is random in training mode, and diagrams are pure");
-    let x = n.input(0);
-    Ok(vec![x, n.g.full(if n.opset() < 10 { x.dtype() } else { DType::Bool }, x.shape(), 1)])
 }

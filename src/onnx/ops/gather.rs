@@ -10,6 +10,7 @@ pub(super) const OPS: Family = &[
     ("Scatter", One(scatter_elements)),
     ("ScatterElements", One(scatter_elements)),
     ("ScatterND", One(scatter_nd)),
+    ("TensorScatter", One(tensor_scatter)),
     ("ReverseSequence", One(reverse_sequence)),
 ];
 
@@ -100,6 +101,20 @@ fn scatter_nd<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let Flattened { x, places, taken } = flattened(n.input(0), n.input(1), 0)?;
     let updates = fit::shaped(n.input(2), &taken).reshape((places.dim(0), x.dim(1)));
     Ok(scatter(n, x, places, updates, 0)?.reshape(n.input(0).shape()))
+}
+
+/// Writes new rows into a cache, each batch's from a position of its own.
+fn tensor_scatter<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    let (cache, rows, axis) = (n.input(0), n.input(1), n.int("axis", -2));
+    let mut places = fit::along(fit::counting(rows, rows.dim(axis)), rows, axis).with_rank(rows.rank());
+    if let Some(starts) = n.optional(2) {
+        places = places + fit::along(fit::shaped(starts, &[cache.dim(0)]), rows, 0);
+    }
+    if n.word("mode", &["linear", "circular"])? == "circular" {
+        places = places % n.g.dim(cache.dim(axis));
+    }
+    let rows = fit::shaped(rows, &fit::shape_with(cache, axis, rows.dim(axis)));
+    Ok(cache.scatter_along_axis(places, rows, axis, Combine::Replace))
 }
 
 fn reverse_sequence<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {

@@ -8,14 +8,23 @@ mod einsum;
 mod elementwise;
 mod gather;
 mod linear;
+mod linear_attention;
+mod loops;
 mod loss;
+mod microsoft;
+mod ml;
 mod norm;
 mod pool;
 mod quantize;
+mod random;
 mod recurrent;
 mod reduce;
 mod resize;
+mod sampling;
+mod selection;
+mod sequence;
 mod shape;
+mod signal;
 mod slice;
 mod source;
 mod window;
@@ -24,6 +33,8 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::node::Node;
+use super::sequence::Sequence;
+use super::walk::Slot;
 use super::{fit, proto};
 use crate::diagram::Wire;
 use crate::error::{Error, Result, error};
@@ -51,11 +62,14 @@ pub(super) enum Recipe {
     Zip(for<'g> fn(Wire<'g>, Wire<'g>) -> Wire<'g>),
     One(for<'g> fn(&Node<'_, 'g>) -> Result<Wire<'g>>),
     Many(for<'g> fn(&Node<'_, 'g>) -> Result<Vec<Wire<'g>>>),
+    /// A rule whose one result is a sequence.
+    List(for<'g> fn(&Node<'_, 'g>) -> Result<Sequence<'g>>),
 }
 
 impl Recipe {
-    pub fn apply<'g>(&self, n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
-        Ok(vec![match self {
+    pub fn apply<'g>(&self, n: &Node<'_, 'g>) -> Result<Vec<Slot<'g>>> {
+        let slot = |wire| Slot::Wire(n.sheet.as_literal(wire).unwrap_or(wire));
+        Ok(vec![slot(match self {
             Recipe::Map(map) => map(n.input(0)).cast(n.input(0).dtype()),
             Recipe::Float(rule) => rule(n, fit::widened(n.input(0)))?.cast(n.input(0).dtype()),
             Recipe::Zip(zip) => {
@@ -63,8 +77,14 @@ impl Recipe {
                 zip(a, b)
             }
             Recipe::One(rule) => rule(n)?,
-            Recipe::Many(rule) => return rule(n),
-        }])
+            Recipe::Many(rule) => return Ok(rule(n)?.into_iter().map(slot).collect()),
+            Recipe::List(rule) => {
+                let sequence = rule(n)?;
+                let mut sequences = n.sheet.sequences.borrow_mut();
+                sequences.push(sequence);
+                return Ok(vec![Slot::Sequence(sequences.len() - 1)]);
+            }
+        })])
     }
 }
 
@@ -80,14 +100,27 @@ const FAMILIES: &[Family] = &[
     elementwise::OPS,
     gather::OPS,
     linear::OPS,
+    linear_attention::OPS,
+    loops::OPS,
     loss::OPS,
+    microsoft::attention::OPS,
+    microsoft::fused::OPS,
+    microsoft::quantized::OPS,
+    ml::features::OPS,
+    ml::linear::OPS,
+    ml::trees::OPS,
     norm::OPS,
     pool::OPS,
     quantize::OPS,
+    random::OPS,
     recurrent::OPS,
     reduce::OPS,
     resize::OPS,
+    sampling::OPS,
+    selection::OPS,
+    sequence::OPS,
     shape::OPS,
+    signal::OPS,
     slice::OPS,
     source::OPS,
 ];
@@ -98,21 +131,12 @@ pub(super) fn all() -> impl Iterator<Item = &'static Entry> {
 
 pub(super) fn find(node: &proto::Node) -> Option<&'static Entry> {
     static BY_NAME: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| all().map(|entry| (entry.0, entry)).collect());
-    BY_NAME.get(node.op.as_str()).copied().filter(|_| proto::is_standard(&node.domain))
+    BY_NAME.get(node.full_op().as_str()).copied()
 }
 
 /// Why an op has no rule.
 pub(super) fn refusal(node: &proto::Node) -> Error {
-    let why = match node.op.as_str() {
-        _ if !proto::is_standard(&node.domain) => "is not a standard op, and the model does not define it",
-        "NonZero" | "Unique" | "Compress" | "NonMaxSuppression" | "Loop" => {
-            "gives a size that depends on computed data"
-        }
-        op if op.starts_with("Random") || matches!(op, "Bernoulli" | "Multinomial") => {
-            "is random, and diagrams are pure"
-        }
-        op if op.contains("Sequence") || op.starts_with("Optional") => "works on values that are not tensors",
-        _ => "is not supported",
-    };
+    let is_known = proto::is_standard(&node.domain) || matches!(node.domain.as_str(), "com.microsoft" | "ai.onnx.ml");
+    let why = if is_known { "is not supported" } else { "is not a standard op, and the model does not define it" };
     error!(Unsupported, "{why}")
 }

@@ -6,6 +6,8 @@ use crate::ops::window::{Pool, Window};
 pub(super) const OPS: Family = &[
     ("LayerNormalization", Many(layer_norm)),
     ("RMSNormalization", One(rms_norm)),
+    // ONNX Runtime's older name for it, which it puts in the standard domain.
+    ("SimplifiedLayerNormalization", One(rms_norm)),
     ("BatchNormalization", Many(batch_norm)),
     ("InstanceNormalization", Float(instance_norm)),
     ("GroupNormalization", Float(group_norm)),

@@ -53,7 +53,7 @@ fn pool<'g>(x: Wire<'g>, kind: Pool, geometry: &Geometry) -> Wire<'g> {
     x.reduce_window(kind, window(geometry))
 }
 
-fn average_pool<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
+pub(super) fn average_pool<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     let (stated, whole) = geometries(n, x)?;
     let counts_padding = n.flag("count_include_pad");
     if counts_padding && whole.padding == stated.padding {

@@ -25,11 +25,11 @@ fn spread<'g>(n: &Node<'_, 'g>, values: Wire<'g>, x: Wire<'g>) -> Wire<'g> {
 }
 
 /// Casts saturate, so this needs no clamp.
-fn rounded<'g>(x: Wire<'g>, zero: Wire<'g>) -> Wire<'g> {
+pub(super) fn rounded<'g>(x: Wire<'g>, zero: Wire<'g>) -> Wire<'g> {
     (widened(x).round() + zero.cast(x.dtype().widened())).cast(zero.dtype())
 }
 
-fn quantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+pub(super) fn quantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     n.ignore(&["saturate"]);
     let x = n.input(0);
     let scale = n.input(1);
@@ -39,14 +39,14 @@ fn quantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     Ok(rounded(x.cast(precision) / spread(n, scale, x).cast(precision), zero))
 }
 
-fn dequantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+pub(super) fn dequantize<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let (x, scale) = (n.input(0), n.input(1));
     let zero = n.optional(2).map_or_else(|| n.g.full(x.dtype(), (), 0), |zero| spread(n, zero, x));
     let real = x.dequantize(spread(n, scale, x).cast(DType::F32), zero);
     Ok(real.cast(n.dtype("output_dtype")?.unwrap_or(scale.dtype())))
 }
 
-fn dynamic_quantize<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
+pub(super) fn dynamic_quantize<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     let x = n.input(0);
     let (least, most) = (x.min(..).minimum(0), x.max(..).maximum(0));
     let scale = most.eq(least).select(1, (most - least) / 255.0);
@@ -55,7 +55,7 @@ fn dynamic_quantize<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
 }
 
 /// Bytes and their zero point, which is a scalar if there is only one.
-fn bytes<'g>(n: &Node<'_, 'g>, [bytes, zero]: [usize; 2]) -> Result<(Wire<'g>, Wire<'g>)> {
+pub(super) fn bytes<'g>(n: &Node<'_, 'g>, [bytes, zero]: [usize; 2]) -> Result<(Wire<'g>, Wire<'g>)> {
     let x = n.input(bytes);
     let zero = n.optional(zero).unwrap_or_else(|| n.g.full(x.dtype(), (), 0));
     let is_bytes = matches!(x.dtype(), DType::U8 | DType::I8) && zero.dtype() == x.dtype();
@@ -72,17 +72,21 @@ fn per_slice<'g>(values: Wire<'g>, x: Wire<'g>, axis: i64) -> Wire<'g> {
     }
 }
 
-fn integer_matmul<'g>(n: &Node<'_, 'g>, a: [usize; 2], b: [usize; 2]) -> Result<Wire<'g>> {
-    let ((a, a_zero), (b, b_zero)) = (bytes(n, a)?, bytes(n, b)?);
+pub(super) fn integer_matmul<'g>(n: &Node<'_, 'g>, a: [usize; 2], b: [usize; 2]) -> Result<Wire<'g>> {
+    Ok(product_of_bytes(bytes(n, a)?, bytes(n, b)?))
+}
+
+/// The exact product of two factors, each with its zero point.
+pub(super) fn product_of_bytes<'g>((a, a_zero): (Wire<'g>, Wire<'g>), (b, b_zero): (Wire<'g>, Wire<'g>)) -> Wire<'g> {
     if a_zero.rank() == 0 && b_zero.rank() <= 1 && b.rank() >= 2 {
         let [a, b] = fit::factors(a, b);
         let b_zero = if b_zero.rank() == 1 { fit::sized(b_zero, 0, b.dim(-1)) } else { b_zero };
-        return Ok(a.integer_matmul(b, [a_zero, b_zero]));
+        return a.integer_matmul(b, [a_zero, b_zero]);
     }
     let centred = |x: Wire<'g>, zero, axis| {
         x.cast(DType::I32) - fit::stretchable(per_slice(zero, x, axis), &x.shape()).cast(DType::I32)
     };
-    Ok(fit::matmul(centred(a, a_zero, -2), centred(b, b_zero, -1)))
+    fit::matmul(centred(a, a_zero, -2), centred(b, b_zero, -1))
 }
 
 /// Sums times the scales of both factors, at the scale and the zero point of the result. `axes` says along which one a

@@ -2,6 +2,7 @@
 
 use super::elementwise::divide;
 use super::prelude::*;
+use crate::onnx::bodies;
 use crate::ops::primitive::Nan;
 use crate::ops::reduce::Axes;
 
@@ -18,7 +19,9 @@ pub(super) const OPS: Family = &[
     ("ReduceMin", One(|n| extreme(n.input(0), axes(n)?, false))),
     ("ArgMax", One(|n| Ok(arg_extreme(n, |x, axis| x.argmax_with(axis, Nan::First))))),
     ("ArgMin", One(|n| Ok(arg_extreme(n, |x, axis| x.argmin_with(axis, Nan::First))))),
-    ("CumSum", One(cumsum)),
+    ("CumSum", One(|n| running(n, 0, |x, axis| x.cumsum(axis)))),
+    ("CumProd", One(|n| running(n, 1, |x, axis| x.cumprod(axis)))),
+    ("LogCumSumExp", Float(log_cumsum_exp)),
     ("TopK", Many(top_k)),
 ];
 
@@ -70,14 +73,26 @@ fn arg_extreme<'g>(n: &Node<'_, 'g>, first: fn(Wire<'g>, Axes) -> Wire<'g>) -> W
     }
 }
 
-fn cumsum<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+/// Running totals, which start from `identity`.
+fn running<'g>(n: &Node<'_, 'g>, identity: i64, totals: fn(Wire<'g>, i64) -> Wire<'g>) -> Result<Wire<'g>> {
     let axis = only(n.integers(1)?)?;
     let direction = if n.flag("reverse") { -1 } else { 1 };
     let mut x = n.input(0).slice(axis, step(.., direction));
     if n.flag("exclusive") {
-        x = n.g.full(x.dtype(), fit::shape_with(x, axis, 1), 0).concat(x, axis).narrow(axis, 0, x.dim(axis));
+        x = n.g.full(x.dtype(), fit::shape_with(x, axis, 1), identity).concat(x, axis).narrow(axis, 0, x.dim(axis));
     }
-    Ok(x.cumsum(axis).slice(axis, step(.., direction)))
+    Ok(totals(x, axis).slice(axis, step(.., direction)))
+}
+
+fn log_cumsum_exp<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
+    let axis = n.int("axis", 0);
+    let x = x.swap_axes(0, axis);
+    let nothing = n.g.full(x.dtype(), fit::split_shape(x, 1).1, f64::NEG_INFINITY);
+    let results = bodies::scan(n.sheet, "add", [&[nothing], &[x], &[]], &|sheet, inputs, _| {
+        let both = sheet.g.concat(&[inputs[0].unsqueeze(0), inputs[1].unsqueeze(0)], 0);
+        Ok(vec![log_sum_exp(both, 0.into())?; 2])
+    })?;
+    Ok(results[1].swap_axes(0, axis))
 }
 
 fn top_k<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::onnx::proto::Kind;
 use crate::onnx::ratio::Ratio;
 use crate::ops::elementwise::BinaryFn;
+use crate::ops::grid::cubic_weight;
 
 pub(super) const OPS: Family = &[("Resize", Float(resize)), ("Upsample", Float(resize))];
 
@@ -131,9 +132,13 @@ fn scaled(x: Wire, axis: i64, scale: f64, bias: f64) -> Result<Target> {
         Some(product.binary(BinaryFn::Add, Ratio::of(bias.into())?, DType::F64)?.floor())
     };
     let fixed = x.dim(axis).constant().map(|size| Dim::from((rounded_like_a_scale(size as f64 * scale) + bias) as i64));
-    let Some(size) = fixed.or_else(symbolic) else {
-        bail!(Unsupported, "needs a fixed size, or a binary fraction such as 0.5, to scale by {}", scale as f32)
+    // No dim rounds as an `f32` does, so a run has to.
+    let computed = || {
+        let product = x.builder().dim(x.dim(axis)).cast(DType::F64) * scale;
+        let rounded = product.lt(WHOLE_IN_F32).select(product.cast(DType::F32).cast(DType::F64), product);
+        (rounded + bias).cast(DType::I64).bind()
     };
+    let size = fixed.or_else(symbolic).unwrap_or_else(computed);
     Ok(Target { axis, size, scale: Some(scale) })
 }
 
@@ -189,15 +194,9 @@ impl Settings {
         };
         let reach = ((if self.mode == "cubic" { 2.0 } else { 1.0 }) / squeeze).ceil();
         let neighbours = places.floor().unsqueeze(1) + g.arange(DType::F64, 1.0 - reach, reach + 1.0, 1);
-        let (d, a) = ((neighbours - places.unsqueeze(1)).abs() * squeeze, self.cubic);
-        let mut weights = match self.mode {
-            "cubic" => {
-                let near = ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0;
-                let far = (((d - 5.0) * d + 8.0) * d - 4.0) * a;
-                d.le(1).select(near, d.lt(2).select(far, 0))
-            }
-            _ => (1.0 - d).relu(),
-        };
+        let distances = (neighbours - places.unsqueeze(1)).abs() * squeeze;
+        let mut weights =
+            if self.mode == "cubic" { cubic_weight(distances, self.cubic) } else { (1.0 - distances).relu() };
         if self.exclude_outside {
             weights = (neighbours.ge(0) & neighbours.lt(g.dim(x.dim(axis)))).select(weights, 0);
         }

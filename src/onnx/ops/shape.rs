@@ -14,11 +14,16 @@ pub(super) const OPS: Family = &[
     ("Transpose", One(transpose)),
     ("Expand", One(expand)),
     ("Tile", One(tile)),
-    ("Concat", One(|n| Ok(fit::concat(&n.inputs(), n.required_int("axis")?)))),
+    ("Concat", One(concat)),
     ("Split", Many(split)),
     ("DepthToSpace", One(depth_to_space)),
     ("SpaceToDepth", One(space_to_depth)),
 ];
+
+fn concat<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    let axis = n.required_int("axis")?;
+    Ok(n.sheet.abbreviated(fit::concat(&n.inputs(), axis), axis))
+}
 
 fn shape<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     let shape = n.input(0).shape();

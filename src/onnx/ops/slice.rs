@@ -5,6 +5,9 @@ use super::prelude::*;
 pub(super) const OPS: Family = &[("Slice", One(slice)), ("Pad", One(pad)), ("CenterCropPad", One(center_crop_pad))];
 
 fn slice<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    if n.is_computed(1) || n.is_computed(2) {
+        return computed_slice(n);
+    }
     // All are read before any fails, so that one attempt finds every input whose value is wanted.
     let (starts, ends) = (n.size_list("starts", 1), n.size_list("ends", 2));
     let (axes, steps) = (n.list("axes", 3), n.optional_integers(4));
@@ -16,6 +19,39 @@ fn slice<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     check::axes(&axes, x.rank())?;
     for (index, &axis) in axes.iter().enumerate() {
         x = slice_axis(x, axis, starts[index], ends[index], steps[index]);
+    }
+    Ok(x)
+}
+
+/// A slice whose bounds come from data. They may be negative, so they are clamped before any is bound.
+fn computed_slice<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
+    let (axes, steps) = (n.optional_integers(3), n.optional_integers(4));
+    let (mut x, [starts, ends]) = (n.input(0), [n.input(1), n.input(2)]);
+    let Some(count) = starts.ty().count().constant().filter(|&count| count <= x.rank() as i64) else {
+        bail!(Shape, "cannot slice {} from {}", x.ty(), starts.ty())
+    };
+    let axes = axes?.unwrap_or_else(|| (0..count).collect());
+    let steps = steps?.unwrap_or_else(|| vec![1; count as usize]);
+    ensure!([axes.len(), steps.len()] == [count as usize; 2], Shape, "needs as many axes and steps as starts");
+    ensure!(!steps.contains(&0), Attribute, "cannot take a step of 0");
+    check::axes(&axes, x.rank())?;
+    for (index, (axis, stride)) in axes.into_iter().zip(steps).enumerate() {
+        let size = n.g.dim(x.dim(axis));
+        let [start, end] = [starts, ends].map(|list| {
+            let bound = list.cast(DType::I64).reshape([count]).index(index);
+            bound.lt(0).select(bound + size, bound)
+        });
+        let clamped = |bound: Wire<'g>| bound.maximum(0).minimum(size);
+        x = match (stride, n.sheet.distance(starts, ends)) {
+            // `x[i : i + 1]` is not meant to clamp, and keeps a length that is known.
+            (1, Some(length @ 0..)) => x.narrow(axis, start.bind(), length),
+            (1, _) => x.narrow(axis, clamped(start).bind(), (clamped(end) - clamped(start)).maximum(0).bind()),
+            (2.., _) => x.gather(clamped(start).arange_to(clamped(end), n.g.dim(stride)), axis),
+            _ => {
+                let (start, end) = (start.maximum(0).minimum(size - 1), end.maximum(-1).minimum(size - 1));
+                x.gather(start.arange_to(end, n.g.dim(stride)), axis)
+            }
+        };
     }
     Ok(x)
 }

@@ -53,6 +53,9 @@ fn constant_of_shape<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
 fn range<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     // `arange` counts at least as precisely as any setting asks.
     n.ignore(&["stash_type"]);
+    if (0..3).any(|index| n.is_computed(index)) {
+        return Ok(n.input(0).arange_to(n.input(1), n.input(2)));
+    }
     let bound = |index| match n.sheet.number(n.input(index)) {
         Some(number) => Ok(Bound::from(number)),
         None => n.sizes(index).and_then(only).map(Bound::from),

@@ -6,19 +6,27 @@ use super::sweep::{Gradients, Reached, Tape, gradient_type};
 use crate::diagram::{Builder, Definition, PortLabel, Wire};
 use crate::error::Result;
 use crate::ops::control::{If, Scan};
-use crate::types::{DType, Type};
+use crate::types::{DType, Dim, Type};
 
 pub(super) fn through_branch<'g>(g: &'g Builder, branch: &If, at: &Reached<'g>) -> Result<Gradients<'g>> {
     let (wanted, seeded) = (&at.varies[1..], present(&at.seeds));
     let derivative = |definition: &Definition| -> Result<Definition> {
         let (g, graph) = (Builder::new().sharing(), definition.graph());
         let inputs = g.inputs_of(definition.diagram());
-        let seeds = ports(&g, &Vec::from_iter(graph.types(graph.targets()).iter().map(gradient_type)), &seeded);
+        // The caller's seeds have its own names for the sizes that either branch computes.
+        let mut fresh = graph.fresh;
+        let sizes: Vec<Dim> = branch.binds.iter().map(|_| fresh.symbol()).collect();
+        let results = branch.closed(&graph.types(graph.targets()), &sizes);
+        let seeds = ports(&g, &Vec::from_iter(results.iter().map(gradient_type)), &seeded);
         let gradients = or_zeros(Tape::record(&g, graph, &inputs, wanted)?.pull_back(&seeds)?, &inputs);
         Ok(g.finish_unnamed(&those(&gradients, wanted))?.define(&format!("{}.grad", definition.name())))
     };
-    let op =
-        If { then: derivative(&branch.then)?, otherwise: derivative(&branch.otherwise)?, scope: branch.scope.clone() };
+    let op = If {
+        then: derivative(&branch.then)?,
+        otherwise: derivative(&branch.otherwise)?,
+        scope: branch.scope.clone(),
+        binds: Vec::new(),
+    };
     let operands: Vec<Wire> = at.operands.iter().chain(at.seeds.iter().flatten()).copied().collect();
     Ok(spread(g.push_all(op.into(), &operands), &at.varies))
 }

@@ -12,7 +12,7 @@ use crate::diagram::{Builder, Definition, Diagram, Graph, Images, Operation, Wir
 use crate::error::{Result, bail, ensure};
 use crate::ops::elementwise::{Unary, UnaryFn};
 use crate::ops::{Derivative, Level, Op, Reverse};
-use crate::types::{DType, Type};
+use crate::types::{DType, Dim, Type};
 
 /// A gradient for each of some wires; `None` is zero.
 pub(super) type Gradients<'g> = Vec<Option<Wire<'g>>>;
@@ -110,9 +110,12 @@ impl<'a, 'g> Tape<'a, 'g> {
         match &operation.label.op {
             Op::If(branch) => control::through_branch(self.g, branch, &at),
             Op::Scan(scan) => control::through_scan(self.g, scan, &at, &self.histories[&edge.targets[0]]),
+            Op::While(_) => {
+                bail!(Unsupported, "has no derivative: count its turns, `bind` the count, and `scan` that many steps")
+            }
             Op::Invoke(call) => match call.definition.derivative() {
                 Some(derivative) => self.through_given(derivative, operation, &at),
-                None => self.through_body(&call.definition.instance(&operation.operand_types())?, &at),
+                None => self.through_body(&call.definition.instance(&operation.operand_types())?, &[], &at),
             },
             _ => self.through_op(operation, &at),
         }
@@ -131,10 +134,12 @@ impl<'a, 'g> Tape<'a, 'g> {
         }
         let mut expansion = op.expansion(&operand_types, &operation.result_types())?;
         expansion.graph_mut().set_origins(&operation.label.origin);
-        self.through_body(&expansion, at)
+        self.through_body(&expansion, op.binds(), at)
     }
 
-    fn through_body(&self, body: &Diagram, at: &Reached<'g>) -> Result<Gradients<'g>> {
+    /// The body computes again the sizes that its op `binds`, and finds them the same.
+    fn through_body(&self, body: &Diagram, binds: &[Dim], at: &Reached<'g>) -> Result<Gradients<'g>> {
+        let body = self.g.with_graph(|graph| body.apart(binds, &mut graph.fresh))?;
         Tape::record(self.g, body.graph(), &at.operands, &at.varies)?.pull_back(&at.seeds)
     }
 

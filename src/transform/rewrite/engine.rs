@@ -170,7 +170,8 @@ impl Engine<'_> {
             location: location.clone(),
         });
 
-        let right = replacement.diagram.graph();
+        let right = replacement.diagram.apart(&[], &mut draft.graph.fresh)?;
+        let right = right.graph();
         let uses = right.use_counts();
         for (input, operand) in right.sources().iter().zip(&replacement.operands) {
             draft.uses[operand.0] += uses[input.0];

@@ -5,6 +5,8 @@ mod clamp;
 mod flaw;
 mod interned;
 mod operators;
+#[cfg(feature = "onnx")]
+pub(super) mod outermost;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -263,6 +265,9 @@ impl Dim {
     /// Replaces each symbol for which `by` has a dim.
     pub(crate) fn substitute(self, by: &dyn Fn(&str) -> Option<Dim>) -> Dim {
         let Repr::Symbolic(Interned(polynomial)) = self.0 else { return self };
+        if self.symbols().into_iter().filter_map(by).count() == 0 {
+            return self;
+        }
         let of_atom = |atom: &Atom| match atom {
             Atom::Symbol(name) => by(name).unwrap_or_else(|| Dim::symbol(name)),
             Atom::FloorDiv(a, b) => a.substitute(by).floor_div(b.substitute(by)),

@@ -54,6 +54,8 @@ enum Work {
     MeanPool(Vec<Sliding>),
     ExtremeGradient(Vec<Sliding>),
     Resample(Vec<usize>),
+    RandomBits,
+    SurvivingBoxes,
     /// A concat from an input to an output: state that grows from step to step.
     Append {
         axis: usize,
@@ -83,6 +85,7 @@ impl Layer {
                 matches!(ty.dtype(), DType::F32 | DType::F16) && ty.shape()[3] == PAGE.into()
             }
             (Op::WritePages(_) | Op::PagedAttention(_), 1..) | (Op::UnpackBlocks(_), _) => true,
+            (Op::RandomBits(_), _) | (Op::SurvivingBoxes(_), 4) => true,
             _ => ty.dtype() == DType::F32,
         };
         let x = operands.first().filter(|_| operands.iter().enumerate().all(fits))?;
@@ -115,6 +118,8 @@ impl Layer {
             }
             Op::ExtremeWindowGradient(gradient) => Work::ExtremeGradient(gradient.window().slidings().ok()?),
             Op::Resample(resample) => Work::Resample(check::axes(&resample.axes, x.rank()).ok()?),
+            Op::RandomBits(_) => Work::RandomBits,
+            Op::SurvivingBoxes(_) => Work::SurvivingBoxes,
             _ => return None,
         };
         Some(Layer { name: if let Work::MeanPool(_) = work { "window.mean" } else { op.name() }, work })
@@ -150,6 +155,8 @@ impl Unchecked for Layer {
             Work::MeanPool(ref axes) => cpu.window_mean(next(), axes, shape)?,
             Work::ExtremeGradient(ref axes) => cpu.extreme_gradient([next(), next(), next()], axes)?,
             Work::Resample(ref axes) => cpu.resample(operands, axes, shape)?,
+            Work::RandomBits => cpu.random_bits(next(), shape)?,
+            Work::SurvivingBoxes => cpu.surviving_boxes(operands, shape)?,
             Work::Append { axis } => cpu.append(operands, axis, shape)?,
         }])
     }

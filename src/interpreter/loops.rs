@@ -1,4 +1,6 @@
-//! Loops: what is the same in every turn runs once, and the rest for each row.
+//! Loops: what is the same in every turn runs once, and the rest for each turn.
+
+use std::cell::Cell;
 
 use smallvec::SmallVec;
 
@@ -6,7 +8,7 @@ use super::backend::{Backend, Call};
 use super::schedule::Schedule;
 use super::steps::Steps;
 use super::walk::{Run, Shape};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::ops::primitive::Primitive;
 use crate::tensor::Tensor;
 
@@ -19,7 +21,7 @@ impl<B: Backend> Steps<B> {
             is_invariant[input.0] = input == output;
         }
         for step in &self.list {
-            let holds = step.operands.iter().all(|wire| is_invariant[wire.0]);
+            let holds = self.needs(step).all(|wire| is_invariant[wire.0]);
             step.results.iter().for_each(|wire| is_invariant[wire.0] = holds);
         }
         is_invariant
@@ -37,9 +39,41 @@ impl<B: Backend> Steps<B> {
     }
 }
 
-/// Runs a `scan` on operands of the types `given`, to results of the types `wanted`.
-pub(super) fn run<B: Backend>(
+/// The turns that the `while` loops of one run have taken, and how many they may.
+pub(super) struct Turns {
+    pub taken: Cell<u64>,
+    pub limit: u64,
+}
+
+/// Runs a `while` on carries of the types `given`.
+pub(super) fn repeat<B: Backend>(
     backend: &B,
+    turns: &Turns,
+    body: &Schedule<B>,
+    mut carries: Vec<B::Value>,
+    given: &[Call],
+) -> Result<Vec<B::Value>> {
+    let goes_on = |carries: &[B::Value]| backend.download(carries[carries.len() - 1].clone())?.item::<bool>();
+    if !goes_on(&carries)? {
+        return Ok(carries);
+    }
+    let mut run = Run::new(body, backend, turns, given, &[])?;
+    let (mut slots, mut tasks) = (run.slots(), &body.tasks[..]);
+    loop {
+        ensure!(turns.taken.get() < turns.limit, Limit, "has not ended within the limit of {} turns", turns.limit);
+        turns.taken.set(turns.taken.get() + 1);
+        carries = run.walk_tasks(tasks, &mut slots, carries, None)?;
+        if !goes_on(&carries)? {
+            return Ok(carries);
+        }
+        tasks = &body.tasks[body.invariant_tasks..];
+    }
+}
+
+/// Runs a `scan` on operands of the types `given`, to results of the types `wanted`.
+pub(super) fn scan<B: Backend>(
+    backend: &B,
+    turns: &Turns,
     body: &Schedule<B>,
     mut carries: Vec<B::Value>,
     given: &[Call],
@@ -55,7 +89,7 @@ pub(super) fn run<B: Backend>(
     let count = body.steps.carries.unwrap_or(0);
     let sequences = carries.split_off(count);
     let inputs: SmallVec<[Call; 4]> = given[..count].iter().copied().chain(given[count..].iter().map(row)).collect();
-    let run = Run::new(body, backend, &inputs, &[])?;
+    let mut run = Run::new(body, backend, turns, &inputs, &[])?;
     let (mut slots, are_sliced) = (run.slots(), body.steps.sliced_outputs());
     let mut stacks = vec![Vec::new(); wanted.len() - count];
     for start in 0..given[count].shape[0] as i64 {
