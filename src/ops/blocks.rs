@@ -21,7 +21,7 @@ impl Attribute for &'static Format {
 }
 
 /// The type of the weights that bytes of this type hold.
-fn unpacked(format: &Format, blocks: &Type) -> Result<Type> {
+pub(super) fn unpacked(format: &Format, blocks: &Type) -> Result<Type> {
     ensure!(blocks.dtype() == DType::U8, DType, "needs its blocks as u8, not {}", blocks.dtype());
     let (name, size) = (format.name, format.bytes as i64);
     let Some(bytes) = blocks.shape().last().and_then(|bytes| bytes.constant()).filter(|bytes| bytes % size == 0) else {
@@ -92,6 +92,14 @@ fn runs_factors<'g>(blocks: Wire<'g>, factor: &Factor, runs: usize) -> Wire<'g> 
     factor.multiples.as_ref().map_or(unit, |multiples| unit * integers(blocks, multiples, runs))
 }
 
+/// Activations as a product with blocks takes them: each 32 in eight bits.
+pub(super) fn rounded(x: Wire) -> Wire {
+    let rows = x.flatten_rows();
+    let runs = rows.reshape((rows.dim(0), rows.dim(1).floor_div(SMALLEST), SMALLEST));
+    let step = runs.abs().max(keepdims(-1)) / 127.0;
+    ((runs / step.maximum(f32::MIN_POSITIVE)).round() * step).reshape(x.shape())
+}
+
 op!(pub(crate) BlockMatmul "block_matmul" { format: &'static Format });
 
 impl Rule for BlockMatmul {
@@ -118,11 +126,7 @@ impl Rule for BlockMatmul {
     }
 
     fn define<'g>(&self, _: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
-        let (x, rows) = (operands[0], operands[0].flatten_rows());
-        let runs = rows.reshape((rows.dim(0), rows.dim(1).floor_div(SMALLEST), SMALLEST));
-        let step = runs.abs().max(keepdims(-1)) / 127.0;
-        let rounded = (runs / step.maximum(f32::MIN_POSITIVE)).round() * step;
-        vec![rounded.reshape(x.shape()).matmul(operands[1].unpack_blocks(self.format.name).t())]
+        vec![rounded(operands[0]).matmul(operands[1].unpack_blocks(self.format.name).t())]
     }
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {

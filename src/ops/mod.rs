@@ -5,6 +5,7 @@ pub(crate) mod arange;
 pub(crate) mod attention;
 mod attribute;
 mod blocks;
+mod cells;
 pub(crate) mod control;
 pub(crate) mod conv;
 mod conv_adjoints;
@@ -16,7 +17,7 @@ pub(crate) mod join;
 pub(crate) mod matmul;
 pub(crate) mod norm;
 pub(crate) mod order;
-mod pages;
+pub(crate) mod pages;
 pub(crate) mod primitive;
 pub(crate) mod quantized;
 pub(crate) mod reduce;
@@ -24,6 +25,7 @@ pub(crate) mod reduce;
 mod reference;
 mod resample;
 pub(crate) mod rotary;
+pub(crate) mod routed;
 mod rule;
 mod same;
 pub(crate) mod slice;
@@ -123,6 +125,8 @@ op_table! {
         attention::AttentionGradient,
         blocks::BlockMatmul,
         blocks::UnpackBlocks,
+        cells::RecurrentAttention,
+        cells::RecurrentConv,
         conv::Conv,
         conv_adjoints::ConvFilterGradient,
         conv_adjoints::ConvTranspose,
@@ -144,6 +148,7 @@ op_table! {
         reduce::Spread,
         resample::Resample,
         rotary::Rotary,
+        routed::RoutedMatmul,
         softmax::Softmax,
         view::Squeeze,
         window::ExtremeWindowGradient,

@@ -2,9 +2,10 @@
 //!
 //! Keys are `[pages, heads, size, page]` and values `[pages, heads, page, size]`, so that both products run along rows.
 
-use super::attention::Attention;
+use super::attention::{Attention, grouped};
 use super::gather::Combine;
 use super::prelude::*;
+use super::reduce::keepdims;
 
 /// The sizes of a cache.
 struct Cache {
@@ -26,7 +27,7 @@ impl Cache {
 }
 
 /// Requires an `i64` for each of so many tokens.
-fn for_each_token(check: &mut Check, numbers: &Type, tokens: Dim, what: &str) -> Result<()> {
+pub(super) fn for_each_token(check: &mut Check, numbers: &Type, tokens: Dim, what: &str) -> Result<()> {
     ensure!(
         numbers.dtype() == DType::I64 && numbers.rank() == 1,
         Shape,
@@ -77,7 +78,33 @@ impl Rule for WritePages {
     }
 }
 
-op!(pub(crate) PagedAttention "paged_attention" { scale: Option<Scalar> = None, window: Option<i64> = None });
+op! {
+    pub(crate) PagedAttention "paged_attention" { scale: Option<Scalar> = None, window: Option<i64> = None, cap: Option<Scalar> = None }
+}
+
+impl PagedAttention {
+    /// The same attention on keys and values that lie in order, `[b, g, t, ..]`, for queries that `sees` some of them.
+    pub(crate) fn in_order<'g>(&self, [q, k, v]: [Wire<'g>; 3], sees: Wire<'g>, sinks: Option<Wire<'g>>) -> Wire<'g> {
+        if self.cap.is_none() && sinks.is_none() {
+            return q.attention(k, v, Some(sees), Attention { scale: self.scale, ..Attention::default() });
+        }
+        let ([b, h, s, size], t) = (q.shape_n(), k.dim(2));
+        let products = grouped(q, k).matmul(k.t()).reshape((b, h, s, t));
+        let scores = match self.scale {
+            Some(scale) => products * scale.to_f64(),
+            None => products * q.builder().dim(size).cast(products.dtype()).rsqrt(),
+        };
+        let scores = self.cap.map_or(scores, |cap| (scores / cap.to_f64()).tanh() * cap.to_f64());
+        let scores = sees.select(scores, f64::NEG_INFINITY);
+        // With no sinks, one that takes all the weight of a row that sees nothing, and none of any other's.
+        let sinks = match sinks {
+            Some(sinks) => sinks.reshape((h, 1, 1)),
+            None => sees.any(keepdims(-1)).select(scores.builder().full(scores.dtype(), (), f64::NEG_INFINITY), 0),
+        };
+        let weights = scores.concat(sinks.broadcast((b, h, s, 1)), 3).softmax(-1).narrow(3, 0, t);
+        grouped(weights, k).matmul(v).reshape((b, h, s, v.dim(3)))
+    }
+}
 
 impl Rule for PagedAttention {
     fn work(&self) -> Work {
@@ -90,7 +117,7 @@ impl Rule for PagedAttention {
     }
 
     fn arity(&self) -> RangeInclusive<usize> {
-        6..=6
+        6..=7
     }
 
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
@@ -112,7 +139,12 @@ impl Rule for PagedAttention {
         for_each_token(check, &operands[4], tokens, "texts")?;
         for_each_token(check, &operands[5], tokens, "positions")?;
         ensure!(self.window.is_none_or(|window| window > 0), Attribute, "needs a `window` of at least 1");
-        self.scale.map_or(Ok(()), |scale| check::literal(scale, DType::F64))?;
+        self.scale.iter().chain(&self.cap).try_for_each(|&number| check::literal(number, DType::F64))?;
+        ensure!(self.cap.is_none_or(|cap| cap.to_f64() > 0.0), Attribute, "needs a `cap` above 0");
+        if let Some(sinks) = operands.get(6) {
+            let wanted = operands[0].with_shape([heads]);
+            ensure!(*sinks == wanted, Shape, "needs its sinks as {wanted}, not {sinks}");
+        }
         Ok(vec![Type::new(check::floating(&operands[..3])?, [tokens, heads, cache.value_size])])
     }
 
@@ -129,8 +161,7 @@ impl Rule for PagedAttention {
         let places = g.arange(DType::I64, 0, length, 1);
         let sees = own.eq(g.arange(DType::I64, 0, texts, 1).unsqueeze(1)) & places.le(position);
         let sees = self.window.map_or(sees, |window| sees & (position - places).lt(window));
-        let settings = Attention { scale: self.scale, ..Attention::default() };
-        let mask = sees.reshape((tokens, texts * length));
-        vec![q.swap_axes(0, 1).unsqueeze(0).attention(keys, values, Some(mask), settings).squeeze(0).swap_axes(0, 1)]
+        let (all, sees) = ([q.swap_axes(0, 1).unsqueeze(0), keys, values], sees.reshape((tokens, texts * length)));
+        vec![self.in_order(all, sees, operands.get(6).copied()).squeeze(0).swap_axes(0, 1)]
     }
 }

@@ -160,6 +160,17 @@ impl Value {
         if length == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(self.start(), length) } }
     }
 
+    /// A copy of these positions along the first axis of a row-major value whose elements have four bytes.
+    pub(super) fn choose_rows(&self, rows: impl ExactSizeIterator<Item = usize>) -> Result<Value> {
+        let mut chosen = Value::new(self.dtype, &[&[rows.len()], &self.shape[1..]].concat())?;
+        let (source, target) = (self.elements::<u32>(), chosen.elements_mut::<u32>());
+        let size: usize = self.shape[1..].iter().product();
+        for (index, row) in rows.enumerate() {
+            target[index * size..][..size].copy_from_slice(&source[row * size..][..size]);
+        }
+        Ok(chosen)
+    }
+
     /// Whether this is the only view of memory that the backend owns.
     pub(super) fn is_unique(&mut self) -> bool {
         let Some(holding) = Arc::get_mut(&mut self.holding) else { return false };

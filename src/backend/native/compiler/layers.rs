@@ -45,8 +45,11 @@ enum Work {
     WritePages,
     PagedAttention {
         scale: Option<f32>,
+        cap: Option<f32>,
         window: Option<usize>,
     },
+    RecurrentConv,
+    RecurrentAttention,
     FilterGradient {
         axes: Vec<Sliding>,
         groups: usize,
@@ -83,6 +86,7 @@ impl Layer {
                 matches!(ty.dtype(), DType::F32 | DType::F16) && ty.shape()[3] == PAGE.into()
             }
             (Op::WritePages(_) | Op::PagedAttention(_), 1..) | (Op::UnpackBlocks(_), _) => true,
+            (Op::RecurrentConv(_) | Op::RecurrentAttention(_), 1..) => true,
             _ => ty.dtype() == DType::F32,
         };
         let x = operands.first().filter(|_| operands.iter().enumerate().all(fits))?;
@@ -102,8 +106,11 @@ impl Layer {
             Op::WritePages(_) => Work::WritePages,
             Op::PagedAttention(paged) => Work::PagedAttention {
                 scale: paged.scale.map(narrow),
+                cap: paged.cap.map(narrow),
                 window: paged.window.map(|window| window as usize),
             },
+            Op::RecurrentConv(_) => Work::RecurrentConv,
+            Op::RecurrentAttention(_) => Work::RecurrentAttention,
             Op::Attention(attention) => Work::Attention(scoring(attention)),
             Op::AttentionGradient(gradient) => Work::AttentionGradient(scoring(&gradient.attention())),
             Op::ConvFilterGradient(gradient) => Work::FilterGradient {
@@ -139,7 +146,11 @@ impl Unchecked for Layer {
                 cpu.reshape(cpu.variance(x, axes, ddof, &kept)?, shape)?
             }
             Work::WritePages => return cpu.write_pages(operands),
-            Work::PagedAttention { scale, window } => cpu.paged_attention(operands, scale, window, shape)?,
+            Work::PagedAttention { scale, cap, window } => {
+                cpu.paged_attention(operands, [scale, cap], window, shape)?
+            }
+            Work::RecurrentConv => return cpu.recurrent_conv(operands, results[1].shape),
+            Work::RecurrentAttention => return cpu.recurrent_attention(operands, results[1].shape),
             Work::Rotary => cpu.rotary(operands)?,
             Work::UnpackBlocks(format) => cpu.unpack_blocks(format, next(), shape)?,
             Work::Attention(scoring) => cpu.attention(operands, scoring, shape)?,

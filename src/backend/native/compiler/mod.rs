@@ -9,6 +9,7 @@ mod linear;
 mod lookup;
 mod maps;
 mod packer;
+mod routed;
 
 use std::sync::Arc;
 
@@ -52,6 +53,11 @@ impl Compiler<Value> for NativeCompiler {
             Op::Matmul(_) if are_floats && operands[1].rank() == 2 => Claim::Siblings,
             Op::QuantizedMatmul(_) if linear::takes_blocks(&operands[1], &operands[2]) => Claim::Siblings,
             Op::BlockMatmul(product) if blocks::takes(product.format) => Claim::Siblings,
+            Op::RoutedMatmul(product)
+                if operands[0].dtype() == DType::F32 && product.format.is_none_or(blocks::takes) =>
+            {
+                Claim::Op
+            }
             Op::IntegerMatmul(_) => Claim::Epilogue,
             Op::GroupNorm(norm) if are_floats && norm.groups.constant().is_some() => Claim::Epilogue,
             _ if Geometry::of(signature).is_some() => Claim::Epilogue,
@@ -78,6 +84,7 @@ impl Compiler<Value> for NativeCompiler {
             (Op::Matmul(_) | Op::QuantizedMatmul(_) | Op::BlockMatmul(_), ..) => {
                 Box::new(linear::compile(&mut self.packer, group)?)
             }
+            (Op::RoutedMatmul(product), ..) => Box::new(routed::compile(&mut self.packer, group, product.format)?),
             (Op::IntegerMatmul(_), ..) => Box::new(integer::compile(&mut self.packer, group)?),
             (Op::GroupNorm(norm), ..) => Box::new(group_norm::compile(norm, &group.ops()[0])),
             (Op::Gather(_), ..) => Box::new(lookup::compile(&mut self.packer, group)?),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::convolution::{Geometry, Packed};
+use super::routed::Matrix;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::conv::Reuse;
 use crate::backend::native::kernels::matmul::blocks::BlockPanels;
@@ -36,6 +37,7 @@ pub(super) struct Packer {
     panels: HashMap<ConstantKey, Arc<Panels>>,
     codes: HashMap<[ConstantKey; 2], Arc<Codes>>,
     blocks: HashMap<(ConstantKey, &'static Format), Arc<BlockPanels>>,
+    stacks: HashMap<(ConstantKey, Option<&'static Format>), Arc<[Matrix]>>,
     bytes: HashMap<ConstantKey, Arc<BytePanels>>,
     filters: HashMap<(ConstantKey, Geometry), Arc<Packed>>,
     tables: HashMap<ConstantKey, Table>,
@@ -43,8 +45,8 @@ pub(super) struct Packer {
 
 impl Packer {
     pub fn new(cpu: Arc<Cpu>) -> Packer {
-        let (panels, codes, blocks, bytes, filters, tables) = Default::default();
-        Packer { cpu, arena: Arena::default(), panels, codes, blocks, bytes, filters, tables }
+        let (panels, codes, blocks, stacks, bytes, filters, tables) = Default::default();
+        Packer { cpu, arena: Arena::default(), panels, codes, blocks, stacks, bytes, filters, tables }
     }
 
     /// The right factor of a `matmul`.
@@ -90,6 +92,22 @@ impl Packer {
         }
         group.omit(op, 1);
         Ok(self.blocks.get(&key).cloned())
+    }
+
+    /// The matrices of a `routed_matmul`.
+    pub fn stack(
+        &mut self,
+        group: &mut OpGroup<Value>,
+        format: Option<&'static Format>,
+    ) -> Result<Option<Arc<[Matrix]>>> {
+        let Some(key) = group.constant_key(0, 1).map(|key| (key, format)) else { return Ok(None) };
+        if !self.stacks.contains_key(&key) {
+            let stack = read(group, 0, 1)?;
+            let pack = |index| Matrix::pack(&self.cpu, &mut self.arena, format, &stack, index);
+            self.stacks.insert(key.clone(), (0..stack.shape[0]).map(pack).collect::<Result<_>>()?);
+        }
+        group.omit(0, 1);
+        Ok(self.stacks.get(&key).cloned())
     }
 
     /// The right factor of an `integer_matmul`, which is a matrix.

@@ -7,6 +7,7 @@
 
 pub mod attention;
 pub mod cast;
+mod cells;
 pub mod class;
 pub mod columns;
 pub mod conv;

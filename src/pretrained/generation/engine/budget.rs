@@ -1,5 +1,6 @@
 //! Sharing a budget of memory out among the pools of pages.
 
+use super::cells::Cells;
 use super::step::Pool;
 use crate::error::{Result, ensure};
 use crate::pretrained::state::PAGE;
@@ -27,12 +28,40 @@ pub(super) struct Share {
     pub most: usize,
 }
 
+/// How much of the cache is for recurrent states.
+pub(super) struct CellPlan {
+    /// How many texts may run at once.
+    pub texts: usize,
+    most: usize,
+    most_saved: usize,
+    bytes: usize,
+}
+
+impl CellPlan {
+    /// They take up to half of a budget, or what one text needs if that is more.
+    pub fn new(cell_bytes: usize, cells_per_text: usize, max_batch: usize, budget: Option<usize>) -> CellPlan {
+        let affordable = budget.and_then(|bytes| (bytes / 2).checked_div(cell_bytes * cells_per_text));
+        let texts = affordable.map_or(max_batch, |texts| texts.clamp(1, max_batch));
+        let most = texts.saturating_mul(cells_per_text).saturating_add(1);
+        let most_saved = (RETAINED_BYTES / 4 / cell_bytes.max(1)).clamp(4, 64);
+        match budget {
+            Some(_) => CellPlan { texts, most, most_saved, bytes: most.saturating_mul(cell_bytes) },
+            None => CellPlan { texts, most: usize::MAX, most_saved, bytes: 0 },
+        }
+    }
+
+    pub fn cells(&self) -> Cells {
+        Cells::new(self.most, self.most_saved)
+    }
+}
+
 /// The longest text that fits, and each pool's share. A text is read `copies` times side by side.
 pub(super) fn plan(
     pools: &[Pool],
     context: usize,
     copies: usize,
     budget: Option<usize>,
+    cells: &CellPlan,
 ) -> Result<(usize, Vec<Share>)> {
     let bytes_for = |length: usize| {
         pools
@@ -42,8 +71,9 @@ pub(super) fn plan(
             .max(1)
     };
     let most = budget.map_or(bytes_for(context).max(RETAINED_BYTES as u128), |bytes| bytes as u128);
-    let least = bytes_for(context.min(PAGE));
+    let least = bytes_for(context.min(PAGE)) + cells.bytes as u128;
     ensure!(least <= most, Limit, "a cache of {most} bytes is too small for this model, which needs at least {least}");
+    let (most, budget) = (most - cells.bytes as u128, budget.map(|bytes| bytes - cells.bytes));
     let (mut fits, mut too_long) = (1, context + 1);
     while fits + 1 < too_long {
         let middle = fits.midpoint(too_long);

@@ -26,7 +26,7 @@ pub(super) fn from_text(tokens: &[u32], most: usize) -> Vec<u32> {
 pub(super) fn from_draft(draft: &mut Reader, jobs: Vec<(&mut Job, usize)>, vocabulary: usize) -> Result<()> {
     let mut drafting = Vec::new();
     for (job, count) in jobs {
-        let read = job.drafted.as_ref().map_or(0, |sequence| sequence.read);
+        let read = job.drafted.as_ref().map_or(0, |sequence| sequence.read());
         let is_known = job.tokens[read..].iter().all(|&token| (token as usize) < draft.vocabulary());
         if !is_known || job.tokens.len() + count > draft.context {
             continue;
@@ -35,17 +35,17 @@ pub(super) fn from_draft(draft: &mut Reader, jobs: Vec<(&mut Job, usize)>, vocab
             Some(sequence) => sequence,
             empty => empty.insert(draft.attach(&job.tokens)?),
         };
-        while job.tokens.len() - sequence.read > CHUNK / 2 {
-            let end = sequence.read + CHUNK / 2;
-            draft.add(sequence, &job.tokens[sequence.read..end], 0)?;
+        while job.tokens.len() - sequence.read() > CHUNK / 2 {
+            let end = sequence.read() + CHUNK / 2;
+            draft.add(sequence, &job.tokens[sequence.read()..end], 0)?;
             draft.run()?;
-            draft.tree.keep(sequence, &job.tokens[..end]);
+            draft.keep(sequence, &job.tokens[..end]);
         }
         drafting.push((sequence, &job.tokens, &mut job.guesses, count));
     }
     while !drafting.is_empty() {
         for (sequence, tokens, guesses, _) in &mut drafting {
-            let unread = guesses.last().map_or_else(|| &tokens[sequence.read..], std::slice::from_ref);
+            let unread = guesses.last().map_or_else(|| &tokens[sequence.read()..], std::slice::from_ref);
             draft.add(sequence, unread, 1)?;
         }
         let logits = draft.run()?;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::guess::MOST_GUESSES;
-use super::tree::Sequence;
+use super::reader::Sequence;
 use crate::error::{Result, error};
 use crate::pretrained::generation::sampler::guide;
 use crate::pretrained::generation::writer::Writer;
@@ -85,13 +85,13 @@ impl Job {
     }
 
     pub(super) fn unread(&self) -> usize {
-        self.tokens.len() - self.sequence.as_ref().map_or(0, |sequence| sequence.read)
+        self.tokens.len() - self.sequence.as_ref().map_or(0, |sequence| sequence.read())
     }
 
     pub(super) fn start(&mut self, sequence: Sequence) {
         if self.started.is_none() {
             self.started = Some(Instant::now());
-            self.cost.cached_tokens = sequence.read;
+            self.cost.cached_tokens = sequence.read();
         }
         self.sequence = Some(sequence);
     }

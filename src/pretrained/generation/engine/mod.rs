@@ -3,6 +3,7 @@
 //! It has no thread. Whoever waits for a text takes the scheduler, if it is free, and runs one step for all the texts.
 
 mod budget;
+mod cells;
 mod guess;
 mod job;
 mod options;
@@ -16,6 +17,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 pub(super) use job::{Cost, Job, Mailbox};
 pub use options::EngineOptions;
 
+use self::budget::CellPlan;
+use self::cells::CELLS_PER_TEXT;
+use self::guess::MOST_GUESSES;
 use self::reader::Reader;
 use self::scheduler::Scheduler;
 use self::step::{OnBackend, Step};
@@ -69,16 +73,19 @@ impl Engine {
         let (step, own_context) = prepare(model)?;
         let draft = draft.map(prepare).transpose()?;
         let pools = [step.pools(), draft.as_ref().map_or(&[], |(step, _)| step.pools())].concat();
-        let (context, shares) =
-            budget::plan(&pools, own_context, 1 + usize::from(guidance.is_some()), options.cache_bytes)?;
-        let draft = draft.map(|(own, context)| Reader::new(own, context, &shares[step.pools().len()..]));
-        let (vocabulary, reader) = (step.vocabulary(), Reader::new(step, own_context, &shares));
+        let copies = 1 + usize::from(guidance.is_some());
+        let guesses = if options.prompt_lookup || draft.is_some() { MOST_GUESSES } else { 0 };
+        let cell_bytes = step.cell_bytes() + draft.as_ref().map_or(0, |(step, _)| step.cell_bytes());
+        let cells = CellPlan::new(cell_bytes, copies * CELLS_PER_TEXT + guesses, max_batch, options.cache_bytes);
+        let (context, shares) = budget::plan(&pools, own_context, copies, options.cache_bytes, &cells)?;
+        let draft = draft.map(|(own, context)| Reader::new(own, context, &shares[step.pools().len()..], cells.cells()));
+        let (vocabulary, reader) = (step.vocabulary(), Reader::new(step, own_context, &shares, cells.cells()));
         let scheduler = Scheduler {
             reader,
             draft,
             jobs: Vec::new(),
             context,
-            max_batch,
+            max_batch: cells.texts,
             looks_up: options.prompt_lookup,
             guidance,
         };

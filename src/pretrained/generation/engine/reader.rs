@@ -1,28 +1,55 @@
 //! One model with its cache, which reads the next tokens of many texts in one step.
 
 use super::budget::Share;
+use super::cells::{Cells, Trail};
 use super::step::{Batch, Pool, Step};
-use super::tree::{Sequence, Tree};
+use super::tree::{Hold, Tree};
 use crate::pretrained::state::PAGE;
 use crate::{Result, Tensor};
 
 /// The cache's tensors grow by this many pages at a time.
 const GROWTH: usize = 8;
+/// Marks the tokens of a text that is longer than the model's threshold, so that it shares nothing with a shorter one.
+const LONG: u32 = 1 << 31;
+
+/// One text's place in the cache.
+pub(super) struct Sequence {
+    hold: Hold,
+    trail: Trail,
+    is_long: bool,
+    /// Those that count, as the cache knows them.
+    tokens: Vec<u32>,
+}
+
+impl Sequence {
+    /// How many positions have been read.
+    pub fn read(&self) -> usize {
+        self.hold.read
+    }
+}
+
+fn marked(tokens: &[u32], is_long: bool) -> impl Iterator<Item = u32> {
+    tokens.iter().map(move |&token| if is_long { token | LONG } else { token })
+}
 
 pub(super) struct Reader {
     step: Box<dyn Step>,
-    pub tree: Tree,
+    tree: Tree,
+    /// If the model has recurrent layers.
+    cells: Option<Cells>,
     /// The model's own.
     pub context: usize,
     /// The pages that the tensors have, in each pool.
     allocated: Vec<usize>,
+    allocated_cells: usize,
     batch: Batch,
 }
 
 impl Reader {
-    pub fn new(step: Box<dyn Step>, context: usize, shares: &[Share]) -> Reader {
+    pub fn new(step: Box<dyn Step>, context: usize, shares: &[Share], cells: Cells) -> Reader {
         let tree = Tree::new(step.pools().iter().map(|pool| pool.window).zip(shares.iter().copied()));
-        Reader { allocated: vec![0; step.pools().len()], step, tree, context, batch: Batch::default() }
+        let (allocated, cells) = (vec![0; step.pools().len()], (step.cell_bytes() > 0).then_some(cells));
+        Reader { allocated, allocated_cells: 0, step, tree, cells, context, batch: Batch::default() }
     }
 
     pub fn pools(&self) -> &[Pool] {
@@ -33,25 +60,64 @@ impl Reader {
         self.step.vocabulary()
     }
 
+    /// The most pages that a pool may have.
+    pub fn most_pages(&self, pool: usize) -> usize {
+        self.tree.extent(pool).1
+    }
+
     pub fn bytes(&self) -> usize {
-        self.pools().iter().zip(&self.allocated).map(|(pool, pages)| pool.page_bytes * pages).sum()
+        let pages = self.pools().iter().zip(&self.allocated).map(|(pool, pages)| pool.page_bytes * pages);
+        pages.sum::<usize>() + self.allocated_cells * self.step.cell_bytes()
+    }
+
+    /// Whether a text of this length is read otherwise than a short one.
+    fn is_long(&self, length: usize) -> bool {
+        self.step.threshold().is_some_and(|threshold| length > threshold)
+    }
+
+    /// Whether what a sequence has read still holds, once its text has this length.
+    pub fn holds_for(&self, sequence: &Sequence, length: usize) -> bool {
+        sequence.is_long == self.is_long(length)
     }
 
     /// A sequence that has read what is cached of these tokens. The last is always read anew, for its logits.
     pub fn attach(&mut self, tokens: &[u32]) -> Result<Sequence> {
-        let (sequence, copies) = self.tree.attach(&tokens[..tokens.len() - 1])?;
+        let is_long = self.is_long(tokens.len());
+        let mut tokens = Vec::from_iter(marked(&tokens[..tokens.len() - 1], is_long));
+        let (trail, most) = match &mut self.cells {
+            Some(cells) => cells.attach(&tokens, |start| self.tree.known(start)),
+            None => (Trail::default(), tokens.len()),
+        };
+        let (hold, copies) = self.tree.attach(&tokens[..most])?;
         self.allocate()?;
         for (pool, (from, to)) in copies.into_iter().enumerate() {
             self.step.copy_page(pool, from, to)?;
         }
-        Ok(sequence)
+        tokens.truncate(hold.read);
+        Ok(Sequence { hold, trail, is_long, tokens })
+    }
+
+    /// Says that these are the tokens at the positions that count, and forgets any that were read after them.
+    pub fn keep(&mut self, sequence: &mut Sequence, tokens: &[u32]) {
+        sequence.tokens.extend(marked(&tokens[sequence.tokens.len()..], sequence.is_long));
+        self.tree.keep(&mut sequence.hold, &sequence.tokens);
+        if let Some(cells) = &mut self.cells {
+            cells.keep(&mut sequence.trail, &sequence.tokens);
+        }
+    }
+
+    pub fn release(&mut self, sequence: Sequence) {
+        self.tree.release(sequence.hold);
+        if let Some(cells) = &mut self.cells {
+            cells.release(sequence.trail, &sequence.tokens);
+        }
     }
 
     /// Adds a sequence's next tokens to the coming step, and asks for the logits after the last `wanted` of them.
     pub fn add(&mut self, sequence: &mut Sequence, tokens: &[u32], wanted: usize) -> Result<()> {
-        let positions = sequence.read..sequence.read + tokens.len();
-        self.tree.reserve(sequence, positions.end)?;
-        sequence.read = positions.end;
+        let positions = sequence.read()..sequence.read() + tokens.len();
+        self.tree.reserve(&mut sequence.hold, positions.end)?;
+        sequence.hold.read = positions.end;
 
         let (batch, pools) = (&mut self.batch, self.allocated.len());
         batch.places.resize(pools, Vec::new());
@@ -60,8 +126,15 @@ impl Reader {
         batch.tokens.extend(tokens.iter().map(|&token| i64::from(token)));
         batch.positions.extend(positions.clone().map(|position| position as i64));
         batch.wanted.extend((batch.tokens.len() - wanted..batch.tokens.len()).map(|row| row as i64));
+        batch.is_long.resize(batch.tokens.len(), sequence.is_long.into());
+        if let Some(cells) = &mut self.cells {
+            for [read, write] in cells.advance(&mut sequence.trail, positions.clone(), wanted)? {
+                batch.reads.push(read as i64);
+                batch.writes.push(write as i64);
+            }
+        }
         for pool in 0..pools {
-            let pages = self.tree.pages(sequence, pool);
+            let pages = self.tree.pages(&sequence.hold, pool);
             batch.places[pool].extend(positions.clone().map(|at| pages[at / PAGE] * PAGE as i64 + (at % PAGE) as i64));
             batch.pages[pool].push(pages);
         }
@@ -83,6 +156,10 @@ impl Reader {
                 *allocated = grown;
             }
         }
+        if let Some(needed) = self.cells.as_ref().map(Cells::extent).filter(|&needed| needed > self.allocated_cells) {
+            self.step.add_cells(needed - self.allocated_cells)?;
+            self.allocated_cells = needed;
+        }
         Ok(())
     }
 
@@ -90,7 +167,9 @@ impl Reader {
     pub fn clear(&mut self) {
         self.step.clear();
         self.tree.clear();
+        self.cells.iter_mut().for_each(Cells::clear);
         self.allocated.fill(0);
+        self.allocated_cells = 0;
         self.batch = Batch::default();
     }
 }

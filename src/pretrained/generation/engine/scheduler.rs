@@ -73,7 +73,11 @@ impl Scheduler {
     fn try_step(&mut self) -> Result<()> {
         self.sweep();
         let admitted = self.admitted();
-        (admitted..self.jobs.len()).for_each(|index| self.put_out(index));
+        for index in 0..self.jobs.len() {
+            if index >= admitted || self.has_crossed_threshold(&self.jobs[index]) {
+                self.put_out(index);
+            }
+        }
         self.guess(admitted)?;
         let turns = self.add_tokens(admitted)?;
         if turns.is_empty() {
@@ -85,13 +89,13 @@ impl Scheduler {
             let (job, own) = (&mut self.jobs[job], Vec::from_iter(rows.by_ref().take(count)));
             let right = read + if own.is_empty() { 0 } else { job.write(&own, self.guidance) };
             if let Some(sequence) = &mut job.sequence {
-                self.reader.tree.keep(sequence, &job.tokens[..right]);
+                self.reader.keep(sequence, &job.tokens[..right]);
             }
             if let Some(sequence) = &mut job.unprompted {
-                self.reader.tree.keep(sequence, &job.tokens[job.prompt_length - 1..][..sequence.read]);
+                self.reader.keep(sequence, &job.tokens[job.prompt_length - 1..][..sequence.read()]);
             }
             if let Some((draft, sequence)) = self.draft.as_mut().zip(job.drafted.as_mut()) {
-                draft.tree.keep(sequence, &job.tokens[..sequence.read.min(right)]);
+                draft.keep(sequence, &job.tokens[..sequence.read().min(right)]);
             }
         }
         Ok(())
@@ -102,7 +106,7 @@ impl Scheduler {
         let copies = 1 + usize::from(self.guidance.is_some());
         let stocks = [&self.reader].into_iter().chain(&self.draft);
         let mut stocks = Vec::from_iter(stocks.flat_map(|reader| {
-            reader.pools().iter().enumerate().map(|(index, pool)| (pool, reader.tree.extent(index).1))
+            reader.pools().iter().enumerate().map(|(index, pool)| (pool, reader.most_pages(index)))
         }));
         let fits = |job: &&Job| {
             let growth = if job.sequence.is_some() { MOST_GUESSES } else { HEADROOM };
@@ -114,13 +118,20 @@ impl Scheduler {
         self.jobs.iter().take(self.max_batch).take_while(fits).count()
     }
 
+    /// Whether the text has grown so long that the model reads all of it in another way.
+    fn has_crossed_threshold(&self, job: &Job) -> bool {
+        let lengths = [job.tokens.len(), job.tokens.len() + 1 - job.prompt_length];
+        let mut sequences = [&job.sequence, &job.unprompted].into_iter().zip(lengths);
+        sequences.any(|(sequence, length)| sequence.as_ref().is_some_and(|own| !self.reader.holds_for(own, length)))
+    }
+
     fn put_out(&mut self, index: usize) {
         let job = &mut self.jobs[index];
         for sequence in [job.sequence.take(), job.unprompted.take()].into_iter().flatten() {
-            self.reader.tree.release(sequence);
+            self.reader.release(sequence);
         }
         if let Some((draft, sequence)) = self.draft.as_mut().zip(job.drafted.take()) {
-            draft.tree.release(sequence);
+            draft.release(sequence);
         }
     }
 
@@ -128,7 +139,9 @@ impl Scheduler {
         let each = (CHEAP_ROWS / admitted.max(1)).saturating_sub(1);
         let mut unguessed = Vec::new();
         for job in self.jobs[..admitted].iter_mut().filter(|job| job.sequence.is_some() && job.unread() == 1) {
-            let count = if self.guidance.is_some() { 0 } else { each.min(job.room_for_guesses()) };
+            let count = each.min(job.room_for_guesses());
+            let holds = job.sequence.as_ref().is_some_and(|own| self.reader.holds_for(own, job.tokens.len() + count));
+            let count = if holds && self.guidance.is_none() { count } else { 0 };
             if self.looks_up && count > 0 {
                 job.guesses = guess::from_text(&job.tokens, count);
             }
@@ -164,16 +177,16 @@ impl Scheduler {
                     empty => empty.insert(self.reader.attach(unprompted)?),
                 };
                 // Both have to reach their ends in one step.
-                if unprompted.len() - sequence.read > CHUNK {
-                    self.reader.add(sequence, &unprompted[sequence.read..][..CHUNK], 0)?;
+                if unprompted.len() - sequence.read() > CHUNK {
+                    self.reader.add(sequence, &unprompted[sequence.read()..][..CHUNK], 0)?;
                     (count, rows) = (0, 0);
                 }
             }
             let Some(sequence) = &mut job.sequence else { continue };
-            let read = sequence.read + count;
-            self.reader.add(sequence, &[&job.tokens[sequence.read..read], &job.guesses].concat(), rows)?;
+            let read = sequence.read() + count;
+            self.reader.add(sequence, &[&job.tokens[sequence.read()..read], &job.guesses].concat(), rows)?;
             if let Some(sequence) = job.unprompted.as_mut().filter(|_| rows > 0) {
-                self.reader.add(sequence, &unprompted[sequence.read..], 1)?;
+                self.reader.add(sequence, &unprompted[sequence.read()..], 1)?;
                 rows += 1;
             }
             turns.push(Turn { job: index, read, rows });

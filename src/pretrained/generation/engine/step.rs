@@ -1,12 +1,13 @@
 //! A model's step on a backend, with the tensors of its cache. Nothing else in the engine knows the backend.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::json;
 
 use crate::error::{Result, ensure, error};
-use crate::pretrained::state::{Feed, PAGE, Ports, Slot};
-use crate::{Backend, Builder, DType, Diagram, Program, Resident, Tensor, Type, Weights};
+use crate::pretrained::state::{Feed, Form, PAGE, Ports};
+use crate::{Backend, Builder, DType, Diagram, Dim, Program, Resident, Tensor, Type, Weights};
 
 /// The pages of the attentions that have one window. A page has a part in the cache of each.
 #[derive(Clone, Copy)]
@@ -25,28 +26,39 @@ pub(super) struct Batch {
     /// For each pool: each token's slot, and each text's pages.
     pub places: Vec<Vec<i64>>,
     pub pages: Vec<Vec<Vec<i64>>>,
+    /// For each token, the cell that it reads and the one that it writes, if the model has any.
+    pub reads: Vec<i64>,
+    pub writes: Vec<i64>,
+    pub is_long: Vec<i64>,
 }
 
 pub(super) trait Step: Send {
     fn pools(&self) -> &[Pool];
     fn vocabulary(&self) -> usize;
+    /// The size of one text's state in all the recurrent layers.
+    fn cell_bytes(&self) -> usize;
+    /// The length beyond which all of a text is read in another way.
+    fn threshold(&self) -> Option<usize>;
     /// The wanted rows of logits. After an error in this or any method below, the cache has to be cleared.
     fn run(&mut self, batch: Batch) -> Result<Tensor>;
     fn add_pages(&mut self, pool: usize, count: usize) -> Result<()>;
     fn copy_page(&mut self, pool: usize, from: usize, to: usize) -> Result<()>;
+    fn add_cells(&mut self, count: usize) -> Result<()>;
     fn clear(&mut self);
 }
 
 pub(super) struct OnBackend<B: Backend> {
     step: Program<Arc<B>>,
     grow: Program<Arc<B>>,
+    /// One for each rank of cells.
+    grow_cells: HashMap<usize, Program<Arc<B>>>,
     copy: Program<Arc<B>>,
     ports: Ports,
     pools: Vec<Pool>,
     vocabulary: usize,
     dtype: DType,
-    /// Each slot's keys and then its values; none where there are no pages yet.
-    caches: Vec<Option<Resident<Arc<B>>>>,
+    /// The keys, values and cells, once they have some.
+    caches: HashMap<Feed, Resident<Arc<B>>>,
 }
 
 impl<B: Backend> OnBackend<B> {
@@ -66,11 +78,14 @@ impl<B: Backend> OnBackend<B> {
                 None => pools.push(Pool { window: slot.window, page_bytes }),
             }
         }
+        let grow = |dtype, rank| growing(dtype, rank)?.prepare(backend.clone(), &Weights::new());
+        let ranks: HashSet<usize> = ports.cells.iter().map(Vec::len).collect();
         Ok(OnBackend {
             step: diagram.prepare(backend.clone(), weights)?,
-            grow: growing(dtype)?.prepare(backend.clone(), &Weights::new())?,
+            grow: grow(dtype, 3)?,
+            grow_cells: ranks.into_iter().map(|rank| Ok((rank, grow(DType::F32, rank)?))).collect::<Result<_>>()?,
             copy: copying(dtype)?.prepare(backend.clone(), &Weights::new())?,
-            caches: vec![None; 2 * ports.slots.len()],
+            caches: HashMap::new(),
             vocabulary: vocabulary as usize,
             ports,
             pools,
@@ -79,10 +94,11 @@ impl<B: Backend> OnBackend<B> {
     }
 
     /// Handed over, so that a kernel can work in place.
-    fn take(&mut self, index: usize) -> Result<Resident<Arc<B>>> {
-        let Slot { heads, key_width, value_width, .. } = self.ports.slots[index / 2];
-        let shape = if index.is_multiple_of(2) { [0, heads, key_width, PAGE] } else { [0, heads, PAGE, value_width] };
-        self.caches[index].take().map_or_else(|| self.step.upload(&Tensor::zeros(self.dtype, shape)?), Ok)
+    fn take(&mut self, feed: Feed) -> Result<Resident<Arc<B>>> {
+        self.caches.remove(&feed).map(Ok).unwrap_or_else(|| {
+            let ty = self.ports.type_of(feed, Form::Paged(self.dtype)).with_dim(0, 0.into());
+            self.step.upload(&Tensor::zeros(ty.dtype(), ty.sizes().unwrap_or_default())?)
+        })
     }
 
     fn slots_of(&self, pool: usize) -> Vec<usize> {
@@ -100,12 +116,13 @@ impl<B: Backend> OnBackend<B> {
     }
 }
 
-/// Appends as many pages of zeros as an empty tensor has rows.
-fn growing(dtype: DType) -> Result<Diagram> {
+/// Appends as many pages or cells of zeros, each of this rank, as an empty tensor has rows.
+fn growing(dtype: DType, rank: usize) -> Result<Diagram> {
     let g = Builder::new();
-    let cache = g.input("cache", Type::new(dtype, ("pages", "a", "b", "c")));
+    let shape = |count| Vec::from_iter([count, "a", "b", "c"][..=rank].iter().map(|name| Dim::symbol(name)));
+    let cache = g.input("cache", Type::new(dtype, shape("count")));
     g.input("added", "bool[added, 0]");
-    g.finish([("grown", cache.concat(g.full(dtype, ("added", "a", "b", "c"), 0), 0))])
+    g.finish([("grown", cache.concat(g.full(dtype, shape("added"), 0), 0))])
 }
 
 /// Writes one page's tokens to other slots.
@@ -132,13 +149,24 @@ impl<B: Backend> Step for OnBackend<B> {
         self.vocabulary
     }
 
+    fn cell_bytes(&self) -> usize {
+        self.ports.cells.iter().map(|shape| shape.iter().product::<usize>().max(1) * size_of::<f32>()).sum()
+    }
+
+    fn threshold(&self) -> Option<usize> {
+        self.ports.threshold
+    }
+
     fn run(&mut self, batch: Batch) -> Result<Tensor> {
         let mut inputs = vec![self.numbers(&batch.tokens)?];
         for index in 0..self.ports.feeds.len() {
             let pool = |window| self.pools.iter().take_while(|pool| pool.window != window).count();
             inputs.push(match self.ports.feeds[index] {
-                Feed::Keys(slot) => self.take(2 * slot),
-                Feed::Values(slot) => self.take(2 * slot + 1),
+                feed @ (Feed::Keys(_) | Feed::Values(_) | Feed::Cells(_)) => self.take(feed),
+                Feed::Reads => self.numbers(&batch.reads),
+                Feed::Writes => self.numbers(&batch.writes),
+                Feed::IsLong => self.numbers(&batch.is_long),
+                Feed::Mask => unreachable!("a step has no padding"),
                 Feed::Positions => self.numbers(&batch.positions),
                 Feed::Texts => self.numbers(&batch.texts),
                 Feed::Wanted => self.numbers(&batch.wanted),
@@ -147,15 +175,25 @@ impl<B: Backend> Step for OnBackend<B> {
             }?);
         }
         let mut outputs = self.step.step(inputs)?;
-        self.caches = outputs.drain(1..).map(Some).collect();
+        self.caches.extend(self.ports.results.iter().copied().zip(outputs.drain(1..)));
         self.step.download(outputs.remove(0))
     }
 
     fn add_pages(&mut self, pool: usize, count: usize) -> Result<()> {
         let added = self.grow.upload(&Tensor::zeros(DType::Bool, [count, 0])?)?;
-        for index in self.slots_of(pool).into_iter().flat_map(|slot| [2 * slot, 2 * slot + 1]) {
-            let inputs = vec![self.take(index)?, added.clone()];
-            self.caches[index] = self.grow.step(inputs)?.pop();
+        for feed in self.slots_of(pool).into_iter().flat_map(|slot| [Feed::Keys(slot), Feed::Values(slot)]) {
+            let inputs = vec![self.take(feed)?, added.clone()];
+            self.caches.insert(feed, self.grow.step(inputs)?.remove(0));
+        }
+        Ok(())
+    }
+
+    fn add_cells(&mut self, count: usize) -> Result<()> {
+        let added = self.grow.upload(&Tensor::zeros(DType::Bool, [count, 0])?)?;
+        for layer in 0..self.ports.cells.len() {
+            let inputs = vec![self.take(Feed::Cells(layer))?, added.clone()];
+            let grown = self.grow_cells[&self.ports.cells[layer].len()].step(inputs)?.remove(0);
+            self.caches.insert(Feed::Cells(layer), grown);
         }
         Ok(())
     }
@@ -164,13 +202,14 @@ impl<B: Backend> Step for OnBackend<B> {
         let places = Vec::from_iter((to * PAGE..(to + 1) * PAGE).map(|place| place as i64));
         let (from, to) = (self.numbers(&[from as i64])?, self.numbers(&places)?);
         for slot in self.slots_of(pool) {
-            let inputs = vec![self.take(2 * slot)?, self.take(2 * slot + 1)?, from.clone(), to.clone()];
-            self.caches.splice(2 * slot..2 * slot + 2, self.copy.step(inputs)?.into_iter().map(Some));
+            let feeds = [Feed::Keys(slot), Feed::Values(slot)];
+            let inputs = vec![self.take(feeds[0])?, self.take(feeds[1])?, from.clone(), to.clone()];
+            self.caches.extend(feeds.into_iter().zip(self.copy.step(inputs)?));
         }
         Ok(())
     }
 
     fn clear(&mut self) {
-        self.caches = vec![None; 2 * self.ports.slots.len()];
+        self.caches.clear();
     }
 }

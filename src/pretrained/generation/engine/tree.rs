@@ -42,7 +42,7 @@ pub(super) struct Tree {
 }
 
 /// One text's hold on the tree.
-pub(super) struct Sequence {
+pub(super) struct Hold {
     path: Vec<usize>,
     /// For each pool, the first node of the path whose page it uses.
     used_from: Vec<usize>,
@@ -61,7 +61,7 @@ impl Tree {
         Tree { nodes: vec![Node::default()], vacant: Vec::new(), stocks, idle: BTreeSet::new(), clock: 0 }
     }
 
-    /// Forgets everything. No earlier sequence may be used again.
+    /// Forgets everything. No earlier hold may be used again.
     pub fn clear(&mut self) {
         *self = Tree::new(self.stocks.iter().map(|stock| (stock.window, stock.share)));
     }
@@ -71,19 +71,19 @@ impl Tree {
         (self.stocks[pool].size, self.stocks[pool].share.most)
     }
 
-    /// A sequence that has read as many of these tokens as the tree knows.
-    pub fn attach(&mut self, tokens: &[u32]) -> Result<(Sequence, Copies)> {
+    /// A hold that has read as many of these tokens as the tree knows.
+    pub fn attach(&mut self, tokens: &[u32]) -> Result<(Hold, Copies)> {
         let (mut path, known) = self.longest_prefix(tokens);
         let read = self.usable(&path, known);
         path.truncate(read.div_ceil(PAGE));
-        let mut sequence = Sequence { path: Vec::new(), used_from: vec![0; self.stocks.len()], read, kept: read };
+        let mut hold = Hold { path: Vec::new(), used_from: vec![0; self.stocks.len()], read, kept: read };
         let unfinished = path.last().map(|&last| &self.nodes[last]).filter(|_| !read.is_multiple_of(PAGE));
         // The rest of a page is the text's own to write, so it takes a copy unless nothing else has a claim.
         let needs_copy = unfinished.is_some_and(|last| last.holders > 0 || last.tokens.len() > read % PAGE);
-        path.iter().for_each(|&node| self.hold(&mut sequence, node));
-        self.slide(&mut sequence);
+        path.iter().for_each(|&node| self.take_hold(&mut hold, node));
+        self.slide(&mut hold);
         if !needs_copy {
-            return Ok((sequence, Vec::new()));
+            return Ok((hold, Vec::new()));
         }
         let source = path[path.len() - 1];
         let copy = self.add_node(self.nodes[source].parent)?;
@@ -95,9 +95,15 @@ impl Tree {
             .copied()
             .zip(self.nodes[copy].pages.iter().flatten().copied())
             .collect();
-        self.let_go_of_last(&mut sequence);
-        self.hold(&mut sequence, copy);
-        Ok((sequence, copies))
+        self.let_go_of_last(&mut hold);
+        self.take_hold(&mut hold, copy);
+        Ok((hold, copies))
+    }
+
+    /// How many of these tokens a text that attached now would have read.
+    pub fn known(&self, tokens: &[u32]) -> usize {
+        let (path, known) = self.longest_prefix(tokens);
+        self.usable(&path, known)
     }
 
     /// The nodes along the longest known start of these tokens, and its length.
@@ -135,42 +141,42 @@ impl Tree {
     }
 
     /// Makes room for positions up to `length`.
-    pub fn reserve(&mut self, sequence: &mut Sequence, length: usize) -> Result<()> {
-        while sequence.path.len() * PAGE < length {
-            let node = self.add_node(sequence.path.last().copied().unwrap_or(ROOT))?;
-            self.hold(sequence, node);
+    pub fn reserve(&mut self, hold: &mut Hold, length: usize) -> Result<()> {
+        while hold.path.len() * PAGE < length {
+            let node = self.add_node(hold.path.last().copied().unwrap_or(ROOT))?;
+            self.take_hold(hold, node);
         }
         Ok(())
     }
 
-    /// A sequence's pages in one pool. Those that nothing will read are zero.
-    pub fn pages(&self, sequence: &Sequence, pool: usize) -> Vec<i64> {
-        sequence.path.iter().map(|&node| self.nodes[node].pages[pool].unwrap_or(0) as i64).collect()
+    /// A hold's pages in one pool. Those that nothing will read are zero.
+    pub fn pages(&self, hold: &Hold, pool: usize) -> Vec<i64> {
+        hold.path.iter().map(|&node| self.nodes[node].pages[pool].unwrap_or(0) as i64).collect()
     }
 
     /// Says that these are the tokens at the positions that count, and forgets any that were read after them.
-    pub fn keep(&mut self, sequence: &mut Sequence, tokens: &[u32]) {
-        for (position, &token) in tokens.iter().enumerate().skip(sequence.kept) {
-            self.nodes[sequence.path[position / PAGE]].tokens.push(token);
+    pub fn keep(&mut self, hold: &mut Hold, tokens: &[u32]) {
+        for (position, &token) in tokens.iter().enumerate().skip(hold.kept) {
+            self.nodes[hold.path[position / PAGE]].tokens.push(token);
         }
-        sequence.read = tokens.len();
-        sequence.kept = tokens.len();
-        self.slide(sequence);
+        hold.read = tokens.len();
+        hold.kept = tokens.len();
+        self.slide(hold);
     }
 
-    pub fn release(&mut self, mut sequence: Sequence) {
-        while !sequence.path.is_empty() {
-            self.let_go_of_last(&mut sequence);
+    pub fn release(&mut self, mut hold: Hold) {
+        while !hold.path.is_empty() {
+            self.let_go_of_last(&mut hold);
         }
     }
 
     /// Gives up the pages that have left their windows.
-    fn slide(&mut self, sequence: &mut Sequence) {
+    fn slide(&mut self, hold: &mut Hold) {
         for pool in 0..self.stocks.len() {
             let Some(window) = self.stocks[pool].window else { continue };
-            while sequence.used_from[pool] < sequence.kept.saturating_sub(window.saturating_add(WINDOW_MARGIN)) / PAGE {
-                self.stop_using(sequence.path[sequence.used_from[pool]], pool);
-                sequence.used_from[pool] += 1;
+            while hold.used_from[pool] < hold.kept.saturating_sub(window.saturating_add(WINDOW_MARGIN)) / PAGE {
+                self.stop_using(hold.path[hold.used_from[pool]], pool);
+                hold.used_from[pool] += 1;
             }
         }
     }
@@ -184,22 +190,22 @@ impl Tree {
         }
     }
 
-    fn hold(&mut self, sequence: &mut Sequence, index: usize) {
+    fn take_hold(&mut self, hold: &mut Hold, index: usize) {
         let node = &mut self.nodes[index];
         self.idle.remove(&(node.last_used, index));
         self.clock += 1;
         node.last_used = self.clock;
         node.holders += 1;
         node.users.iter_mut().for_each(|users| *users += 1);
-        sequence.path.push(index);
+        hold.path.push(index);
     }
 
-    fn let_go_of_last(&mut self, sequence: &mut Sequence) {
-        let Some(index) = sequence.path.pop() else { return };
+    fn let_go_of_last(&mut self, hold: &mut Hold) {
+        let Some(index) = hold.path.pop() else { return };
         self.clock += 1;
         self.nodes[index].last_used = self.clock;
         self.nodes[index].holders -= 1;
-        for pool in (0..self.stocks.len()).filter(|&pool| sequence.used_from[pool] <= sequence.path.len()) {
+        for pool in (0..self.stocks.len()).filter(|&pool| hold.used_from[pool] <= hold.path.len()) {
             self.stop_using(index, pool);
         }
         if self.nodes[index].tokens.is_empty() { self.remove(index) } else { self.note_if_idle(index) }

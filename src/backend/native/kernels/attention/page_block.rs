@@ -37,6 +37,7 @@ pub(super) struct Block<'a> {
     pub key_size: usize,
     pub value_size: usize,
     pub scale: f32,
+    pub cap: Option<f32>,
 }
 
 impl Block<'_> {
@@ -129,6 +130,11 @@ unsafe fn strip<V: Lanes, W: Weight<V> + Default, const R: usize>(
         });
         for (row, query) in queries.iter().enumerate() {
             let own = &mut weights[row][pages.start * PAGE..pages.end * PAGE];
+            if let Some(cap) = block.cap.map(V::splat) {
+                for page in own.as_chunks_mut::<PAGE>().0 {
+                    (math::tanh(V::read(page) / cap) * cap).write(page);
+                }
+            }
             partials[row * pitch + size..][..AFTER_VALUES].copy_from_slice(&weigh::<V>(
                 own,
                 pages.start * PAGE,

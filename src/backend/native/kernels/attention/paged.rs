@@ -35,6 +35,8 @@ struct Operands {
     /// The positions that each token sees.
     seen: Vec<Range<usize>>,
     scale: f32,
+    cap: Option<f32>,
+    sinks: Option<Value>,
     sharing: usize,
     result: Value,
 }
@@ -71,15 +73,16 @@ impl Cpu {
         Ok(operands)
     }
 
-    /// Takes the queries, both caches, each text's pages, and each token's text and position.
+    /// Takes the queries, both caches, each text's pages, and each token's text and position, and any sinks.
     pub fn paged_attention(
         &self,
         operands: Vec<Value>,
-        scale: Option<f32>,
+        [scale, cap]: [Option<f32>; 2],
         window: Option<usize>,
         shape: &[usize],
     ) -> Result<Value> {
-        let operands = operands.into_iter().map(|x| self.contiguous(x)).collect::<Result<Vec<_>>>()?;
+        let mut operands = operands.into_iter().map(|x| self.contiguous(x)).collect::<Result<Vec<_>>>()?;
+        let sinks = operands.drain(6..).next();
         let [queries, keys, values, pages, texts, positions] =
             operands.try_into().expect("the operands have been counted");
         let texts = self.check_index(texts, pages.shape[0] as i64)?;
@@ -95,6 +98,8 @@ impl Cpu {
             scale: scale.unwrap_or(1.0 / (queries.width().max(1) as f32).sqrt()),
             sharing: queries.shape[1] / keys.shape[1],
             result: Value::new(DType::F32, shape)?,
+            cap,
+            sinks,
             queries,
             keys,
             values,
@@ -147,6 +152,12 @@ impl Cpu {
         unsafe {
             let (totals, fresh) = std::slice::from_raw_parts_mut(scratch.start::<f32>(), 2 * count).split_at_mut(count);
             page_block::clear(totals, size);
+            if let Some(sinks) = all.sinks.as_ref().map(Value::elements::<f32>) {
+                // A sink is a key whose value is zero.
+                for (query, total) in queries.iter().zip(totals.chunks_exact_mut(size + AFTER_VALUES)) {
+                    total[size..].copy_from_slice(&[sinks[query.row % sinks.len()], 1.0]);
+                }
+            }
             for (index, block) in tile.blocks.clone().enumerate() {
                 let partials = match known {
                     Some((partials, pitch)) => &partials[index * pitch..][..count],
@@ -214,6 +225,7 @@ impl Operands {
             key_size: self.queries.width(),
             value_size: self.result.width(),
             scale: self.scale,
+            cap: self.cap,
         }
     }
 }

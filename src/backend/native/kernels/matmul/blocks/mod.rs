@@ -88,6 +88,10 @@ impl RoundedRows {
         });
         Ok(RoundedRows(words))
     }
+
+    pub fn choose(&self, rows: impl ExactSizeIterator<Item = usize>) -> Result<RoundedRows> {
+        self.0.choose_rows(rows).map(RoundedRows)
+    }
 }
 
 per_isa! {

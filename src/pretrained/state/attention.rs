@@ -1,0 +1,110 @@
+//! Attention to the keys and values of a text so far.
+
+use serde_json::json;
+
+use super::{Feed, Form, Slot, State};
+use crate::error::error;
+use crate::ops::pages::PagedAttention;
+use crate::{Attention, DType, Wire};
+
+/// The settings of [`State::attend`].
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Attend {
+    window: Option<usize>,
+    scale: Option<f64>,
+    cap: Option<f64>,
+}
+
+impl Attend {
+    /// Lets a query see only this many positions, its own included. Older ones leave the cache.
+    pub fn window(self, positions: usize) -> Attend {
+        Attend { window: Some(positions), ..self }
+    }
+
+    /// Multiplies the scores by this instead of `1 / sqrt(width)`.
+    pub fn scale(self, scale: f64) -> Attend {
+        Attend { scale: Some(scale), ..self }
+    }
+
+    /// Keeps the scores within this of zero: `cap * tanh(score / cap)`.
+    pub fn cap(self, cap: f64) -> Attend {
+        Attend { cap: Some(cap), ..self }
+    }
+}
+
+impl<'g> State<'g> {
+    /// Causal attention from queries `[batch, heads, length, width]` to these keys and values and all earlier ones.
+    #[track_caller]
+    pub fn attend(&mut self, q: Wire<'g>, k: Wire<'g>, v: Wire<'g>, settings: Attend) -> Wire<'g> {
+        self.remember(k, v, settings);
+        self.recall(q, None, settings)
+    }
+
+    /// The first half of [`attend`](Self::attend).
+    #[track_caller]
+    pub(crate) fn remember(&mut self, k: Wire<'g>, v: Wire<'g>, Attend { window, .. }: Attend) {
+        let [Some(heads), Some(key_width), Some(value_width)] =
+            [k.dim(1), k.dim(3), v.dim(3)].map(|size| size.constant().map(|size| size as usize))
+        else {
+            self.g.fail(error!(Shape, "`attend` needs keys and values with a fixed number and width of heads"));
+            return;
+        };
+        let feeds = [Feed::Keys(self.ports.slots.len()), Feed::Values(self.ports.slots.len())];
+        self.ports.slots.push(Slot { heads, key_width, value_width, window });
+        let all = match self.form {
+            Form::Whole | Form::TwoWay => return self.remembered.push((window, [k, v])),
+            Form::Past => [self.input(feeds[0]).concat(k, 2), self.input(feeds[1]).concat(v, 2)],
+            Form::Paged(_) => {
+                let (k, v) = (by_token(k), by_token(v));
+                let [keys, values, places] = [feeds[0], feeds[1], Feed::Places(window)].map(|feed| self.input(feed));
+                let cache = self.g.op("write_pages", json!({}), &[keys, values, k, v, places]);
+                [cache[0], cache[1]]
+            }
+        };
+        self.results.extend(feeds.into_iter().zip(all));
+        self.remembered.push((window, all));
+    }
+
+    /// Attends to what was last remembered with this window, be it by an earlier layer of the same diagram. A head's
+    /// sink is the score of one more key, whose value is zero.
+    #[track_caller]
+    pub(crate) fn recall(&mut self, q: Wire<'g>, sinks: Option<Wire<'g>>, settings: Attend) -> Wire<'g> {
+        let Attend { window, scale, cap } = settings;
+        let Some(&(_, [k, v])) = self.remembered.iter().rfind(|(own, _)| *own == window) else {
+            return self
+                .g
+                .fail(error!(Model, "a layer shares the keys and values of an earlier one, but there is none"));
+        };
+        let op = PagedAttention {
+            scale: scale.map(Into::into),
+            window: window.map(|window| window as i64),
+            cap: cap.map(Into::into),
+        };
+        if let Form::Paged(_) = self.form {
+            let ([batch, heads, length, _], rows) = (q.shape_n(), by_token(q));
+            let tables = [Feed::Pages(window), Feed::Texts, Feed::Positions].map(|feed| self.input(feed));
+            let attended = rows.then(op, &[&[k, v], &tables[..], sinks.as_slice()].concat());
+            return attended.reshape((batch, length, heads, v.dim(3))).swap_axes(1, 2);
+        }
+        let (g, past) = (self.g, self.past());
+        let places = || g.arange(DType::I64, 0, k.dim(2), 1);
+        let own = || g.arange(DType::I64, past, k.dim(2), 1).unsqueeze(1);
+        let near = window.map(|window| places().gt(own() - window as i64));
+        if self.form == Form::TwoWay {
+            let real = self.input(Feed::Mask).unsqueeze(1).unsqueeze(1);
+            let sees = near.zip(window).map_or(real, |(near, window)| real & near & places().lt(own() + window as i64));
+            return op.in_order([q, k, v], sees, sinks);
+        }
+        if cap.is_some() || sinks.is_some() {
+            let earlier = places().le(own());
+            return op.in_order([q, k, v], near.map_or(earlier, |near| near & earlier), sinks);
+        }
+        let causal = Attention::default().causal(true);
+        q.attention(k, v, near, scale.map_or(causal.clone(), |scale| causal.scale(scale)))
+    }
+}
+
+fn by_token(x: Wire) -> Wire {
+    x.swap_axes(1, 2).reshape((x.dim(0) * x.dim(2), x.dim(1), x.dim(3)))
+}
