@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use crate::blocks::{Format, Reader};
 use crate::error::{Error, Result, ensure, error, suggest};
 use crate::tensor::Tensor;
-use crate::types::Type;
+use crate::types::{DType, Type};
 
 /// Named tensors: the values of params, or a set of data. Cloning shares them.
 ///
@@ -52,7 +53,30 @@ impl Weights {
 
     /// Adds a tensor that `load` makes each time it is asked for.
     pub(crate) fn insert_lazy(&mut self, name: impl Into<String>, ty: Type, load: Loader) {
-        Arc::make_mut(&mut self.tensors).insert(name.into(), Stored::Lazy(ty, load));
+        self.insert_stored(name.into(), Stored::Lazy(ty, load));
+    }
+
+    pub(crate) fn insert_stored(&mut self, name: String, stored: Stored) {
+        Arc::make_mut(&mut self.tensors).insert(name, stored);
+    }
+
+    /// Adds the numbers that some blocks hold, and the blocks themselves as another form of those.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn insert_blocks(&mut self, name: &str, format: &'static Format, blocks: Stored) -> Result<()> {
+        Arc::make_mut(&mut self.unlisted).insert(name.to_owned() + &format.suffix(false), blocks.clone());
+        self.insert_stored(name.to_owned(), blocks.unpacked(format)?);
+        Ok(())
+    }
+
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn remove_stored(&mut self, name: &str) -> Option<Stored> {
+        Arc::make_mut(&mut self.tensors).shift_remove(name)
+    }
+
+    /// Leaves only the other forms.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn take_stored(&mut self) -> Tensors {
+        std::mem::take(Arc::make_mut(&mut self.tensors))
     }
 
     /// The names, in the order of the file or of insertion.
@@ -116,6 +140,22 @@ impl Stored {
             Stored::Lazy(ty, _) => Ok(ty.clone()),
             Stored::Unreadable(error) => Err(error.clone()),
         }
+    }
+
+    /// The numbers that the bytes along its last axis hold.
+    pub(crate) fn unpacked(self, format: &'static Format) -> Result<Stored> {
+        let mut shape = self.ty()?.sizes().unwrap_or_default();
+        shape.last_mut().into_iter().for_each(|width| *width = *width / format.bytes * format.weights);
+        let ty = Type::new(DType::F32, &shape[..]);
+        let load = move || {
+            Tensor::filled_by(DType::F32, shape.clone(), |bytes| {
+                if !bytes.is_empty() {
+                    Reader::new(format).unpack(self.get()?.as_bytes(), bytemuck::cast_slice_mut(bytes));
+                }
+                Ok(())
+            })
+        };
+        Ok(Stored::Lazy(ty, Arc::new(load)))
     }
 
     pub(crate) fn get(&self) -> Result<Tensor> {

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use super::architectures::Architecture;
-use super::config::{Config, INERT, gguf};
+use super::architectures::{Architecture, text_settings};
+use super::config::{Config, INERT};
 use super::{Task, generation};
 use crate::error::{Error, Result, error, listed};
 use crate::hub::Files;
@@ -28,14 +28,15 @@ pub(super) struct Checkpoint {
 impl Checkpoint {
     /// Reads the settings only, so that a model that cannot run is refused before its weights are downloaded.
     pub(super) fn open(files: Files, quantization: Option<Quantization>) -> Result<Checkpoint> {
-        let config = Config::require(&files, "config.json")?;
+        let config = text_settings(Config::require(&files, "config.json")?)?;
         config.ignore(INERT);
         config.ignore(generation::SETTINGS);
         Ok(Checkpoint {
             architecture: Architecture::read(&config)?,
             opened: RefCell::new(vec![config.clone()]),
             added: RefCell::default(),
-            spare: RefCell::new(vec![gguf::ROPE_DIVISORS]),
+            // A GGUF file's rotary settings, and layers that only guess ahead.
+            spare: RefCell::new(vec!["rope_freqs.", "rope_factors_", "mtp."]),
             warnings: RefCell::default(),
             files,
             config,
@@ -69,6 +70,9 @@ impl Checkpoint {
     /// The diagram that `describe` makes for the checkpoint's weights, checked against them and quantized if asked.
     pub(super) fn build(&self, describe: impl FnOnce(&Weights) -> Result<Diagram>) -> Result<(Diagram, Weights)> {
         let mut weights = self.files.weights()?;
+        if let Architecture::Decoder(decoder) = &self.architecture {
+            weights = decoder.arrange(weights)?;
+        }
         let added = self.added.borrow();
         for name in added.names() {
             weights.insert(name, added.get(name)?);
@@ -86,7 +90,7 @@ impl Checkpoint {
 
     /// Whether it was quantized before it was published.
     pub(super) fn has_blocks(&self) -> bool {
-        self.files.gguf().is_some_and(|gguf| gguf.has_blocks())
+        self.files.gguf().is_some_and(|gguf| gguf.has_blocks()) || self.config.peek("quantization_config").is_some()
     }
 
     pub(super) fn prepare<B: Backend>(

@@ -2,6 +2,7 @@
 
 mod header;
 mod names;
+mod namings;
 mod tensors;
 
 use std::io::BufReader;
@@ -97,20 +98,29 @@ impl Gguf {
             unlisted.insert(own_name.clone(), tensor.numbers());
             unlisted.extend(tensor.format.map(|format| (own_name.clone() + &format.suffix(false), tensor.stored())));
 
-            let (name, layout) =
-                names::translate(self.architecture(), own_name).unwrap_or((own_name.clone(), Layout::Same));
-            let tensor = self.laid_out(tensor.clone(), layout).ok_or_else(|| {
-                error!(
+            let mut meanings = names::translate(self.architecture(), own_name);
+            meanings.extend(meanings.is_empty().then(|| (own_name.clone(), Layout::Same)));
+            for (name, layout) in meanings {
+                let tensor = self.laid_out(tensor.clone(), layout).ok_or_else(|| {
+                    error!(
+                        Format,
+                        "the shape {:?} of the tensor `{own_name}` does not fit the file's metadata", tensor.shape
+                    )
+                })?;
+                let suffix = tensor.format.map(|format| format.suffix(layout == Layout::Transposed));
+                unlisted.extend(suffix.map(|suffix| (name.clone() + &suffix, tensor.stored())));
+                let numbers = match layout {
+                    Layout::Transposed => tensor.transposed(),
+                    Layout::PlusOne => tensor.mapped(|weight| weight - 1.0),
+                    Layout::Decay => tensor.mapped(|decay| (-decay).ln()),
+                    _ => tensor.numbers(),
+                };
+                ensure!(
+                    listed.insert(name.clone(), numbers).is_none(),
                     Format,
-                    "the shape {:?} of the tensor `{own_name}` does not fit the file's metadata", tensor.shape
-                )
-            })?;
-            let is_transposed = layout == Layout::Transposed;
-            unlisted
-                .extend(tensor.format.map(|format| (name.clone() + &format.suffix(is_transposed), tensor.stored())));
-            let earlier =
-                listed.insert(name.clone(), if is_transposed { tensor.transposed() } else { tensor.numbers() });
-            ensure!(earlier.is_none(), Format, "two tensors of the file stand for `{name}`");
+                    "two tensors of the file stand for `{name}`"
+                );
+            }
         }
         Ok(Weights::from_stored(listed).with_unlisted(unlisted))
     }
@@ -119,8 +129,21 @@ impl Gguf {
         match layout {
             Layout::Matrix if tensor.shape.len() == 1 => tensor.shape.insert(0, 1),
             Layout::Transposed if tensor.shape.len() != 2 => return None,
+            Layout::Vector | Layout::Decay => tensor.shape = vec![tensor.shape.iter().product()],
+            Layout::Filters if tensor.shape.len() == 2 => tensor.shape.insert(1, 1),
+            Layout::Upper(key) | Layout::Lower(key) => {
+                let axis = tensor.shape.len().checked_sub(2)?;
+                let all = tensor.shape[axis];
+                let lower = key.map_or(Some(all / 2), |key| Some(self.setting(key)?.as_u64()? as usize))?;
+                let upper = all.checked_sub(lower)?;
+                let rows = if let Layout::Upper(_) = layout { 0..upper } else { upper..all };
+                (tensor.shape[axis], tensor.among) = (rows.len(), Some([rows.start, all]));
+            }
             Layout::Heads(key) => {
-                let heads = self.setting(key).or(self.setting("attention.head_count"))?.as_u64()? as usize;
+                // A hybrid lists them by layer, with none where it does not attend.
+                let heads = self.setting(key).or(self.setting("attention.head_count"))?;
+                let heads =
+                    heads.as_u64().or_else(|| heads.as_array()?.iter().filter_map(Value::as_u64).max())? as usize;
                 let (rows, has_whole_rows) =
                     (*tensor.shape.first()?, tensor.format.is_none() || tensor.shape.len() > 1);
                 let each =

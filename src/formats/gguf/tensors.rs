@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::header::Entry;
-use crate::blocks::{Format, Reader, formats};
+use crate::blocks::{Format, formats};
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::formats::source::Source;
 use crate::tensor::{Tensor, byte_count};
@@ -36,6 +36,8 @@ pub(super) struct Located {
     pub format: Option<&'static Format>,
     /// The rows in a head, if the two halves of each head are interleaved.
     pub interleaved: Option<usize>,
+    /// If it is some rows of each matrix in the file: the first of those, and how many a matrix has there.
+    pub among: Option<[usize; 2]>,
 }
 
 fn unsupported(Entry { name, kind, .. }: &Entry) -> Error {
@@ -70,7 +72,16 @@ impl Located {
             Format,
             "the header promises `{name}` at bytes {start} to {end}, but the file has {length}; is it cut short?"
         );
-        Ok(Located { source: source.clone(), start, bytes, shape: shape.clone(), dtype, format, interleaved: None })
+        Ok(Located {
+            source: source.clone(),
+            start,
+            bytes,
+            shape: shape.clone(),
+            dtype,
+            format,
+            interleaved: None,
+            among: None,
+        })
     }
 
     fn stored_shape(&self) -> Vec<usize> {
@@ -83,6 +94,14 @@ impl Located {
 
     fn read(&self) -> Result<Tensor> {
         Tensor::filled_by(self.dtype, self.stored_shape(), |bytes| {
+            if let Some([first, all]) = self.among.filter(|_| !bytes.is_empty()) {
+                let (lead, rows) = (&self.shape[..self.shape.len() - 2], self.shape[self.shape.len() - 2]);
+                let row = bytes.len() / lead.iter().product::<usize>() / rows;
+                let mut matrices = bytes.chunks_exact_mut(rows * row).enumerate();
+                return matrices.try_for_each(|(index, own)| {
+                    self.source.read_at(self.start + ((index * all + first) * row) as u64, own)
+                });
+            }
             self.source.read_at(self.start, bytes)?;
             if let Some(rows) = self.interleaved.filter(|_| !bytes.is_empty()) {
                 let row = bytes.len() / self.shape[0];
@@ -100,14 +119,16 @@ impl Located {
 
     /// Its numbers, which for blocks are `f32`.
     pub fn numbers(&self) -> Stored {
-        let (own, Some(format)) = (self.clone(), self.format) else { return self.stored() };
+        let unpacked = self.format.map(|format| self.stored().unpacked(format).unwrap_or_else(Stored::Unreadable));
+        unpacked.unwrap_or_else(|| self.stored())
+    }
+
+    /// A function of each of its numbers.
+    pub fn mapped(&self, function: fn(f64) -> f64) -> Stored {
+        let numbers = self.numbers();
         let load = move || {
-            Tensor::filled_by(DType::F32, own.shape.clone(), |bytes| {
-                if !bytes.is_empty() {
-                    Reader::new(format).unpack(own.read()?.as_bytes(), bytemuck::cast_slice_mut(bytes));
-                }
-                Ok(())
-            })
+            let numbers = numbers.get()?;
+            Tensor::new(numbers.shape(), numbers.scalars().map(|each| function(each.to_f64()) as f32).collect())
         };
         Stored::Lazy(Type::new(DType::F32, &self.shape[..]), Arc::new(load))
     }

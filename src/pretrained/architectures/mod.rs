@@ -1,16 +1,14 @@
 //! Each architecture as a diagram whose params have the names in its checkpoints.
 
 mod bert;
-mod decoder;
-mod gpt2;
-mod llama;
+mod decoders;
 mod resnet;
 mod rotary;
 mod stack;
 mod vit;
 
 pub(super) use bert::{Bert, BertHead, Encoded};
-pub(super) use decoder::Decoder;
+pub(super) use decoders::{Decoder, text_settings};
 
 use super::Task;
 use super::config::Config;
@@ -33,21 +31,14 @@ pub(super) trait Vision {
 type Reader = fn(&Config) -> Result<Architecture>;
 
 /// By `model_type`.
-const ARCHITECTURES: &[(&str, Reader)] = &[
-    ("bert", bert::read),
-    ("gpt2", gpt2::read),
-    ("llama", llama::read),
-    ("mistral", llama::read_mistral),
-    ("qwen2", llama::read_qwen2),
-    ("qwen3", llama::read_qwen3),
-    ("resnet", resnet::read),
-    ("vit", vit::read),
-];
+const ARCHITECTURES: &[(&str, Reader)] = &[("bert", bert::read), ("resnet", resnet::read), ("vit", vit::read)];
 
 impl Architecture {
     pub(super) fn read(config: &Config) -> Result<Architecture> {
-        let read = config.choice("model_type", "", ARCHITECTURES)?;
-        config.refuse(&["quantization_config"], "weights in f32, f16 or bf16")?;
+        let read = config.choice("model_type", "", &[decoders::DECODERS, ARCHITECTURES].concat())?;
+        if config.raw("quantization_config").is_some_and(|quantization| quantization["quant_method"] != "mxfp4") {
+            return Err(config.unsupported("quantization_config", "weights in f32, f16, bf16 or MXFP4"));
+        }
         config.only("transformers_weights", "model.safetensors")?;
         config.only("pruned_heads", serde_json::json!({}))?;
         config.only("add_cross_attention", false)?;
@@ -81,12 +72,13 @@ impl Architecture {
 pub(super) type Activation = for<'g> fn(Wire<'g>) -> Wire<'g>;
 
 fn activation(config: &Config, key: &str, default: &str) -> Result<Activation> {
-    let table: [(&str, Activation); 7] = [
+    let table: [(&str, Activation); 8] = [
         ("gelu", |x| x.gelu()),
         ("gelu_new", |x| x.gelu_tanh()),
         ("gelu_fast", |x| x.gelu_tanh()),
         ("gelu_pytorch_tanh", |x| x.gelu_tanh()),
         ("relu", |x| x.relu()),
+        ("relu2", |x| x.relu() * x.relu()),
         ("silu", |x| x.silu()),
         ("swish", |x| x.silu()),
     ];

@@ -11,6 +11,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -30,8 +31,10 @@ pub(super) struct Config {
     /// Such as `config.json of OWNER/NAME`.
     origin: String,
     settings: Rc<Map<String, Value>>,
+    /// The keys that stand in `settings` though the file does not have them.
+    defaults: Rc<HashSet<String>>,
     known: Rc<RefCell<HashSet<String>>>,
-    sections: Rc<RefCell<Vec<Config>>>,
+    sections: Rc<RefCell<IndexMap<String, Config>>>,
 }
 
 impl Config {
@@ -73,7 +76,7 @@ impl Config {
         let is_unknown = |key: &&str| !key.starts_with('_') && !known.contains(*key) && self.peek(key).is_some();
         let unknown = listed(self.keys().filter(is_unknown).map(|key| format!("`{}`", key.escape_debug())));
         let own = (!unknown.is_empty()).then(|| format!("unknown settings in {} are ignored: {unknown}", self.origin));
-        own.into_iter().chain(self.sections.borrow().iter().flat_map(Config::warnings)).collect()
+        own.into_iter().chain(self.sections.borrow().values().flat_map(Config::warnings)).collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -128,9 +131,33 @@ impl Config {
     /// The settings under a key, unless there are none.
     pub(super) fn section(&self, key: &str) -> Result<Option<Config>> {
         let settings = self.get::<Map<_, _>>(key)?.filter(|settings| !settings.is_empty());
-        let section = settings.map(|settings| Config::new(format!("`{key}` in {}", self.origin), settings));
-        self.sections.borrow_mut().extend(section.clone());
-        Ok(section)
+        let mut sections = self.sections.borrow_mut();
+        Ok(settings.map(|settings| sections.entry(key.to_owned()).or_insert_with(|| self.part(key, settings)).clone()))
+    }
+
+    /// Settings that stand for those under a key, and are on their own.
+    pub(super) fn part(&self, key: &str, settings: Map<String, Value>) -> Config {
+        Config::new(format!("`{key}` in {}", self.origin), settings)
+    }
+
+    /// With the values in an object for the keys that are not written at all.
+    pub(super) fn or(&self, defaults: Value) -> Config {
+        let Value::Object(mut added) = defaults else { return self.clone() };
+        added.retain(|key, _| !self.mentions(key));
+        let defaults = Rc::new(self.defaults.iter().chain(added.keys()).cloned().collect());
+        Config { defaults, ..self.with(added) }
+    }
+
+    pub(super) fn is_default(&self, key: &str) -> bool {
+        self.defaults.contains(key)
+    }
+
+    /// With these settings in place of its own.
+    pub(super) fn with(&self, changed: Map<String, Value>) -> Config {
+        Config {
+            settings: Rc::new(self.settings.as_ref().clone().into_iter().chain(changed).collect()),
+            ..self.clone()
+        }
     }
 
     /// A positive bound, which may be written as a number too large for any integer to mean that there is none.

@@ -31,6 +31,12 @@ pub(super) fn products() -> Vec<Rewrite> {
         .example(["f32[3, 64]", "f32[9, 64]"]),
         Rewrite::with_match("bf16", |[x, w]| x.matmul(w), |found, [x, w]| Some(rounded(x)?.matmul(matrix(found, w)?)))
             .example(["f32[3, 64]", "f32[64, 9]"]),
+        Rewrite::with_match(
+            "bf16",
+            |[x, w, choices]| x.routed_matmul(w, choices),
+            |found, [x, w, choices]| Some(rounded(x)?.routed_matmul(narrow(found, w)?.cast(DType::F32), choices)),
+        )
+        .example(["f32[3, 1, 64]", "f32[9, 5, 64]", "i64[3, 2]"]),
         Rewrite::with_match("bf16", |[x, w]| x.conv(w, None, Conv::default()), |found, [x, w]| conv(found, x, w, &[]))
             .for_any("conv")
             .example(["f32[2, 8, 9]", "f32[4, 8, 3]"]),

@@ -6,9 +6,10 @@ use crate::blocks::formats::{q4_k, q5_0, q5_1, q5_k, q6_k, q8_0};
 use crate::blocks::{Block, Format, Reader, fit};
 use crate::diagram::{Diagram, Wire};
 use crate::error::error;
+use crate::ops::routed::RoutedMatmul;
 use crate::tensor::Tensor;
 use crate::transform::{Match, Rewrite};
-use crate::types::DType;
+use crate::types::{DType, Type};
 
 /// The relative error of a product with four-bit weights, with room to spare.
 const ERROR: f64 = 0.25;
@@ -21,6 +22,8 @@ pub(super) enum Use {
     /// In a product, as `[in, out]`.
     Columns,
     Lookup,
+    /// As one of a stack `[matrices, out, in]`.
+    Routed,
 }
 
 /// Gives the blocks that stand for a matrix.
@@ -30,7 +33,7 @@ fn products(blocks: Blocks) -> Vec<Rewrite> {
     fn product<'g>(x: Wire<'g>, (blocks, format): (Wire<'g>, &Format)) -> Wire<'g> {
         x.block_matmul(blocks, format.name)
     }
-    let same = blocks.clone();
+    let (same, of_stacks) = (blocks.clone(), routed(blocks.clone()));
     let of_rows = Rewrite::with_match(
         "blocks",
         |[x, w]| x.matmul(w.t()),
@@ -41,9 +44,26 @@ fn products(blocks: Blocks) -> Vec<Rewrite> {
         |[x, w]| x.matmul(w),
         move |found, [x, w]| Some(product(x, same(found, w, Use::Columns)?)),
     );
-    [of_rows.example(["f32[3, 256]", "f32[90, 256]"]), of_columns.example(["f32[3, 64]", "f32[64, 9]"])]
+    [of_rows.example(["f32[3, 256]", "f32[90, 256]"]), of_columns.example(["f32[3, 64]", "f32[64, 9]"]), of_stacks]
         .map(|rule| rule.approximate(ERROR))
         .into()
+}
+
+fn routed(blocks: Blocks) -> Rewrite {
+    let rule = Rewrite::with_match(
+        "routed blocks",
+        |[x, stack, choices]| x.routed_matmul(stack, choices),
+        move |found, [x, stack, choices]| {
+            let (blocks, format) = blocks(found, stack, Use::Routed)?;
+            Some(x.then(RoutedMatmul { format: Some(format) }, &[blocks, choices]))
+        },
+    );
+    rule.example(["f32[3, 1, 64]", "f32[9, 5, 64]", "i64[3, 2]"])
+}
+
+/// Stacks have no other form in eight bits.
+pub(super) fn q8_stacks() -> Rewrite {
+    routed(Arc::new(|found, stack, usage| fitted(found, stack, usage, [&q8_0::FORMAT; 2]))).approximate(ERROR)
 }
 
 fn lookup(blocks: Blocks) -> Rewrite {
@@ -60,8 +80,17 @@ fn lookup(blocks: Blocks) -> Rewrite {
 
 /// The outputs and the inputs of an `f32` matrix that has some.
 fn sizes(matrix: Wire, usage: Use) -> Option<[usize; 2]> {
-    let [first @ (1..), second @ (1..)] = matrix.ty().sizes()?[..] else { return None };
+    let [first @ (1..), second @ (1..)] = *matrix.ty().sizes()?.get(usize::from(usage == Use::Routed)..)? else {
+        return None;
+    };
     (matrix.dtype() == DType::F32).then_some(if usage == Use::Columns { [second, first] } else { [first, second] })
+}
+
+/// The type of a matrix's blocks, or of a stack's, if its rows are whole blocks.
+fn stored_type(format: &Format, matrix: Wire, usage: Use) -> Option<Type> {
+    let [rows, depth] = sizes(matrix, usage)?;
+    let each = format.stored_type(rows, depth)?;
+    Some(each.with_shape([&matrix.shape()[..matrix.rank() - 2], each.shape()].concat()))
 }
 
 /// Rules that read each matrix from the blocks that these weights hold it in, if they do.
@@ -69,11 +98,11 @@ fn sizes(matrix: Wire, usage: Use) -> Option<[usize; 2]> {
 pub(super) fn stored(weights: &crate::Weights) -> Vec<Rewrite> {
     let weights = weights.clone();
     let blocks: Blocks = Arc::new(move |found, matrix, usage| {
-        let (name, [rows, depth]) = (found.param(matrix)?, sizes(matrix, usage)?);
+        let name = found.param(matrix)?;
         let suffix = |format: &Format| format.suffix(usage == Use::Columns);
         let format =
             crate::blocks::formats::ALL.iter().find(|format| weights.contains(&(name.clone() + &suffix(format))))?;
-        Some((found.related_param(matrix, &suffix(format), format.stored_type(rows, depth)?)?, *format))
+        Some((found.related_param(matrix, &suffix(format), stored_type(format, matrix, usage)?)?, *format))
     });
     [products(blocks.clone()), vec![lookup(blocks)]].concat()
 }
@@ -90,6 +119,8 @@ const PLAIN: [&Format; 2] = [&q4_k::FORMAT, &q5_0::FORMAT];
 fn formats_of(sizes @ [rows, depth]: [usize; 2]) -> [&'static Format; 2] {
     match () {
         () if is_vocabulary(sizes) => [&q6_k::FORMAT, &q8_0::FORMAT],
+        // Routers and gates: they are small, and decide much.
+        () if depth >= 8 * rows => [&q8_0::FORMAT; 2],
         () if depth > 2 * rows => [&q5_k::FORMAT, &q5_1::FORMAT],
         () => PLAIN,
     }
@@ -119,11 +150,11 @@ fn fitted<'g>(
     usage: Use,
     formats: [&'static Format; 2],
 ) -> Option<(Wire<'g>, &'static Format)> {
-    let (name, [rows, depth], is_transposed) = (found.param(matrix)?, sizes(matrix, usage)?, usage == Use::Columns);
-    let (format, ty) = formats.into_iter().find_map(|format| Some((format, format.stored_type(rows, depth)?)))?;
+    let (name, is_transposed) = (found.param(matrix)?, usage == Use::Columns);
+    let (format, ty) = formats.into_iter().find_map(|format| Some((format, stored_type(format, matrix, usage)?)))?;
+    let shape = ty.sizes().filter(|shape| !shape.contains(&0))?;
     let derive = move |matrix: &[Tensor]| {
-        let shape = vec![rows, depth / format.weights * format.bytes];
-        Tensor::filled_by(DType::U8, shape, |bytes| {
+        Tensor::filled_by(DType::U8, shape.clone(), |bytes| {
             let failure =
                 || error!(Weights, "cannot quantize `{name}`, which holds a weight that is huge or not finite");
             fit_matrix(format, &matrix[0], is_transposed, bytes).ok_or_else(failure)
@@ -134,8 +165,8 @@ fn fitted<'g>(
 
 /// The search is slow enough to share among threads.
 fn fit_matrix(format: &'static Format, matrix: &Tensor, is_transposed: bool, bytes: &mut [u8]) -> Option<()> {
-    let (width, blocks) = (matrix.shape()[1], bytes.len() / format.bytes);
-    let in_row = matrix.shape()[usize::from(!is_transposed)] / format.weights;
+    let (width, blocks) = (*matrix.shape().last()?, bytes.len() / format.bytes);
+    let in_row = if is_transposed { matrix.shape()[0] } else { width } / format.weights;
     let (row_step, step) = if is_transposed { (1, width) } else { (width, 1) };
     let fit_blocks = |first: usize, bytes: &mut [u8]| {
         let (reader, mut block, mut weights) = (Reader::new(format), Block::default(), vec![0.0; format.weights]);

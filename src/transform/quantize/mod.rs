@@ -25,7 +25,7 @@ pub enum Quantization {
 
 impl Diagram {
     /// Narrows each `f32` matmul whose right operand is a matrix param, or its transpose. An embedding that is tied to
-    /// such a matrix reads the same narrow one.
+    /// such a matrix reads the same narrow one. The stack of a `routed_matmul` is narrowed likewise.
     ///
     /// [`Q8`](Quantization::Q8) makes it a `quantized_matmul`, unless the inner size is no multiple of 32.
     /// [`Q4`](Quantization::Q4) makes it a `block_matmul` likewise, and narrows a vocabulary's table too.
@@ -34,7 +34,7 @@ impl Diagram {
     /// The new weights hold just what the new diagram reads, and compute each tensor when it is asked for.
     pub fn quantize(&self, weights: &Weights, quantization: Quantization) -> Result<(Diagram, Weights)> {
         let products = self.pruned()?.rewritten(&match quantization {
-            Quantization::Q8 => q8::products(),
+            Quantization::Q8 => [q8::products(), vec![blocks::q8_stacks()]].concat(),
             Quantization::Bf16 => bf16::products(),
             Quantization::Q4 => blocks::q4_products(),
         })?;

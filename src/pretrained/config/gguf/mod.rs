@@ -1,8 +1,11 @@
 //! The files of settings that a GGUF file's metadata stands for.
 
+mod decoders;
+mod settings;
+
 use serde_json::{Map, Value, json};
 
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail, listed};
 use crate::formats::Gguf;
 use crate::pretrained::tokenizer::gguf as vocabulary;
 
@@ -57,8 +60,6 @@ fn config(gguf: &Gguf) -> Result<Map<String, Value>> {
     let own = gguf.metadata.iter().filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value)));
     let renamed = |key| RENAMED.iter().find(|(own, _)| *own == key).map_or(key, |(_, theirs)| *theirs);
     let mut config: Map<String, Value> = own.map(|(key, value)| (renamed(key).into(), value.clone())).collect();
-    let experts = config.remove("expert_count").and_then(|count| count.as_u64()).unwrap_or(0);
-    ensure!(experts == 0, Unsupported, "the GGUF file is a mixture of {experts} experts, which is not supported");
     config.insert("model_type".into(), architecture.into());
     config.insert("vocab_size".into(), gguf.shape("token_embd.weight").and_then(<[_]>::first).copied().into());
     match architecture {
@@ -69,12 +70,15 @@ fn config(gguf: &Gguf) -> Result<Map<String, Value>> {
                 config.insert(theirs.into(), value.into());
             }
         }
-        "llama" | "qwen2" | "qwen3" => llama(gguf, &mut config)?,
         "" => bail!(Model, "the GGUF file has no `general.architecture`"),
-        _ => bail!(
-            Unsupported,
-            "the GGUF architecture `{architecture}` is not supported; these are: bert, gpt2, llama, qwen2, qwen3"
-        ),
+        _ => match decoders::FAMILIES.iter().find(|(known, _)| *known == architecture) {
+            Some(&(_, family)) => settings::translate(gguf, &mut config, family)?,
+            None => {
+                let known =
+                    listed(["bert", "gpt2"].into_iter().chain(decoders::FAMILIES.iter().map(|(known, _)| *known)));
+                bail!(Unsupported, "the GGUF architecture `{architecture}` is not supported; these are: {known}")
+            }
+        },
     }
     config.extend(
         SAMPLING.iter().filter_map(|(own, theirs)| Some((theirs.to_string(), gguf.metadata.get(*own)?.clone()))),
@@ -84,39 +88,8 @@ fn config(gguf: &Gguf) -> Result<Map<String, Value>> {
     Ok(config)
 }
 
-fn llama(gguf: &Gguf, config: &mut Map<String, Value>) -> Result<()> {
-    let number = |key: &str| config.get(key).and_then(Value::as_f64);
-    let head =
-        number("head_dim").or(number("hidden_size").zip(number("num_attention_heads")).map(|(all, heads)| all / heads));
-    let turned = number("rope.dimension_count").zip(head).map(|(turned, head)| turned / head);
-    config.insert("partial_rotary_factor".into(), turned.into());
-    config.entry("num_key_value_heads").or_insert(Value::Null);
-    // The tensors' shapes are checked against the keys' length.
-    config.retain(|key, _| key != "rope.dimension_count" && key != "attention.value_length");
-
-    let [kind, factor, _] =
-        ["type", "factor", "original_context_length"].map(|key| config.remove(&format!("rope.scaling.{key}")));
-    let factor = factor.or(config.remove("rope.scale_linear"));
-    let mut rope = match (kind.as_ref().and_then(Value::as_str), factor) {
-        (Some("none"), _) | (None, None) => json!({}),
-        (kind, factor) => json!({"rope_type": kind.unwrap_or("linear"), "factor": factor}),
-    };
-    if gguf.shape(ROPE_DIVISORS).is_some() {
-        rope["frequency_divisors"] = gguf.weights()?.get(ROPE_DIVISORS)?.scalars().map(|each| each.to_f64()).collect();
-    }
-    config.insert("rope_scaling".into(), rope);
-
-    if config.get("sliding_window").is_some_and(|window| *window != 0) && gguf.architecture() == "llama" {
-        config.insert("model_type".into(), "mistral".into());
-    } else if gguf.architecture() != "qwen2" {
-        config.insert("attention_bias".into(), gguf.shape("blk.0.attn_q.bias").is_some().into());
-        config.insert("mlp_bias".into(), gguf.shape("blk.0.ffn_up.bias").map(|_| true).into());
-    }
-    Ok(())
-}
-
 /// A tensor that is a setting.
-pub(crate) const ROPE_DIVISORS: &str = "rope_freqs.weight";
+const ROPE_DIVISORS: &str = "rope_freqs.weight";
 
 fn bert(gguf: &Gguf, mut config: Map<String, Value>) -> Result<Map<String, Value>> {
     config.retain(|key, _| !["pooling_type", "classifier.output_labels"].contains(&key.as_str()));

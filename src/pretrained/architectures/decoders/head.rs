@@ -1,30 +1,23 @@
-//! What language models share.
+//! A language model's table of embeddings, and its head.
 
-use super::{Config, require_head};
+use super::super::{Config, require_head};
 use crate::nn::linear_no_bias;
-use crate::pretrained::state::{self, Form, State};
-use crate::{Diagram, Result, Scope, Weights, Wire};
-
-pub(crate) trait Decoder {
-    fn context_length(&self) -> usize;
-
-    /// From `i64[batch, length]` to logits.
-    fn logits<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<Wire<'g>>;
-
-    fn diagram(&self, form: Form, weights: &Weights) -> Result<Diagram> {
-        Ok(state::diagram(form, |ids, state| self.logits(ids, state, weights))?.0)
-    }
-}
+use crate::{Result, Scope, Weights, Wire};
 
 /// The map from states to logits, which may be the table of embeddings over again.
+#[derive(Clone, Copy)]
 pub(super) struct Head {
     tied: Option<bool>,
+    /// What logits are multiplied by, and then how far from zero they are kept.
+    pub scale: f64,
+    pub cap: Option<f64>,
 }
 
 /// A model's table of embeddings, `f32[vocabulary, width]`.
-pub(super) struct Words<'g> {
+pub(crate) struct Words<'g> {
     pub(super) table: Wire<'g>,
     is_head: bool,
+    head: Head,
 }
 
 const HEAD: &str = "lm_head.weight";
@@ -33,7 +26,7 @@ impl Head {
     pub(super) fn read(config: &Config) -> Result<Head> {
         require_head(config, "ForCausalLM")?;
         config.only("is_causal", true)?;
-        Ok(Head { tied: config.get("tie_word_embeddings")? })
+        Ok(Head { tied: config.get("tie_word_embeddings")?, scale: 1.0, cap: None })
     }
 
     /// The table that has this name in the model's body. A tied model may store it, the head, or both; and a head that
@@ -49,19 +42,21 @@ impl Head {
         let is_head = match (self.tied, weights.names().find(is_table)) {
             (Some(false), _) => false,
             _ if !weights.contains(HEAD) => true,
-            (_, None) => return Ok(Words { table: p.builder().root().param(HEAD, shape), is_head: true }),
+            (_, None) => return Ok(Words { table: p.builder().root().param(HEAD, shape), is_head: true, head: *self }),
             (Some(true), Some(table)) => weights.get(table)? == weights.get(HEAD)?,
             (None, Some(_)) => false,
         };
-        Ok(Words { table: p.param(name, shape), is_head })
+        Ok(Words { table: p.param(name, shape), is_head, head: *self })
     }
 }
 
 impl<'g> Words<'g> {
     pub(super) fn logits(&self, x: Wire<'g>) -> Wire<'g> {
-        match self.is_head {
+        let logits = match self.is_head {
             true => x.matmul(self.table.t()),
             false => linear_no_bias(x.builder().scope("lm_head"), x, self.table.dim(0)),
-        }
+        };
+        let logits = if self.head.scale == 1.0 { logits } else { logits * self.head.scale };
+        self.head.cap.map_or(logits, |cap| (logits / cap).tanh() * cap)
     }
 }

@@ -1,8 +1,9 @@
 //! GPT-2 (Radford et al., 2019): a decoder with learned positions that normalises before each block.
 
-use super::decoder::{Decoder, Head};
-use super::stack::Stack;
-use super::{Architecture, Config, activation, body, floats, output_of};
+use super::super::stack::Stack;
+use super::super::{Architecture, Config, activation, body, floats, output_of};
+use super::Decoder;
+use super::head::{Head, Words};
 use crate::nn::{layer_norm, merge_heads, split_heads};
 use crate::pretrained::{Attend, Layer, State};
 use crate::{Result, Scope, Weights, Wire};
@@ -44,7 +45,7 @@ impl Decoder for Gpt2 {
         self.positions
     }
 
-    fn logits<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<Wire<'g>> {
+    fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)> {
         let Stack { layers, width, .. } = self.stack;
         let p = body(ids.builder(), weights, "transformer");
         let words = self.head.words(p, "wte.weight", [self.vocabulary, width], weights)?;
@@ -55,7 +56,7 @@ impl Decoder for Gpt2 {
             let p = p.at("h").at(index);
             x = output_of(p, state.call(p, &layer, &[x]));
         }
-        Ok(words.logits(self.norm(p.at("ln_f"), state.wanted(x))))
+        Ok((self.norm(p.at("ln_f"), state.wanted(x)), words))
     }
 }
 

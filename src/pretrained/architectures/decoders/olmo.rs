@@ -1,0 +1,94 @@
+//! OLMo 2 norms after each block instead of before, and norms queries and keys across their heads. OLMo 3 slides in
+//! three layers of four, and the hybrid has delta nets there.
+
+use serde_json::json;
+
+use super::super::rotary::{self, Rotary};
+use super::super::{Architecture, Config, dense};
+use super::parts::{DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, window};
+use super::stacking;
+use super::transformer::{Trunk, layer};
+use crate::pretrained::State;
+use crate::{Result, Scope, Weights, Wire};
+
+fn read_parts(config: &Config) -> Result<(Trunk, SelfAttention, FeedForward)> {
+    let trunk = Trunk::read(config)?;
+    let attention =
+        SelfAttention { norms: HeadNorms::Together(trunk.norm), ..SelfAttention::read_unturned(config, &trunk)? };
+    let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
+    Ok((trunk, attention, mlp))
+}
+
+fn post_normed<'g>(
+    p: Scope<'g>,
+    x: Wire<'g>,
+    (norm, attention, mlp): &(Norm, SelfAttention, FeedForward),
+    state: &mut State<'g>,
+) -> Wire<'g> {
+    let x = x + norm.of(p.at("post_attention_layernorm"), attention.of(p.at("self_attn"), x, state));
+    x + norm.of(p.at("post_feedforward_layernorm"), mlp.of(p.at("mlp"), x))
+}
+
+pub(super) fn read_2(config: &Config) -> Result<Architecture> {
+    let (trunk, mut attention, mlp) = read_parts(&config.or(json!({"rms_norm_eps": 1e-5})))?;
+    attention.rotary = Some(Rotary::read(config, trunk.context)?);
+    let norm = trunk.norm;
+    trunk.with_layers(|_| {
+        let parts = (norm, attention.clone(), mlp);
+        layer(Kind::Full.name(), move |p, x, state| post_normed(p, x, &parts, state))
+    })
+}
+
+pub(super) fn read_3(config: &Config) -> Result<Architecture> {
+    let config = &config.or(json!({"rms_norm_eps": 1e-5, "rope_theta": 5e5, "sliding_window": 4096}));
+    let (trunk, attention, mlp) = read_parts(config)?;
+    let (norm, rotaries, window) = (trunk.norm, Rotary::read_both(config, trunk.context)?, window(config)?);
+    let kinds = kinds(config, Kind::Sliding, |index| index % 4 == 3)?;
+    trunk.with_layers(|index| {
+        let rotary = Some(rotaries[usize::from(kinds[index] == Kind::Sliding)].clone());
+        let parts = (norm, SelfAttention { rotary, ..attention.sliding(kinds[index], window) }, mlp);
+        layer(kinds[index].name(), move |p, x, state| post_normed(p, x, &parts, state))
+    })
+}
+
+pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
+    config.ignore(&["linear_a_log_min", "linear_a_log_max", "linear_dt_min", "linear_dt_max", "linear_dt_init_floor"]);
+    let (mut trunk, mut attention, mlp) = read_parts(&config.or(json!({"max_position_embeddings": 65_536})))?;
+    trunk.arrange = Box::new(join_filters);
+    let rope = rotary::section(config)?.unwrap_or_default();
+    let rotary = Rotary::read(config, trunk.context)?;
+    attention.rotary = (rope.raw("rope_theta").is_some() || !rope.mentions("rope_theta")).then_some(rotary);
+    let delta = DeltaNet {
+        highest_rate: if config.get_or("linear_allow_neg_eigval", true)? { 2.0 } else { 1.0 },
+        names: ["a_proj", "b_proj", "g_proj", "o_norm", "o_proj"],
+        ..DeltaNet::read(config, 1e-5)?
+    };
+    let (norm, depth) = (trunk.norm, trunk.depth);
+    let kinds = kinds(config, Kind::Recurrent, |index| index % 4 == 3 || (depth < 4 && index + 1 == depth))?;
+    trunk.with_layers(|index| match kinds[index] {
+        Kind::Recurrent => layer(Kind::Recurrent.name(), move |p, x, state| {
+            let (own, normed) = (p.at("linear_attn"), norm.of(p.at("attention_layer_norm"), x));
+            let names = ["q_proj", "k_proj", "v_proj"].into_iter().zip(delta.widths());
+            let qkv = Vec::from_iter(names.map(|(name, width)| dense(own.at(name), normed, width, false)));
+            let x = x + delta.of(own, normed, p.builder().concat(&qkv, -1), state);
+            x + mlp.of(p.at("mlp"), norm.of(p.at("feedforward_layer_norm"), x))
+        }),
+        kind => {
+            let parts = (norm, attention.clone(), mlp);
+            layer(kind.name(), move |p, x, state| post_normed(p, x, &parts, state))
+        }
+    })
+}
+
+/// A delta net's filters are stored in three parts.
+fn join_filters(mut weights: Weights) -> Result<Weights> {
+    let prefixes =
+        Vec::from_iter(weights.names().filter_map(|name| Some(name.strip_suffix("q_conv1d.weight")?.to_owned())));
+    for prefix in prefixes {
+        let parts =
+            ["q", "k", "v"].iter().filter_map(|part| weights.remove_stored(&format!("{prefix}{part}_conv1d.weight")));
+        let filters = stacking::joined(parts.collect(), false)?;
+        weights.insert_stored(format!("{prefix}conv1d.weight"), filters);
+    }
+    Ok(weights)
+}

@@ -1,0 +1,115 @@
+//! Causal attention with grouped heads.
+
+use super::super::super::rotary::Rotary;
+use super::super::super::{Config, dense, output_of, project};
+use super::super::transformer::Trunk;
+use super::{Kind, Norm};
+use crate::nn::{merge_heads, split_heads};
+use crate::pretrained::{Attend, State};
+use crate::{Result, Scope, Wire};
+
+#[derive(Clone)]
+pub(crate) struct SelfAttention {
+    pub width: usize,
+    pub heads: usize,
+    pub key_heads: usize,
+    pub head_width: usize,
+    pub has_input_bias: bool,
+    pub has_output_bias: bool,
+    pub norms: HeadNorms,
+    pub rotary: Option<Rotary>,
+    pub settings: Attend,
+    pub has_sinks: bool,
+    /// The names of the norms of queries and keys, and of the last projection.
+    pub names: [&'static str; 3],
+}
+
+/// How queries and keys are normed.
+#[derive(Clone, Copy)]
+pub(crate) enum HeadNorms {
+    None,
+    Each(Norm),
+    Together(Norm),
+}
+
+impl SelfAttention {
+    /// Llama's.
+    pub fn read(config: &Config, trunk: &Trunk) -> Result<SelfAttention> {
+        let rotary = Some(Rotary::read(config, trunk.context)?);
+        Ok(SelfAttention { rotary, ..SelfAttention::read_unturned(config, trunk)? })
+    }
+
+    /// The same without positions.
+    pub fn read_unturned(config: &Config, trunk: &Trunk) -> Result<SelfAttention> {
+        let (heads, has_bias) = (config.size("num_attention_heads")?, config.get_or("attention_bias", false)?);
+        // A family's usual number holds only for as many heads as it usually has.
+        let is_usual = config.is_default("num_key_value_heads");
+        let key_heads = match config.get::<usize>("num_key_value_heads")? {
+            Some(usual) if is_usual && !heads.is_multiple_of(usual) => heads,
+            Some(_) => config.divisor("num_key_value_heads", heads)?,
+            None => heads,
+        };
+        Ok(SelfAttention {
+            width: trunk.width,
+            heads,
+            key_heads,
+            head_width: config.size_or("head_dim", trunk.width / heads)?,
+            has_input_bias: has_bias,
+            has_output_bias: has_bias,
+            norms: HeadNorms::None,
+            rotary: None,
+            settings: Attend::default(),
+            has_sinks: false,
+            names: ["q_norm", "k_norm", "o_proj"],
+        })
+    }
+
+    /// For a layer of this kind, in a model whose sliding layers have this window.
+    pub fn sliding(&self, kind: Kind, window: Option<usize>) -> SelfAttention {
+        let window = window.filter(|_| kind == Kind::Sliding);
+        SelfAttention { settings: window.map_or(self.settings, |window| self.settings.window(window)), ..self.clone() }
+    }
+
+    pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+        self.output(p, self.mix(p, self.inputs(p, x), state))
+    }
+
+    /// Queries, keys and values, each with its heads side by side.
+    pub fn inputs<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> [Wire<'g>; 3] {
+        [("q_proj", self.heads), ("k_proj", self.key_heads), ("v_proj", self.key_heads)]
+            .map(|(name, heads)| self.input(p.at(name), x, heads))
+    }
+
+    pub fn input<'g>(&self, p: Scope<'g>, x: Wire<'g>, heads: usize) -> Wire<'g> {
+        dense(p, x, heads * self.head_width, self.has_input_bias)
+    }
+
+    /// From those to what the queries find.
+    pub fn mix<'g>(&self, p: Scope<'g>, [q, k, v]: [Wire<'g>; 3], state: &mut State<'g>) -> Wire<'g> {
+        let (q, k) = (self.queries(p, q, state), self.keys(p, k, state));
+        state.remember(k, split_heads(v, self.key_heads), self.settings);
+        merge_heads(state.recall(q, self.has_sinks.then(|| p.param("sinks", [self.heads])), self.settings))
+    }
+
+    pub fn queries<'g>(&self, p: Scope<'g>, q: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+        self.placed(p.at(self.names[0]), q, self.heads, state)
+    }
+
+    pub fn keys<'g>(&self, p: Scope<'g>, k: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+        self.placed(p.at(self.names[1]), k, self.key_heads, state)
+    }
+
+    /// Split into heads, normed and turned.
+    fn placed<'g>(&self, p: Scope<'g>, x: Wire<'g>, heads: usize, state: &mut State<'g>) -> Wire<'g> {
+        let x = match self.norms {
+            HeadNorms::None => split_heads(x, heads),
+            HeadNorms::Each(norm) => norm.of(p, super::by_head(x, heads)).swap_axes(1, 2),
+            HeadNorms::Together(norm) => split_heads(norm.of(p, x), heads),
+        };
+        self.rotary.as_ref().map_or(x, |rotary| rotary.turn(x, state))
+    }
+
+    pub fn output<'g>(&self, p: Scope<'g>, found: Wire<'g>) -> Wire<'g> {
+        output_of(p, project(p.at(self.names[2]), found, self.width, self.has_output_bias))
+    }
+}
