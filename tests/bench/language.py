@@ -88,7 +88,7 @@ def llama_timer(
         """Reads so many tokens of each text, from one position on."""
         batch.n_tokens = texts * count
         for row in range(texts * count):
-            batch.token[row], batch.pos[row] = 1000 + row, first + row % count
+            batch.token[row], batch.pos[row] = 1000 + first + row, first + row % count
             batch.n_seq_id[row], batch.seq_id[row][0] = 1, row // count
             batch.logits[row] = row % count == count - 1
 

@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import gguf_models
 import graphs
 import language
 import report
@@ -18,7 +19,7 @@ import serving
 from binary import BenchError
 from timing import Measurement, Settings
 
-MEASURES = {name: kind.measure for kind in (graphs, language, serving) for name in kind.WORKLOADS}
+MEASURES = {name: kind.measure for kind in (graphs, language, gguf_models, serving) for name in kind.WORKLOADS}
 NAMES = list(MEASURES)
 
 

@@ -71,7 +71,7 @@ fn quantize_writes_a_graph_that_runs_with_rounded_weights() {
         let y = &folder.json(&format!("run {format}.json --input x=x.npy"))["y"]["data"];
         assert_eq!(*y, json!(vec![127.0 * 158.0; 32]), "{format}");
     }
-    folder.assert_fails("quantize graph.json --to q8 -o graph.json", 2, &["graph.json"]);
+    folder.assert_fails("quantize graph.json --to q8 -o graph.json", 2, &["would replace the graph file"]);
 }
 
 #[test]

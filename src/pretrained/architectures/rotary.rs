@@ -118,10 +118,10 @@ impl Rotary {
     pub(super) fn turn<'g>(&self, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
         let (tokens, head_width) = (x.swap_axes(1, 2), x.dim(3).constant().unwrap_or(0) as usize);
         let width = ((head_width as f64 * self.share) as usize).min(head_width);
-        let positions = state.positions(tokens).reshape([x.dim(2)]);
+        let positions = state.positions(tokens).assume([x.dim(2)]);
         let mut angles = self.angles(positions, width);
         if let Some((threshold, divisors)) = &self.long {
-            let is_long = state.is_longer_than(*threshold, tokens).reshape((x.dim(2), 1));
+            let is_long = state.is_longer_than(*threshold, tokens).assume([x.dim(2)]).unsqueeze(1);
             angles =
                 is_long.select(Rotary { divisors: divisors.clone(), ..self.clone() }.angles(positions, width), angles);
         }

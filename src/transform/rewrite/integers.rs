@@ -39,7 +39,8 @@ impl Rewrite {
                 4,
                 |x| real(x).gather(x[3], 0),
                 |_, x| Some(x[0].gather(x[3], 0).dequantize(scalar(x[1])?, scalar(x[2])?)),
-            ),
+            )
+            .example(["u8[9, 4]", "f32[]", "u8[]", "i64[3]"]),
         ];
         rules.map(Rewrite::for_finite_values).into()
     }

@@ -176,3 +176,27 @@ fn so_has_a_product_with_blocks() {
     });
     assert_eq!(got, Vec::from_iter((0..32).map(|code| f64::from(code) / 2.0)));
 }
+
+#[test]
+fn routed_products_and_recurrent_layers() {
+    fn numbers<'g>(like: Wire<'g>, values: &[i64]) -> Wire<'g> {
+        like.builder().constant(Tensor::vector(values.to_vec()))
+    }
+    fn through_cells<'g>(op: &str, cells: Wire<'g>, others: &[Wire<'g>]) -> Wire<'g> {
+        let operands = [&[cells, numbers(cells, &[0, 1, 0]), numbers(cells, &[1, 1, 0])], others].concat();
+        let results = cells.builder().op(op, json!({}), &operands);
+        results[1] + results[0].sum(..)
+    }
+    for input in ["f64[3, 1, 4]", "f64[3, 2, 4]"] {
+        check!([input, "f64[3, 5, 4]"], |x, stack| x
+            .routed_matmul(stack, numbers(x, &[0, 2, 2, 2, -2, 0]).reshape((3, 2))));
+    }
+    check!(["f64[2, 2, 4]", "f64[3, 4]", "f64[3, 4]"], |cells, x, filters| through_cells(
+        "recurrent_conv",
+        cells,
+        &[x, filters]
+    ));
+    check!(["f64[2, 2, 3, 2]", "f64[3, 1, 3]", "f64[3, 2, 2]", "f64[3, 2]"], |cells, k, v, gate| {
+        through_cells("recurrent_attention", cells, &[k.cos(), k, v, gate, gate.sin()])
+    });
+}

@@ -24,13 +24,13 @@ fn greedy(count: usize) -> Sampling {
     Sampling::new().max_tokens(count).ignore_eos(true)
 }
 
-fn logits(tiny: &Tiny, backend: impl Backend, ids: &[u32]) -> Vec<f32> {
+pub fn logits(tiny: &Tiny, backend: impl Backend, ids: &[u32]) -> Vec<f32> {
     let (diagram, weights) = Model::new(tiny.path()).diagram().unwrap();
     let ids = Tensor::new([1, ids.len()], ids.iter().map(|&id| i64::from(id)).collect()).unwrap();
     diagram.prepare(backend, &weights).unwrap().run(&[ids]).unwrap()[0].as_slice().unwrap().to_vec()
 }
 
-fn assert_matches_transformers(tiny: &Tiny, backend: impl Backend + Clone) {
+pub fn assert_matches_transformers(tiny: &Tiny, backend: impl Backend + Clone) {
     let prompt: Vec<u32> = tiny.answer("prompt");
     let sample: Vec<f32> = logits(tiny, backend.clone(), &prompt).into_iter().step_by(199).collect();
     assert_close(&sample, &tiny.answer::<Vec<f32>>("logits"), 1e-4);

@@ -5,6 +5,7 @@ mod control;
 mod decoders;
 mod encoders;
 mod engine;
+mod families;
 pub mod fixture;
 mod gguf;
 mod hub;

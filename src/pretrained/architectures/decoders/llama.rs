@@ -72,7 +72,7 @@ pub(super) fn read_ministral(config: &Config) -> Result<Architecture> {
     trunk.with_layers(|_| {
         let attention = attention.clone();
         layer(Kind::Full.name(), move |p, x, state| {
-            let periods = state.positions(x).reshape((x.dim(1), 1)).floor_div(period).cast(DType::F32);
+            let periods = state.positions(x).assume([x.dim(1)]).unsqueeze(1).floor_div(period).cast(DType::F32);
             let mix = |x| {
                 let p = p.at("self_attn");
                 let [q, k, v] = attention.inputs(p, x);

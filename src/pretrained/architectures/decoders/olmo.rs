@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::super::rotary::{self, Rotary};
 use super::super::{Architecture, Config, dense};
-use super::parts::{DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, window};
+use super::parts::{DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window};
 use super::stacking;
 use super::transformer::{Trunk, layer};
 use crate::pretrained::State;
@@ -54,7 +54,7 @@ pub(super) fn read_3(config: &Config) -> Result<Architecture> {
 pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
     config.ignore(&["linear_a_log_min", "linear_a_log_max", "linear_dt_min", "linear_dt_max", "linear_dt_init_floor"]);
     let (mut trunk, mut attention, mlp) = read_parts(&config.or(json!({"max_position_embeddings": 65_536})))?;
-    trunk.arrange = Box::new(join_filters);
+    trunk.arrange = Box::new(arrange);
     let rope = rotary::section(config)?.unwrap_or_default();
     let rotary = Rotary::read(config, trunk.context)?;
     attention.rotary = (rope.raw("rope_theta").is_some() || !rope.mentions("rope_theta")).then_some(rotary);
@@ -67,11 +67,12 @@ pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
     let kinds = kinds(config, Kind::Recurrent, |index| index % 4 == 3 || (depth < 4 && index + 1 == depth))?;
     trunk.with_layers(|index| match kinds[index] {
         Kind::Recurrent => layer(Kind::Recurrent.name(), move |p, x, state| {
-            let (own, normed) = (p.at("linear_attn"), norm.of(p.at("attention_layer_norm"), x));
-            let names = ["q_proj", "k_proj", "v_proj"].into_iter().zip(delta.widths());
-            let qkv = Vec::from_iter(names.map(|(name, width)| dense(own.at(name), normed, width, false)));
-            let x = x + delta.of(own, normed, p.builder().concat(&qkv, -1), state);
-            x + mlp.of(p.at("mlp"), norm.of(p.at("feedforward_layer_norm"), x))
+            let mix = |x| {
+                let (p, names) = (p.at("linear_attn"), ["q_proj", "k_proj", "v_proj"].into_iter().zip(delta.widths()));
+                let qkv = Vec::from_iter(names.map(|(name, width)| dense(p.at(name), x, width, false)));
+                delta.of(p, x, p.builder().concat(&qkv, -1), state)
+            };
+            pre_normed(p, x, norm, mix, |x| mlp.of(p.at("mlp"), x))
         }),
         kind => {
             let parts = (norm, attention.clone(), mlp);
@@ -80,8 +81,12 @@ pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
     })
 }
 
-/// A delta net's filters are stored in three parts.
-fn join_filters(mut weights: Weights) -> Result<Weights> {
+/// Norms are stored under other names than in Transformers' model, and a delta net's filters in three parts.
+fn arrange(mut weights: Weights) -> Result<Weights> {
+    for (name, stored) in weights.take_stored() {
+        let name = name.replace(".attention_layer_norm.", ".input_layernorm.");
+        weights.insert_stored(name.replace(".feedforward_layer_norm.", ".post_attention_layernorm."), stored);
+    }
     let prefixes =
         Vec::from_iter(weights.names().filter_map(|name| Some(name.strip_suffix("q_conv1d.weight")?.to_owned())));
     for prefix in prefixes {

@@ -174,6 +174,7 @@ fn q4_keeps_the_logits_close() {
         let tiny = Tiny::new(name);
         let (exact, narrow) = (logits(tiny.path()), logits(Model::new(tiny.path()).quantized(Quantization::Q4)));
         assert_ne!(exact, narrow);
-        assert_close(&narrow, &exact, 0.25);
+        // Only the first token's, since random attention is so sharp that any error redirects it.
+        assert_close(&narrow[..259], &exact[..259], 0.15);
     }
 }

@@ -53,9 +53,10 @@ fn stored(name: String, tensor: &Tensor, in_blocks: bool) -> Stored {
 }
 
 /// The matrix whose element at each row and column is this element of `tensor`.
-fn rearranged(tensor: &Tensor, shape: [usize; 2], source: impl Fn(usize, usize) -> usize) -> Tensor {
+fn rearranged(tensor: &Tensor, shape: &[usize], source: impl Fn(usize, usize) -> usize) -> Tensor {
     let values = tensor.as_slice::<f32>().unwrap();
-    let elements = (0..tensor.len()).map(|index| values[source(index / shape[1], index % shape[1])]);
+    let width = tensor.len() / shape[0];
+    let elements = (0..tensor.len()).map(|index| values[source(index / width, index % width)]);
     Tensor::new(shape, elements.collect()).unwrap()
 }
 
@@ -94,6 +95,11 @@ impl File {
         ] {
             file.set(json!({format!("{kind}.{key}"): value}));
         }
+        if kind != "bert" {
+            file.set(
+                json!({"tokenizer.ggml.add_bos_token": true, "tokenizer.ggml.bos_token_id": config["bos_token_id"]}),
+            );
+        }
         file.set_tokenizer(
             &serde_json::from_slice(&std::fs::read(tiny.path().join("tokenizer.json")).unwrap()).unwrap(),
         );
@@ -101,14 +107,14 @@ impl File {
         let weights = Weights::open(tiny.path()).unwrap();
         for name in weights.names().filter(|name| !name.starts_with("pooler")) {
             let mut tensor = weights.get(name).unwrap();
-            if let [rows, width] = *tensor.shape() {
-                if kind == "gpt2" && name.contains(".c_") {
-                    tensor = rearranged(&tensor, [width, rows], |row, column| column * width + row);
-                } else if kind == "llama" && (name.contains("q_proj") || name.contains("k_proj")) {
-                    let head = config["head_dim"].as_u64().unwrap() as usize;
-                    let source = |row: usize| row / head * head + row % 2 * head / 2 + row % head / 2;
-                    tensor = rearranged(&tensor, [rows, width], |row, column| source(row) * width + column);
-                }
+            let (shape, rows) = (tensor.shape().to_vec(), tensor.shape()[0]);
+            let width = tensor.len() / rows;
+            if kind == "gpt2" && name.contains(".c_") && shape.len() == 2 {
+                tensor = rearranged(&tensor, &[width, rows], |row, column| column * width + row);
+            } else if kind == "llama" && (name.contains("q_proj") || name.contains("k_proj")) {
+                let head = config["head_dim"].as_u64().unwrap() as usize;
+                let source = |row: usize| row / head * head + row % 2 * head / 2 + row % head / 2;
+                tensor = rearranged(&tensor, &shape, |row, column| source(row) * width + column);
             }
             let name = RENAMED.iter().fold(name.to_owned(), |name, (old, new)| name.replace(old, new));
             file.tensors.push(stored(name, &tensor, in_blocks));
