@@ -3,11 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use marline::{Diagram, Dim, ErrorKind, Port, Tensor, Type, files};
+use marline::{Diagram, Dim, ErrorKind, Port, Tensor, Type, Weights, files};
 
 use super::failure::{Failure, Outcome};
 use super::parse::assignment;
 use super::{output, random};
+
+const SEED_PARAM: &str = "random_seed";
 
 #[derive(clap::Args)]
 pub struct InputArgs {
@@ -24,9 +26,9 @@ pub struct InputArgs {
     #[arg(long, help_heading = "Inputs", value_name = "SYMBOL=SIZE,...")]
     #[arg(value_delimiter = ',', value_parser = assignment::<usize>)]
     dim: Vec<(String, usize)>,
-    /// The seed of --random, and of an ONNX model's random ops
-    #[arg(long, help_heading = "Inputs", value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    /// The seed of --random, and of an imported model's random ops [default: 0]
+    #[arg(long, help_heading = "Inputs", value_name = "N")]
+    seed: Option<u64>,
 }
 
 /// A tensor for each input in order, and the sizes that the caller gave.
@@ -57,11 +59,22 @@ impl InputArgs {
             let fix = format!("give --input {}=FILE, --inputs FILE or --random", first.name());
             return Err(Failure::fault(ErrorKind::Input, format!("no value is given for {all}\n  {fix}")));
         }
-        let mut rng = fastrand::Rng::with_seed(self.seed);
+        let mut rng = fastrand::Rng::with_seed(self.seed.unwrap_or(0));
         for (port, ty) in missing.iter().zip(self.settle(&missing, ports, &given)?) {
             given.insert(port.name().to_owned(), random::tensor(&mut rng, &ty)?);
         }
         Ok(Inputs { tensors: ports.iter().map(|port| given[port.name()].clone()).collect(), sizes: self.dim.clone() })
+    }
+
+    /// The weights, with `--seed` in the place of the param that an imported model's random ops read.
+    pub fn seeded(&self, diagram: &Diagram, mut weights: Weights) -> Outcome<Weights> {
+        let Some(seed) = self.seed else { return Ok(weights) };
+        if diagram.params().iter().any(|param| param.name() == SEED_PARAM) {
+            weights.insert(SEED_PARAM, Tensor::scalar(seed));
+        } else if !self.random {
+            return Err(Failure::Usage(format!("--seed needs --random, or a graph with the param `{SEED_PARAM}`")));
+        }
+        Ok(weights)
     }
 
     /// The tensors of `--inputs` and `--input`, the latter winning, read for these ports.

@@ -31,7 +31,11 @@ pub struct Job {
 impl JobArgs {
     pub fn load(&self) -> Outcome<Job> {
         let (graph, inputs) = self.graph_and_inputs()?;
-        Ok(Job { weights: self.weights.open(&graph)?, diagram: graph.diagram, inputs })
+        Ok(Job { weights: self.open_weights(&graph)?, diagram: graph.diagram, inputs })
+    }
+
+    pub fn open_weights(&self, graph: &Graph) -> Outcome<Weights> {
+        self.inputs.seeded(&graph.diagram, self.weights.open(graph)?)
     }
 
     /// An ONNX model is imported for its inputs, since it may take a shape from their values.
@@ -40,7 +44,6 @@ impl JobArgs {
             let graph = self.graph.load()?;
             return self.inputs.bind(&graph.diagram.inputs()).map(|inputs| (graph, inputs));
         };
-        let model = model.with_seed(self.inputs.seed);
         // Tensors bring their own ranks, but a CSV file has to be read as some: a table.
         let ports = model.inputs_with_default_rank(2)?;
         let mut inputs: Vec<_> = ports.iter().map(Port::name).zip(self.inputs.bind(&ports)?.tensors).collect();

@@ -145,7 +145,7 @@ impl Rule for AffineGrid {
         let moved = self.sizes.iter().enumerate().fold(column(rank), |sum, (axis, &size)| {
             let places = site.g.arange(theta.dtype(), 0, size, 1);
             let coordinates = match self.align_corners {
-                true => places * 2.0 / theta.size_as_value((size - 1).max(1)) - 1.0,
+                true => (places * 2.0 - theta.size_as_value(size - 1)) / theta.size_as_value((size - 1).max(1)),
                 false => (places * 2.0 + 1.0) / theta.size_as_value(size) - 1.0,
             };
             sum + coordinates.reshape([vec![size], vec![Dim::ONE; rank - axis]].concat()) * column(rank - 1 - axis)

@@ -1,5 +1,7 @@
 //! Importing ONNX models: symbolic shapes, fusion, bodies, external data and refusals.
 
+#[cfg(feature = "cli")]
+mod commands;
 mod computed;
 mod export;
 

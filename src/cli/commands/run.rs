@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Outcome {
         args.job.weights.weights.iter().try_for_each(|weights| overwrite::spare_weights(path, weights))?;
         files::check_save(path, &graph.diagram.outputs())?;
     }
-    let (diagram, weights) = (&graph.diagram, args.job.weights.open(&graph)?);
+    let (diagram, weights) = (&graph.diagram, args.job.open_weights(&graph)?);
     let tensors = on_backend!(args.job.compute, |backend| {
         let program = diagram.prepare(backend, &weights)?.with_turn_limit(args.job.max_turns);
         program.run_with(&inputs.tensors, &inputs.sizes())?

@@ -17,6 +17,9 @@ impl Functor for Restate {
     fn map_op<'g>(&self, source: &SourceOp<'_, 'g>) -> Result<OpImage<'g>> {
         let operands = source.operands().concat();
         let (Op::Lowered(lowered), Some(last)) = (source.op, operands.last()) else { return Ok(OpImage::verbatim()) };
+        if matches!(lowered.primitive, Primitive::Gather { .. } | Primitive::CheckIndex) {
+            return Ok(OpImage::verbatim());
+        }
         let own = last.dtype();
         let working = working_dtype(&lowered.primitive, own);
         let is_widened = |index: usize| match lowered.primitive {
@@ -38,7 +41,7 @@ impl Functor for Restate {
 fn working_dtype(primitive: &Primitive, dtype: DType) -> DType {
     use MapOp::{Abs, FloorDiv, Le, Lt, Maximum, Minimum, Mod, Sign};
     let is_ordered = match primitive {
-        Primitive::Cast | Primitive::CheckIndex | Primitive::Gather { .. } | Primitive::Concat { .. } => return dtype,
+        Primitive::Cast | Primitive::Concat { .. } => return dtype,
         Primitive::Broadcast | Primitive::Unfold(_) if dtype == DType::BF16 => return DType::F32,
         Primitive::Unfold(_) => return dtype,
         view if view.is_view() => return dtype,

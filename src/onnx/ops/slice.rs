@@ -18,7 +18,7 @@ fn slice<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     ensure!(counts == [starts.len(); 3], Shape, "needs as many ends, axes and steps as starts");
     check::axes(&axes, x.rank())?;
     for (index, &axis) in axes.iter().enumerate() {
-        x = slice_axis(x, axis, starts[index], ends[index], steps[index]);
+        x = slice_axis(n, x, axis, starts[index], ends[index], steps[index]);
     }
     Ok(x)
 }
@@ -56,12 +56,13 @@ fn computed_slice<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
     Ok(x)
 }
 
-fn slice_axis(x: Wire, axis: i64, start: Dim, end: Dim, stride: i64) -> Wire {
+fn slice_axis<'g>(n: &Node<'_, 'g>, x: Wire<'g>, axis: i64, start: Dim, end: Dim, stride: i64) -> Wire<'g> {
     let size = x.dim(axis);
     // Exporters write the largest integer of either width for "to the end".
     let is_open = matches!(end.constant(), Some(end) if end == i64::MAX || end == i64::from(i32::MAX));
-    let reads_table =
-        size.constant().is_some() && end.constant().is_none() && start.is_at_least(0) && end.is_at_least(start);
+    // A caller can keep to a condition on a size that it gives, but not on one that the data decides.
+    let is_given = end.constant().is_none() && !end.symbols().iter().any(|symbol| n.sheet.is_computed(symbol));
+    let reads_table = size.constant().is_some() && is_given && start.is_at_least(0) && end.is_at_least(start);
     match start.constant() {
         // A table of positions is not meant to clamp: that it is long enough becomes a condition.
         _ if reads_table && stride == 1 => x.narrow(axis, start, end - start),

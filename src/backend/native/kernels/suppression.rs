@@ -24,11 +24,16 @@ fn extent(corners: &[f32]) -> Extent {
 
 per_isa! {
     fn overlaps_any<L>(kept: &[Block], own: &Extent, overlap: f32) -> bool {
+        let must_meet = overlap >= 0.0;
         let (zero, overlap, area) = (L::splat(0.0), L::splat(overlap), L::splat(own[4]));
         for block in kept.iter().rev() {
             let width = L::read(&block[2]).min(L::splat(own[2])) - L::read(&block[0]).max(L::splat(own[0]));
             let height = L::read(&block[3]).min(L::splat(own[3])) - L::read(&block[1]).max(L::splat(own[1]));
             let shared = width.max(zero) * height.max(zero);
+            // Most boxes lie apart, which takes no division to see.
+            if must_meet && !zero.lt(shared).any() {
+                continue;
+            }
             if overlap.lt(shared / (L::read(&block[4]) + area - shared)).any() {
                 return true;
             }
