@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use super::Config;
 use crate::pretrained::State;
-use crate::{DType, Result, Tensor, Wire};
+use crate::{Builder, DType, Definition, Result, Tensor, Wire};
 
 const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
 
@@ -30,6 +30,27 @@ enum Scaling {
     Llama3 { factor: f64, low: f64, high: f64, original_context: f64 },
     /// The same, but the blend follows a wave's place among the others (Peng et al., 2023).
     Yarn { factor: f64, low: f64, high: f64, original_context: f64, is_rounded: bool },
+}
+
+/// The cosines and sines for some tokens.
+#[derive(Clone, Copy)]
+pub(super) struct Turn<'g> {
+    tables: [Wire<'g>; 2],
+    /// The part of a head that turns, and what follows it.
+    width: usize,
+    rest: usize,
+}
+
+impl<'g> Turn<'g> {
+    /// Turns queries or keys, `[batch, heads, length, width]`.
+    pub(super) fn of(self, x: Wire<'g>) -> Wire<'g> {
+        let Turn { tables: [cos, sin], width, rest } = self;
+        if rest == 0 {
+            x.rotary(cos, sin)
+        } else {
+            x.narrow(3, 0, width).rotary(cos, sin).concat(x.narrow(3, width, rest), 3)
+        }
+    }
 }
 
 const UNSCALED: Scaling = Scaling::Linear { factor: 1.0, turning: 1.0 };
@@ -114,23 +135,30 @@ impl Rotary {
         Ok(rotary)
     }
 
-    /// Turns queries or keys, `[batch, heads, length, width]`, by their positions.
-    pub(super) fn turn<'g>(&self, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
-        let (tokens, head_width) = (x.swap_axes(1, 2), x.dim(3).constant().unwrap_or(0) as usize);
-        let width = ((head_width as f64 * self.share) as usize).min(head_width);
-        let positions = state.positions(tokens).assume([x.dim(2)]);
+    /// For the tokens of `[batch, length, ..]`, and heads of this width.
+    pub(super) fn turn<'g>(&self, tokens: Wire<'g>, head_width: usize, state: &mut State<'g>) -> Turn<'g> {
+        let (g, width) = (tokens.builder(), ((head_width as f64 * self.share) as usize).min(head_width));
+        let mut operands = vec![state.positions(tokens)];
+        operands.extend(self.long.as_ref().map(|&(threshold, _)| state.is_longer_than(threshold, tokens)));
+        let operands = Vec::from_iter(operands.iter().map(|each| each.assume([tokens.dim(1)])));
+        let tables = match self.tables(width) {
+            Ok(tables) => g.root().call_n(&tables, &operands),
+            Err(mistake) => [g.fail(mistake); 2],
+        };
+        Turn { tables, width, rest: head_width - width }
+    }
+
+    fn tables(&self, width: usize) -> Result<Definition> {
+        let g = Builder::new();
+        let positions = g.input("positions", "i64[length]");
         let mut angles = self.angles(positions, width);
-        if let Some((threshold, divisors)) = &self.long {
-            let is_long = state.is_longer_than(*threshold, tokens).assume([x.dim(2)]).unsqueeze(1);
-            angles =
-                is_long.select(Rotary { divisors: divisors.clone(), ..self.clone() }.angles(positions, width), angles);
+        if let Some((_, divisors)) = &self.long {
+            let long = Rotary { divisors: divisors.clone(), ..self.clone() }.angles(positions, width);
+            angles = g.input("is_long", "bool[length]").unsqueeze(1).select(long, angles);
         }
-        let [cos, sin] =
+        let tables =
             [angles.cos(), angles.sin()].map(|part| if self.magnitude == 1.0 { part } else { part * self.magnitude });
-        match width == head_width {
-            true => x.rotary(cos, sin),
-            false => x.narrow(3, 0, width).rotary(cos, sin).concat(x.narrow(3, width, head_width - width), 3),
-        }
+        Ok(g.finish(["cos", "sin"].into_iter().zip(tables))?.define("rotary_tables"))
     }
 
     /// From `i64[length]` to radians, `f32[length, width / 2]`.

@@ -31,8 +31,8 @@ pub(super) struct Config {
     /// Such as `config.json of OWNER/NAME`.
     origin: String,
     settings: Rc<Map<String, Value>>,
-    /// The keys that stand in `settings` though the file does not have them.
-    defaults: Rc<HashSet<String>>,
+    /// The usual values of the keys that the file leaves out, or leaves `null`.
+    defaults: Rc<Map<String, Value>>,
     known: Rc<RefCell<HashSet<String>>>,
     sections: Rc<RefCell<IndexMap<String, Config>>>,
 }
@@ -113,11 +113,11 @@ impl Config {
     }
 
     pub(super) fn get_or<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<T> {
-        Ok(self.get(key)?.unwrap_or(default))
+        Ok(self.get_or_usual(key)?.unwrap_or(default))
     }
 
     pub(super) fn need<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        self.get(key)?.ok_or_else(|| error!(Model, "{} lacks `{key}`", self.origin))
+        self.get_or_usual(key)?.ok_or_else(|| error!(Model, "{} lacks `{key}`", self.origin))
     }
 
     /// A setting that is one value or a list of them.
@@ -140,16 +140,23 @@ impl Config {
         Config::new(format!("`{key}` in {}", self.origin), settings)
     }
 
-    /// With the values in an object for the keys that are not written at all.
+    /// With the values in an object for the keys that are not written. Where `null` cannot mean "none", it gives way
+    /// to them too.
     pub(super) fn or(&self, defaults: Value) -> Config {
         let Value::Object(mut added) = defaults else { return self.clone() };
+        added.retain(|key, _| self.peek(key).is_none() && !self.is_default(key));
+        let defaults = Rc::new(self.defaults.as_ref().clone().into_iter().chain(added.clone()).collect());
         added.retain(|key, _| !self.mentions(key));
-        let defaults = Rc::new(self.defaults.iter().chain(added.keys()).cloned().collect());
         Config { defaults, ..self.with(added) }
     }
 
     pub(super) fn is_default(&self, key: &str) -> bool {
-        self.defaults.contains(key)
+        self.defaults.contains_key(key)
+    }
+
+    /// A setting that has to have a value.
+    fn get_or_usual<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        Ok(self.get(key)?.or_else(|| T::deserialize(self.defaults.get(key)?).ok()))
     }
 
     /// With these settings in place of its own.

@@ -58,7 +58,7 @@ DELTA: Json = dict(
     linear_key_head_dim=8, linear_value_head_dim=8,
 )  # fmt: skip
 CONVOLVED: Json = dict(PADDED, layer_types=["conv", "full_attention"])
-GEMMA4: Json = dict(SLIDING, global_head_dim=32, vocab_size_per_layer_input=259, hidden_size_per_layer_input=4)
+GEMMA4: Json = dict(SLIDING, head_dim=4, global_head_dim=8, vocab_size_per_layer_input=259, hidden_size_per_layer_input=4)
 DECODERS: dict[str, tuple[str, Json]] = {
     "gpt2": ("GPT2LMHeadModel", GPT2),
     "gpt2-rescaled": ("GPT2LMHeadModel", dict(GPT2, scale_attn_weights=False, n_inner=24, tie_word_embeddings=False)),

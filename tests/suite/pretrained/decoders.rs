@@ -160,8 +160,8 @@ fn what_is_not_implemented_is_refused_by_name() {
     let tiny = Tiny::new("llama");
     let loaded = || Generator::load(Ndarray::new(), tiny.path());
     for (settings, words) in [
-        (json!({"model_type": "mamba"}), &["mamba", "gpt2, llama"][..]),
-        (json!({"rope_parameters": {"rope_type": "yarn"}}), &["yarn", "linear, llama3"]),
+        (json!({"model_type": "mamba"}), &["mamba", "llama, ministral3"][..]),
+        (json!({"rope_parameters": {"rope_type": "dynamic"}}), &["dynamic", "linear, llama3"]),
         (json!({"hidden_act": "mish"}), &["mish", "silu"]),
         (json!({"partial_rotary_factor": 0.5}), &["partial_rotary_factor"]),
         (json!({"quantization_config": {"bits": 4}}), &["quantization_config"]),

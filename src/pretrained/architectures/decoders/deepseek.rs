@@ -97,14 +97,14 @@ impl LatentAttention {
             }
             None => dense(p.at("q_proj"), x, heads * (fixed + turning), false),
         };
-        let q = split_heads(q, heads).split(-1, [fixed, turning]);
-        let q = by_each_head(p.at("k_b_proj"), q[0], self.rank).concat(self.turn(q[1], state), -1);
+        let (q, turn) = (split_heads(q, heads).split(-1, [fixed, turning]), self.rotary.turn(x, turning, state));
+        let q = by_each_head(p.at("k_b_proj"), q[0], self.rank).concat(turn.of(self.paired(q[1])), -1);
 
         let kv = dense(p.at("kv_a_proj_with_mqa"), x, self.rank + turning, self.has_bias)
             .unsqueeze(1)
             .split(-1, [self.rank, turning]);
         let latent = LATENT_NORM.of(p.at("kv_a_layernorm"), kv[0]);
-        let k = latent.concat(self.turn(kv[1], state), -1);
+        let k = latent.concat(turn.of(self.paired(kv[1])), -1);
         let found = by_each_head(
             p.at("v_b_proj"),
             state.attend(q, k, latent, Attend::default().scale(self.scale)),
@@ -113,10 +113,11 @@ impl LatentAttention {
         output_of(p, project(p.at("o_proj"), crate::nn::merge_heads(found), self.width, self.has_bias))
     }
 
-    fn turn<'g>(&self, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    /// With each pair that turns half a head apart.
+    fn paired<'g>(&self, x: Wire<'g>) -> Wire<'g> {
         let [batch, heads, length, width] = x.shape_n();
         let parted = || x.reshape((batch, heads, length, width.floor_div(2), 2)).t().reshape(x.shape());
-        self.rotary.turn(if self.is_interleaved { parted() } else { x }, state)
+        if self.is_interleaved { parted() } else { x }
     }
 }
 

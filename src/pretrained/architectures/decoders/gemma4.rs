@@ -147,11 +147,12 @@ impl Gemma4 {
 
     fn attend<'g>(&self, layer: &Layer, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
         let attention @ &SelfAttention { heads, key_heads, settings, .. } = &layer.attention;
-        let q = attention.queries(p, attention.input(p.at("q_proj"), x, heads), state);
+        let turn = attention.turn(x, state);
+        let q = attention.queries(p, attention.input(p.at("q_proj"), x, heads), turn);
         if layer.has_keys {
             let k = attention.input(p.at("k_proj"), x, key_heads);
             let v = if layer.has_values { attention.input(p.at("v_proj"), x, key_heads) } else { k };
-            let k = attention.keys(p, k, state);
+            let k = attention.keys(p, k, turn);
             state.remember(k, self.trunk.norm.scaled(split_heads(v, key_heads), 1.0), settings);
         }
         attention.output(p, merge_heads(state.recall(q, None, settings)))

@@ -61,7 +61,7 @@ pub(super) fn translate(gguf: &Gguf, config: &mut Map<String, Value>, (model_typ
     // The tensors' shapes are checked against the keys' length.
     settings.drop(&["rope.dimension_count", "attention.value_length", "rope.scaling.finetuned"]);
     let Settings { config, rope, .. } = settings;
-    config.insert("rope_scaling".into(), rope.into());
+    config.extend((!rope.is_empty()).then(|| ("rope_scaling".into(), rope.into())));
     Ok(())
 }
 

@@ -92,7 +92,7 @@ fn each_kind_of_tokenizer_is_rebuilt() {
     let tiny = Tiny::new("llama");
     let encode = |settings: &[(&str, serde_json::Value)], text: &str| {
         let mut file = File::of(&tiny, false);
-        for (key, value) in settings.iter().chain(&[("eos_token_id", json!(1))]) {
+        for (key, value) in settings.iter().chain(&[("eos_token_id", json!(1)), ("add_bos_token", json!(null))]) {
             file.set(json!({format!("tokenizer.ggml.{key}"): value}));
         }
         let tokenizer = Tokenizer::load(file.write(&tiny, "a.gguf")).unwrap();
@@ -140,8 +140,8 @@ fn what_is_not_supported_or_not_consistent_is_refused_by_name() {
     for (settings, word) in [
         (json!({"general.architecture": "mamba"}), "`mamba`"),
         (json!({"tokenizer.ggml.pre": "viking"}), "`viking`"),
-        (json!({"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4}), "yarn"),
-        (json!({"llama.expert_count": 8}), "experts"),
+        (json!({"llama.rope.scaling.type": "dynamic", "llama.rope.scaling.factor": 4}), "dynamic"),
+        (json!({"llama.expert_count": 8}), "block_sparse_moe"),
         (json!({"llama.attention.head_count_kv": 3}), "num_key_value_heads"),
         (json!({"llama.block_count": 3}), "layers.2"),
         (json!({"general.alignment": 0}), "power of two"),

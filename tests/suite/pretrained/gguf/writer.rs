@@ -40,7 +40,7 @@ fn encoded(value: &Value) -> (u32, Vec<u8>) {
 }
 
 /// Q8_0 holds the tiny checkpoints' matrices exactly.
-fn stored(name: String, tensor: &Tensor, in_blocks: bool) -> Stored {
+pub fn stored(name: String, tensor: &Tensor, in_blocks: bool) -> Stored {
     let (shape, values) = (tensor.shape().to_vec(), tensor.as_slice::<f32>().unwrap());
     if !in_blocks || shape.len() < 2 {
         return Stored { name, shape, kind: 0, bytes: tensor.as_bytes().into() };

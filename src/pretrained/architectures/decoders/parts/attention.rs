@@ -1,6 +1,6 @@
 //! Causal attention with grouped heads.
 
-use super::super::super::rotary::Rotary;
+use super::super::super::rotary::{Rotary, Turn};
 use super::super::super::{Config, dense, output_of, project};
 use super::super::transformer::Trunk;
 use super::{Kind, Norm};
@@ -86,27 +86,32 @@ impl SelfAttention {
 
     /// From those to what the queries find.
     pub fn mix<'g>(&self, p: Scope<'g>, [q, k, v]: [Wire<'g>; 3], state: &mut State<'g>) -> Wire<'g> {
-        let (q, k) = (self.queries(p, q, state), self.keys(p, k, state));
+        let turn = self.turn(q, state);
+        let (q, k) = (self.queries(p, q, turn), self.keys(p, k, turn));
         state.remember(k, split_heads(v, self.key_heads), self.settings);
         merge_heads(state.recall(q, self.has_sinks.then(|| p.param("sinks", [self.heads])), self.settings))
     }
 
-    pub fn queries<'g>(&self, p: Scope<'g>, q: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
-        self.placed(p.at(self.names[0]), q, self.heads, state)
+    pub fn turn<'g>(&self, tokens: Wire<'g>, state: &mut State<'g>) -> Option<Turn<'g>> {
+        self.rotary.as_ref().map(|rotary| rotary.turn(tokens, self.head_width, state))
     }
 
-    pub fn keys<'g>(&self, p: Scope<'g>, k: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
-        self.placed(p.at(self.names[1]), k, self.key_heads, state)
+    pub fn queries<'g>(&self, p: Scope<'g>, q: Wire<'g>, turn: Option<Turn<'g>>) -> Wire<'g> {
+        self.placed(p.at(self.names[0]), q, self.heads, turn)
+    }
+
+    pub fn keys<'g>(&self, p: Scope<'g>, k: Wire<'g>, turn: Option<Turn<'g>>) -> Wire<'g> {
+        self.placed(p.at(self.names[1]), k, self.key_heads, turn)
     }
 
     /// Split into heads, normed and turned.
-    fn placed<'g>(&self, p: Scope<'g>, x: Wire<'g>, heads: usize, state: &mut State<'g>) -> Wire<'g> {
+    fn placed<'g>(&self, p: Scope<'g>, x: Wire<'g>, heads: usize, turn: Option<Turn<'g>>) -> Wire<'g> {
         let x = match self.norms {
             HeadNorms::None => split_heads(x, heads),
             HeadNorms::Each(norm) => norm.of(p, super::by_head(x, heads)).swap_axes(1, 2),
             HeadNorms::Together(norm) => split_heads(norm.of(p, x), heads),
         };
-        self.rotary.as_ref().map_or(x, |rotary| rotary.turn(x, state))
+        turn.map_or(x, |turn| turn.of(x))
     }
 
     pub fn output<'g>(&self, p: Scope<'g>, found: Wire<'g>) -> Wire<'g> {
