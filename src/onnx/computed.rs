@@ -38,22 +38,26 @@ impl<'g> Sheet<'g> {
             }
             match self.producer(wire).filter(|producer| assembles(producer, wire)) {
                 Some(producer) => pending.extend(producer.operands.iter().rev()),
-                None => self.bind_elements(wire)?,
+                None => drop(self.bind_elements(wire)?),
             }
         }
         self.forget_unknown(&seen);
-        if self.fact(shape).sizes().is_none() {
-            self.bind_elements(shape)?;
-        }
-        self.fact(shape).sizes()
+        self.fact(shape).sizes().or_else(|| self.bind_elements(shape))
     }
 
-    fn bind_elements(&self, wire: Wire<'g>) -> Option<()> {
+    /// Whether a shape is put together from parts, some of which may be known.
+    pub fn is_assembled(&self, shape: Wire<'g>) -> bool {
+        self.producer(shape).is_some_and(|producer| assembles(&producer, shape))
+    }
+
+    /// Binds a symbol to each element of a short list of integers.
+    pub fn bind_elements(&self, wire: Wire<'g>) -> Option<Vec<Dim>> {
         let count = wire.ty().count().constant().filter(|&count| count <= 2 * crate::limits::RANK as i64)?;
         let list = wire.dtype().integer_range().map(|_| wire.cast(DType::I64))?;
         let element = |index| if count == 1 { list.reshape(()) } else { list.reshape([count]).index(index) };
-        self.note(wire, Fact::Sized((0..count).map(|index| element(index).bind().into()).collect()));
-        Some(())
+        let sizes: Vec<Dim> = (0..count).map(|index| element(index).bind()).collect();
+        self.note(wire, Fact::Sized(sizes.iter().map(|&size| size.into()).collect()));
+        Some(sizes)
     }
 
     pub fn is_computed(&self, symbol: &str) -> bool {

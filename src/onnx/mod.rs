@@ -135,19 +135,34 @@ impl Model {
     /// and the input is no longer among its ports.
     pub fn import_for(&self, inputs: &[(&str, Tensor)]) -> Result<(Diagram, Weights)> {
         self.check_given(inputs)?;
-        // Each attempt that fails names the inputs whose values it wanted, and the next has those built in.
+        // Sizes that are divided too often to be dims are left to the run. A condition is better than that.
+        let computed = |outcome: &Result<(Diagram, Weights)>| {
+            outcome.as_ref().map_or(usize::MAX, |(diagram, _)| diagram.graph().computed().len())
+        };
+        let (exact, has_doubts) = self.attempt(inputs, false);
+        if !has_doubts || computed(&exact) == 0 {
+            return exact;
+        }
+        let (trusting, _) = self.attempt(inputs, true);
+        if exact.is_err() || computed(&trusting) < computed(&exact) { trusting } else { exact }
+    }
+
+    /// Also gives whether it would have made a difference to trust that no dividend is negative.
+    fn attempt(&self, inputs: &[(&str, Tensor)], trusts_dividends: bool) -> (Result<(Diagram, Weights)>, bool) {
+        // Each pass that fails names the inputs whose values it wanted, and the next has those built in.
         let mut fixed = HashSet::new();
-        let mut trusts_dividends = false;
         loop {
-            let import = Import::new(self, inputs, trusts_dividends)?;
+            let import = match Import::new(self, inputs, trusts_dividends) {
+                Ok(import) => import,
+                Err(cause) => return (Err(cause), false),
+            };
             let outcome = Allowance::default().pay_for(|| import.main(&fixed));
             let wanted = import.wanted.take();
             let before = fixed.len();
             fixed.extend(inputs.iter().map(|(name, _)| *name).filter(|name| wanted.contains(*name)));
-            if outcome.is_ok() || fixed.len() == before && !import.doubted_dividend.get() {
-                return outcome;
+            if outcome.is_ok() || fixed.len() == before {
+                return (outcome, import.doubted_dividend.get());
             }
-            trusts_dividends |= fixed.len() == before;
         }
     }
 

@@ -30,8 +30,13 @@ fn output_type(inputs: &str, nodes: &str) -> String {
 #[test]
 fn the_manual_lists_exactly_the_supported_ops() {
     let table = include_str!("../../docs/onnx.md").split("## ").find(|section| section.starts_with("Ops")).unwrap();
-    let cells = table.lines().filter_map(|row| row.split('|').nth(2));
-    let listed: BTreeSet<&str> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let quoted = |cell: &'static str| cell.split('`').skip(1).step_by(2);
+    let mut listed = BTreeSet::new();
+    for row in table.lines().filter(|line| line.starts_with('|')) {
+        let cells: Vec<&str> = row.split('|').collect();
+        let domain = quoted(cells[1]).next().map_or(String::new(), |domain| format!("{domain}."));
+        listed.extend(quoted(cells[2]).map(|op| format!("{domain}{op}")));
+    }
     assert_eq!(Vec::from_iter(listed), onnx::supported_ops());
 }
 
@@ -119,10 +124,15 @@ fn squeezing_every_unit_axis_needs_symbols_not_to_be_one() {
 }
 
 #[test]
-fn a_shape_from_an_inputs_value_is_built_in_and_the_input_dropped() {
+fn a_shape_from_an_inputs_value_is_bound_or_built_in() {
     let graph = Graph::new("x: f32[6]; shape: i64[2]; k: f32[]").nodes("r = Reshape x shape; y = Mul r k");
     let model = graph.outputs("y").model(18);
-    assert_refused(model.import(), &["Reshape", "value of `shape`"]);
+    for (shape, wanted) in [("[3, -1]", [3, 2]), ("[0, -1]", [6, 1]), ("[2, 3]", [2, 3])] {
+        let inputs = [noise(&[6]), tensor("i64[2]", shape), noise(&[])];
+        assert_eq!(run(&model.import().unwrap(), &inputs).unwrap()[0].shape(), wanted);
+    }
+    let summing = Graph::new("x: f32[6]; axes: i64[1]").nodes("y = ReduceSum x axes").outputs("y");
+    assert_refused(summing.model(18).import(), &["ReduceSum", "value of `axes`"]);
     let given = [("x", noise(&[6])), ("shape", tensor("i64[2]", "[3, -1]")), ("k", noise(&[]))];
     let (diagram, _) = model.import_for(&given).unwrap();
     assert_eq!(diagram.inputs().iter().map(|port| port.name()).collect::<Vec<_>>(), ["x", "k"]);
@@ -412,9 +422,10 @@ fn the_commands_take_onnx_files() {
     for (graph, wanted) in [("m.ONNX", vec![102]), ("m.json", vec![102]), ("ones.onnx", vec![1, 1])] {
         assert_eq!(folder.json(&format!("run {graph} --input x=[2]"))["y"]["data"], serde_json::json!(wanted));
     }
-    folder.assert_fails("import ones.onnx -o ones.json", 1, &["Expand", "`x`"]);
+    folder.with("axis.onnx", Graph::new("x: i64[1]").nodes("y = Unsqueeze 1 x").outputs("y").file(18));
+    folder.assert_fails("import axis.onnx -o axis.json", 1, &["Unsqueeze", "`x`"]);
     folder.assert_fails("import m.ONNX -o m.ONNX", 2, &["would replace"]);
-    assert!(!folder.path("ones.json").exists());
+    assert!(!folder.path("axis.json").exists());
 }
 
 #[cfg(feature = "cli")]
@@ -431,7 +442,8 @@ fn import_fixes_the_sizes_that_it_is_given() {
     folder.assert_fails("import m.onnx --dim m=1 -o m.json", 1, &["no symbol `m`", "b, n"]);
     folder.assert_fails("import m.onnx --dim n=1,n=2 -o m.json", 2, &["twice"]);
     folder.with("ones.onnx", Graph::new("count: i64[1]").nodes("y = Expand 1 count").outputs("y").file(18));
-    folder.assert_fails("import ones.onnx -o m.json", 1, &["--dim count=N"]);
+    folder.with("axis.onnx", Graph::new("axis: i64[1]").nodes("y = Unsqueeze 1 axis").outputs("y").file(18));
+    folder.assert_fails("import axis.onnx -o m.json", 1, &["--dim axis=N"]);
     folder.stdout("import ones.onnx --dim count=2 -o m.json");
     assert_eq!(folder.json("run m.json")["y"]["data"].to_string(), "[1,1]");
 }

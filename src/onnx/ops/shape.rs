@@ -40,11 +40,24 @@ fn vector<'g>(g: &'g Builder, sizes: &[Dim]) -> Wire<'g> {
 }
 
 fn reshape<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {
-    let (x, mut shape, zero_is_zero) = (n.input(0), n.sizes(1)?, n.flag("allowzero"));
+    let (x, given, zero_is_zero) = (n.input(0), n.input(1), n.flag("allowzero"));
+    let is_data = n.is_computed(1) && !n.sheet.is_assembled(given) && given.rank() == 1;
+    let bound = is_data.then(|| n.sheet.bind_elements(spelt_out(given, x, zero_is_zero))).flatten();
+    let mut shape = bound.map_or_else(|| n.sizes(1), Ok)?;
     for (axis, size) in shape.iter_mut().enumerate().filter(|(_, size)| **size == Dim::ZERO && !zero_is_zero) {
         *size = x.dim(axis as i64);
     }
     Ok(fit::reshape(x, shape))
+}
+
+/// A computed shape for `x`, with the sizes that -1 and perhaps 0 stand for.
+fn spelt_out<'g>(shape: Wire<'g>, x: Wire<'g>, zero_is_zero: bool) -> Wire<'g> {
+    let g = x.builder();
+    let positions = fit::counting(x, shape.dim(0)).minimum(x.rank());
+    let own = vector(g, &[x.shape(), vec![Dim::ZERO]].concat()).gather(positions, 0);
+    let shape = if zero_is_zero { shape } else { shape.eq(0).select(own, shape) };
+    let others = shape.eq(-1).select(1, shape).prod(0).maximum(1);
+    shape.eq(-1).select(g.dim(x.ty().count()).floor_div(others), shape)
 }
 
 fn flatten<'g>(n: &Node<'_, 'g>) -> Result<Wire<'g>> {

@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::slice::padded;
 use crate::ops::fourier::{Stft, pairs, parts};
+use crate::tensor::Tensor;
 
 pub(super) const OPS: Family = &[
     ("DFT", Float(dft)),
@@ -12,6 +13,11 @@ pub(super) const OPS: Family = &[
     ("BlackmanWindow", One(|n| window(n, &[0.42, 0.5, 0.08]))),
     ("MelWeightMatrix", One(mel_weights)),
 ];
+
+/// Unless the length is a power of two, ONNX Runtime's `STFT` leaves rounding error where an imaginary part is zero, and
+/// models rely on that: PyTorch's exported `atan2` makes NaN of `0/0`, and `-π` of what it trained with as `π`. So this
+/// is added to imaginary parts, which changes none but the very smallest.
+const RESIDUE: f32 = 1e-30;
 
 fn output_dtype(n: &Node) -> Result<DType> {
     Ok(n.dtype("output_datatype")?.unwrap_or(DType::F32))
@@ -69,7 +75,9 @@ fn stft<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     };
     let of_real = |signal: Wire<'g>| signal.then(op.clone(), &[window]);
     if x.rank() == 2 || x.dim(-1) != 2.into() {
-        return Ok(of_real(if x.rank() == 2 { x } else { fit::sized(x, -1, Dim::ONE).squeeze(-1) }));
+        let y = of_real(if x.rank() == 2 { x } else { fit::sized(x, -1, Dim::ONE).squeeze(-1) });
+        let is_power_of_two = window.dim(0).constant().is_some_and(|length| length.count_ones() == 1);
+        return Ok(if is_power_of_two { y } else { y + n.g.constant(Tensor::vector(vec![0.0, RESIDUE])) });
     }
     let [[a, b], [c, d]] = parts(x).map(|part| parts(of_real(part)));
     Ok(pairs([a - d, b + c]))

@@ -33,7 +33,8 @@ fn a_box_that_only_names_a_size_waits_for_it() {
     assert_eq!(run(&diagram.select_outputs(&["y1"]).unwrap(), &inputs(&[7])[..1]), [Tensor::scalar(8i64)]);
     assert_fails(&diagram, &Weights::new(), &inputs(&[-2]), ErrorKind::Value, "bind computes the negative size -2");
     assert_fails(&diagram, &Weights::new(), &inputs(&[8]), ErrorKind::Condition, "where _1 = 8 (computed)");
-    assert_fails(&diagram, &Weights::new(), &inputs(&[i64::MAX]), ErrorKind::Limit, "");
+    let stretching = diagram.select_outputs(&["y0"]).unwrap();
+    assert_fails(&stretching, &Weights::new(), &inputs(&[i64::MAX]), ErrorKind::Limit, "");
 }
 
 #[test]
@@ -82,7 +83,7 @@ fn two_counts_are_different_sizes_until_they_are_assumed_equal() {
 
 #[test]
 fn composition_keeps_computed_sizes_apart() {
-    let lowered = build(&["f32[m]"], |_, x| vec![x[0] - 1.0]);
+    let lowered = build(&["f32[n]"], |_, x| vec![x[0] - 1.0]);
     let left = positives().then(&lowered).unwrap().then(&positives()).unwrap();
     let right = positives().then(&lowered.then(&positives()).unwrap()).unwrap();
     assert!(left.equivalent(&right) && !left.equivalent(&positives()));

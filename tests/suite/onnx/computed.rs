@@ -58,6 +58,16 @@ fn random_ops_follow_the_seed() {
 }
 
 #[test]
+fn the_exported_phase_of_a_real_bin_is_as_in_pytorch() {
+    let nodes = "s = STFT x 3 _ 3; re = Gather s 0 axis=3; im = Gather s 1 axis=3; slope = Div im re; angle = Atan slope; \
+                 above = Greater im 0.0; up = Add angle 3.0; down = Sub angle 3.0; turned = Where above up down; \
+                 behind = Less re 0.0; y = Where behind turned angle";
+    let imported = import(Graph::new("x: f32[1, n]").nodes(nodes));
+    let phases = run(&imported, &[tensor("f32[1, 6]", "[-1, -2, -1, 0, 0, 0]")]).unwrap()[0].to_vec::<f32>().unwrap();
+    assert!(phases[0] == 3.0 && phases.iter().all(|phase| phase.is_finite()), "{phases:?}");
+}
+
+#[test]
 fn a_tree_that_is_no_tree_is_refused() {
     let refusal = |children: &str| {
         let node = format!(
