@@ -1,4 +1,4 @@
-//! Importing ONNX models as diagrams, and [exporting](export) diagrams as ONNX models.
+//! Importing ONNX models as diagrams, and [exporting](export()) diagrams as ONNX models.
 //!
 //! Named sizes become symbols and large tensors become params, so one import serves every batch and length.
 //!
