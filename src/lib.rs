@@ -29,7 +29,7 @@
 //! | draw | [`draw`] | |
 //! | write a backend | [`Backend`], [`fusion`], [`conformance`], [`verify`] | |
 //! | run a published model | `pretrained` | `pretrained`, on by default |
-//! | import a model | `onnx` | `onnx`, on by default |
+//! | import or export ONNX | `onnx` | `onnx`, on by default |
 //! | exchange arrays with ndarray | `TryFrom`, to and from [`Tensor`] | `ndarray-0_17` |
 //! | exchange diagrams with open-hypergraphs | `OpLabel` | `open-hypergraphs-0_3`, on by default |
 
@@ -73,8 +73,10 @@ pub use ops::arange::Bound;
 pub use ops::attention::Attention;
 pub use ops::conv::Conv;
 pub use ops::gather::Combine;
+pub use ops::grid::{Beyond, Interpolation};
 pub use ops::primitive::{MapOp, Nan, Primitive, ReduceOp, Sliding};
 pub use ops::reduce::{Axes, keepdims};
+pub use ops::regions::RoiAlign;
 pub use ops::slice::{Index, Indices, step};
 pub use ops::window::{Pool, Window};
 pub use tensor::{Complex, Element, Tensor};

@@ -4,14 +4,18 @@ pub(crate) mod activation;
 pub(crate) mod arange;
 pub(crate) mod attention;
 mod attribute;
+mod bind;
 mod blocks;
 mod cells;
 pub(crate) mod control;
 pub(crate) mod conv;
 mod conv_adjoints;
+mod cumprod;
 mod derivative;
 pub(crate) mod elementwise;
+pub(crate) mod fourier;
 pub(crate) mod gather;
+pub(crate) mod grid;
 mod integer;
 pub(crate) mod join;
 pub(crate) mod matmul;
@@ -20,17 +24,21 @@ pub(crate) mod order;
 pub(crate) mod pages;
 pub(crate) mod primitive;
 pub(crate) mod quantized;
+pub(crate) mod random;
 pub(crate) mod reduce;
 #[cfg(test)]
 mod reference;
+pub(crate) mod regions;
 mod resample;
 pub(crate) mod rotary;
 pub(crate) mod routed;
 mod rule;
 mod same;
+mod selection;
 pub(crate) mod slice;
 pub(crate) mod softmax;
 pub(crate) mod source;
+mod suppression;
 pub(crate) mod typing;
 pub(crate) mod view;
 pub(crate) mod window;
@@ -130,8 +138,14 @@ op_table! {
         conv::Conv,
         conv_adjoints::ConvFilterGradient,
         conv_adjoints::ConvTranspose,
+        cumprod::Cumprod,
+        fourier::CosineWindow,
+        fourier::Fft,
+        fourier::Stft,
         gather::Gather,
         gather::ScatterAdd,
+        grid::AffineGrid,
+        grid::GridSample,
         integer::Dequantize,
         integer::IntegerConv,
         integer::IntegerMatmul,
@@ -144,12 +158,20 @@ op_table! {
         pages::PagedAttention,
         pages::WritePages,
         quantized::QuantizedMatmul,
+        random::Draw,
+        random::RandomBits,
         reduce::Average,
         reduce::Spread,
+        regions::RoiAlign,
         resample::Resample,
         rotary::Rotary,
         routed::RoutedMatmul,
+        selection::Compress,
+        selection::Nonzero,
+        selection::Unique,
         softmax::Softmax,
+        suppression::NonMaxSuppression,
+        suppression::SurvivingBoxes,
         view::Squeeze,
         window::ExtremeWindowGradient,
     }
@@ -182,9 +204,11 @@ op_table! {
         window::Unfold,
     }
     Structural {
+        bind::Bind,
         control::Invoke,
         control::If,
         control::Scan,
+        control::While,
         primitive::Lowered,
         source::Param,
     }

@@ -19,11 +19,13 @@ pub mod map;
 pub mod map_reduce;
 pub mod matmul;
 pub mod order;
+pub mod random;
 pub mod reduce;
 pub mod resample;
 pub mod rows;
 pub mod separable;
 pub mod sums;
+pub mod suppression;
 pub mod unfold;
 pub mod window;
 
