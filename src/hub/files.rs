@@ -31,6 +31,45 @@ impl Files {
         if let Files::Gguf(gguf, _) = self { Some(gguf) } else { None }
     }
 
+    /// Whether the model has the file, which is not downloaded.
+    #[cfg(feature = "pretrained")]
+    fn has(&self, name: &str) -> Result<bool> {
+        match self {
+            Files::Hub(repository) => repository.has(name),
+            Files::Folder(_) | Files::Gguf(..) => Ok(self.find(name)?.is_some()),
+        }
+    }
+
+    /// The path of the model's ONNX graph, if it has its weights in no other form. Its external data comes with it.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn lone_onnx_graph(&self) -> Result<Option<PathBuf>> {
+        for name in ["model.safetensors", "pytorch_model.bin"] {
+            if self.has(name)? || self.has(&format!("{name}.index.json"))? {
+                return Ok(None);
+            }
+        }
+        for name in ["onnx/model.onnx", "model.onnx"] {
+            if self.has(name)? {
+                self.fetch_external_data(name)?;
+                return self.find(name);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Under the names that exporters give it: `NAME.data`, or `NAME_data` and then `NAME_data_1` and so on.
+    #[cfg(feature = "pretrained")]
+    fn fetch_external_data(&self, graph: &str) -> Result<()> {
+        let fetch = |name: String| -> Result<bool> { Ok(self.has(&name)? && self.find(&name)?.is_some()) };
+        if !fetch(format!("{graph}.data"))? && fetch(format!("{graph}_data"))? {
+            let mut part = 1;
+            while fetch(format!("{graph}_data_{part}"))? {
+                part += 1;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn require(&self, name: &str) -> Result<PathBuf> {
         self.find(name)?.ok_or_else(|| self.lacks(name))
     }

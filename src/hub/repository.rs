@@ -39,6 +39,15 @@ pub(crate) struct Repository {
     unknown: Mutex<BTreeSet<String>>,
 }
 
+/// Where a file is.
+enum Place {
+    Cache(PathBuf),
+    Hub(Entry),
+    Nowhere,
+    /// It is not in the cache, and the Hub cannot be asked.
+    Unknown,
+}
+
 enum Offline {
     /// By the variable of this name.
     Forbidden(&'static str),
@@ -87,35 +96,52 @@ impl Repository {
 
     /// The file's path in the cache, or `None` if the model has no such file.
     pub(super) fn find(&self, name: &str) -> Result<Option<PathBuf>> {
+        match self.locate(name)? {
+            Place::Cache(path) => Ok(Some(path)),
+            Place::Hub(entry) => self.fetch(&entry).map(Some),
+            Place::Nowhere => Ok(None),
+            Place::Unknown => {
+                self.note_unknown(name);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Whether the file could be had. It is not downloaded.
+    #[cfg(feature = "pretrained")]
+    pub(super) fn has(&self, name: &str) -> Result<bool> {
+        Ok(matches!(self.locate(name)?, Place::Cache(_) | Place::Hub(_)))
+    }
+
+    fn locate(&self, name: &str) -> Result<Place> {
         // Once a revision is known, later files come from the same commit, even if the branch has moved on.
         let known = self.cache.commit_of(&self.revision);
         if let Some(commit) = &known {
             let path = self.cache.snapshot(commit, name);
             if path.is_file() {
-                return Ok(Some(path));
+                return Ok(Place::Cache(path));
             }
             if self.cache.is_absent(commit, name) {
-                return Ok(None);
+                return Ok(Place::Nowhere);
             }
         }
         if self.offline.get().is_some() {
-            self.note_unknown(name);
-            return Ok(None);
+            return Ok(Place::Unknown);
         }
         let has_snapshot = known.as_ref().is_some_and(|commit| self.cache.snapshot(commit, "").is_dir());
         match self.remote.look_up(known.as_deref().unwrap_or(&self.revision), name) {
-            Ok(Answer::Found(entry)) => return self.fetch(&entry).map(Some),
+            Ok(Answer::Found(entry)) => return Ok(Place::Hub(entry)),
             Ok(Answer::Absent { commit }) => self.cache.mark_absent(&commit, name),
             Ok(Answer::NotFound) if has_snapshot => {}
             Ok(Answer::NotFound) => self.check_model_exists(name)?,
             // A cached model still runs with no network.
             Err(cause) if has_snapshot && !self.remote.has_answered() => {
                 self.offline.get_or_init(|| Offline::Unreachable(cause));
-                self.note_unknown(name);
+                return Ok(Place::Unknown);
             }
             Err(cause) => return Err(cause),
         }
-        Ok(None)
+        Ok(Place::Nowhere)
     }
 
     /// The GGUF file of this type or name. No other is downloaded.

@@ -1,6 +1,7 @@
 //! Running an encoder on texts of mixed lengths.
 
 use super::tokenizer::Tokens;
+use crate::error::error;
 use crate::{Backend, Port, Program, Result, Tensor};
 
 /// Rows enough for a matrix product to reach full speed, and few enough for a layer's values to stay in cache.
@@ -11,22 +12,31 @@ const MOST_PADDING: usize = 32;
 /// What an encoder may take.
 pub(super) const INPUTS: [&str; 3] = ["input_ids", "attention_mask", "token_type_ids"];
 
-/// The program's `width` numbers for each text, in the texts' order. Texts of like length run together.
-pub(super) fn run<B: Backend>(program: &Program<B>, texts: &[Tokens], width: usize) -> Result<Vec<f32>> {
+/// The program's numbers for each text, in the texts' order; if it gives some for each token, padding's follow the
+/// text's own. Texts of like length run together.
+pub(super) fn run<B: Backend>(program: &Program<B>, texts: &[Tokens]) -> Result<Vec<Vec<f32>>> {
     let mut order: Vec<usize> = (0..texts.len()).collect();
     order.sort_by_key(|&index| std::cmp::Reverse(texts[index].ids.len()));
-    let mut results = vec![0.0; texts.len() * width];
+    let mut results = vec![Vec::new(); texts.len()];
     let mut waiting = &order[..];
     while !waiting.is_empty() {
         let (batch, rest) = waiting.split_at(batch_size(waiting.iter().map(|&index| texts[index].ids.len())));
         let members: Vec<&Tokens> = batch.iter().map(|&index| &texts[index]).collect();
         let outputs = program.run(&inputs(program.inputs(), &members)?)?;
-        for (&index, row) in batch.iter().zip(outputs[0].as_slice::<f32>()?.chunks(width)) {
-            results[index * width..][..width].copy_from_slice(row);
+        let numbers = outputs[0].as_slice::<f32>()?;
+        for (&index, row) in batch.iter().zip(numbers.chunks(numbers.len() / batch.len())) {
+            results[index] = row.to_vec();
         }
         waiting = rest;
     }
     Ok(results)
+}
+
+/// How many numbers the program gives for each text, token or image.
+pub(super) fn width<B: Backend>(program: &Program<B>) -> Result<usize> {
+    let width = program.outputs().first().and_then(|port| port.ty().shape().last()?.constant());
+    let width = width.filter(|&width| width > 0).map(|width| width as usize);
+    width.ok_or_else(|| error!(Model, "the model gives no vector of a fixed length"))
 }
 
 /// How many tokens of each text were read.

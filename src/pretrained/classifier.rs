@@ -1,12 +1,14 @@
 //! Labelling images.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use super::architectures::Architecture;
+use super::labels::{Legend, Scoring};
+use super::sentence::Reader;
 use super::vision::Preprocessor;
-use super::{Image, Model};
-use crate::{Backend, Builder, Program, Result};
+use super::{Image, Labels, Model, Prediction, Task, batch};
+use crate::error::ensure;
+use crate::{Backend, Builder, Program, Result, Tensor};
 
 /// An image classifier with its own preprocessing and labels.
 ///
@@ -20,41 +22,70 @@ use crate::{Backend, Builder, Program, Result};
 pub struct Classifier<B: Backend> {
     program: Program<B>,
     preprocessor: Preprocessor,
-    labels: HashMap<String, String>,
+    legend: Legend,
     warnings: Vec<String>,
 }
 
-/// One label and how likely it is.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Prediction {
-    /// The label's position among the model's logits.
-    pub index: usize,
-    /// The label's name, or `LABEL_` and its index if the model names none.
-    pub label: String,
-    /// Its probability: by softmax or, if the model's labels do not exclude each other, by sigmoid.
-    pub score: f32,
-}
-
 impl<B: Backend> Classifier<B> {
-    /// Loads a ResNet or ViT model, downloading it if need be.
+    /// Loads a model that was trained on labels, downloading it if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Classifier<B>> {
         let checkpoint = model.into().open()?;
-        let Architecture::Vision(vision) = &checkpoint.architecture else { return Err(checkpoint.cannot("classify")) };
-        let config = &checkpoint.config;
-        let labels = config.get_or("id2label", HashMap::new())?;
-        config.only("num_channels", 3)?;
-        let kinds = [("single_label_classification", true), ("multi_label_classification", false)];
-        let labels_exclude_each_other = config.choice("problem_type", kinds[0].0, &kinds)?;
-        let preprocessing = checkpoint.require("preprocessor_config.json")?;
-        let preprocessor = Preprocessor::read(&preprocessing, &config.need::<String>("model_type")?)?;
-        let program = checkpoint.prepare(backend, |weights| {
-            let (g, network) = (Builder::new(), vision.diagram(weights)?);
-            let logits = g.input("logits", network.outputs()[0].ty().clone());
-            let exclusive = labels_exclude_each_other && logits.dim(1) != 1.into();
-            network.then(&g.finish([("scores", if exclusive { logits.softmax(1) } else { logits.sigmoid() })])?)
-        })?;
-        Ok(Classifier { program, preprocessor, labels, warnings: checkpoint.warnings() })
+        let vision = match &checkpoint.architecture {
+            Architecture::Vision(vision) if vision.task() == Task::Classify => vision,
+            _ => return Err(checkpoint.cannot("classify images by labels of its own")),
+        };
+        let preprocessor = Preprocessor::load(&checkpoint)?;
+        let program = checkpoint.prepare(backend, |weights| vision.diagram(weights))?;
+        let legend = Legend::read(&checkpoint.config, batch::width(&program)?)?;
+        Ok(Classifier { program, preprocessor, legend, warnings: checkpoint.warnings() })
+    }
+
+    /// Makes one for the caller's labels of a CLIP or SigLIP model. The labels are embedded once, here.
+    ///
+    /// ```no_run
+    /// use marline::{Native, pretrained::{Classifier, Image, Labels}};
+    /// let labels = Labels::new(["a cat", "a rope"]);
+    /// let classifier = Classifier::with_labels(Native::new(), "google/siglip-base-patch16-224", &labels)?;
+    /// println!("{}", classifier.classify(&Image::open("cat.jpg")?)?[0].label);
+    /// # Ok::<(), marline::Error>(())
+    /// ```
+    pub fn with_labels(backend: B, model: impl Into<Model>, labels: &Labels) -> Result<Classifier<B>>
+    where
+        B: Clone,
+    {
+        let sentences = labels.sentences("This is a photo of {}.")?;
+        let checkpoint = model.into().open()?;
+        let Architecture::Dual(dual) = &checkpoint.architecture else {
+            return Err(checkpoint.cannot("match images with the caller's labels"));
+        };
+        ensure!(
+            !(labels.are_independent && dual.picks_one_text()),
+            Unsupported,
+            "{} was trained to pick one label, and cannot score each alone as SigLIP can",
+            checkpoint.files
+        );
+        let preprocessor = Preprocessor::load(&checkpoint)?;
+        let reader = Reader::of_dual(&checkpoint, dual.as_ref())?;
+        let texts = sentences.iter().map(|sentence| reader.tokens("", sentence, None)).collect::<Result<Vec<_>>>()?;
+        if let Some(&index) = batch::truncated(&texts).first() {
+            checkpoint
+                .warn(format!("the label `{}` was truncated to {} tokens", labels.names[index], reader.max_tokens));
+        }
+
+        // The encoder of texts is dropped before that of images is loaded.
+        let (whole, weights) = checkpoint.build(|_| dual.diagram())?;
+        let text_vectors = {
+            let program = whole.select_outputs(&["text_embeds"])?.prepare(backend.clone(), &weights)?;
+            Tensor::new([texts.len(), batch::width(&program)?], batch::run(&program, &texts)?.concat())?
+        };
+        let images = whole.select_outputs(&["image_embeds"])?;
+        let g = Builder::new();
+        let cosines = g.input("image_embeds", images.outputs()[0].ty().clone()).matmul(g.constant(text_vectors).t());
+        let program = images.then(&g.finish([("logits", dual.logits(cosines))])?)?.prepare(backend, &weights)?;
+
+        let scoring = if dual.picks_one_text() { Scoring::Softmax } else { Scoring::Sigmoid };
+        let legend = Legend { names: labels.names.clone(), scoring };
+        Ok(Classifier { program, preprocessor, legend, warnings: checkpoint.warnings() })
     }
 
     /// What may make its results differ from the published model's, such as settings that are not known.
@@ -64,14 +95,8 @@ impl<B: Backend> Classifier<B> {
 
     /// Every label, likeliest first.
     pub fn classify(&self, image: &Image) -> Result<Vec<Prediction>> {
-        let scores = self.program.run(&[self.preprocessor.pixel_values(image)?])?;
-        let prediction = |(index, &score): (usize, &f32)| {
-            let label = self.labels.get(&index.to_string()).cloned().unwrap_or_else(|| format!("LABEL_{index}"));
-            Prediction { index, label, score }
-        };
-        let mut predictions: Vec<_> = scores[0].as_slice()?.iter().enumerate().map(prediction).collect();
-        predictions.sort_by(|a, b| b.score.total_cmp(&a.score));
-        Ok(predictions)
+        let logits = self.program.run(&[self.preprocessor.pixel_values(image)?])?;
+        Ok(self.legend.rank(logits[0].as_slice()?))
     }
 }
 

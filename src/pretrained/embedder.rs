@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::architectures::Architecture;
-use super::sentence::{Modules, Reader, Settings};
+use super::architectures::{Architecture, Labeller, PRETRAINING_HEADS};
+use super::sentence::{self, Reader, Settings};
 use super::{Model, Tokenizer, batch};
-use crate::error::{ensure, error};
+use crate::error::{ensure, error, listed};
 use crate::{Backend, Builder, DType, Program, Result, Tensor};
 
 /// Turns texts into vectors, with a model's own tokenizer, length limit and pooling.
@@ -33,19 +33,34 @@ pub struct Embeddings {
 }
 
 impl<B: Backend> Embedder<B> {
-    /// Loads a BERT model, downloading it if need be.
+    /// Loads an encoder, or the text's half of CLIP or SigLIP, downloading it if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Embedder<B>> {
-        let checkpoint = model.into().open()?;
-        let Architecture::Encoder(bert) = &checkpoint.architecture else { return Err(checkpoint.cannot("embed")) };
-        let settings = Settings::read(&checkpoint)?;
-        let modules = Modules::read(&checkpoint, &settings)?;
-        let reader = Reader::load(&checkpoint, &settings, bert.positions)?;
-        // The heads that BERT is pretrained with.
-        checkpoint.spare("cls.");
-        let program = checkpoint.prepare(backend, |weights| {
-            let g = Builder::new();
-            g.finish([("sentence_embedding", modules.apply(bert, bert.encode(&g, weights)?, weights)?)])
-        })?;
+        let checkpoint = model.into().open_for_text()?;
+        let g = Builder::new();
+        let finish = |embedding| g.finish([("sentence_embedding", embedding)]);
+        let (reader, program) = match &checkpoint.architecture {
+            Architecture::Encoder(encoder) => {
+                PRETRAINING_HEADS.iter().for_each(|prefix| checkpoint.spare(prefix));
+                let (reader, modules) = sentence::load(&checkpoint, encoder.max_tokens())?;
+                let describe =
+                    |weights: &_| finish(modules.after_encoder(encoder, encoder.encode(&g, weights)?, weights)?);
+                (reader, checkpoint.prepare(backend, describe)?)
+            }
+            Architecture::Imported(graph) if graph.gives_embedding() => {
+                let reader = Reader::load(&checkpoint, &Settings::of_pooled_graph(&checkpoint)?, graph.max_tokens())?;
+                (reader, checkpoint.prepare(backend, |_| finish(graph.embedding(&g)?))?)
+            }
+            Architecture::Imported(graph) => {
+                let (reader, modules) = sentence::load(&checkpoint, graph.max_tokens())?;
+                (reader, checkpoint.prepare(backend, |_| finish(modules.after_states(graph.encode(&g)?)?))?)
+            }
+            Architecture::Dual(dual) => {
+                ["vision_model.", "visual_projection.", "logit_"].iter().for_each(|prefix| checkpoint.spare(prefix));
+                let reader = Reader::of_dual(&checkpoint, dual.as_ref())?;
+                (reader, checkpoint.prepare(backend, |_| finish(dual.text_vectors(&g)?))?)
+            }
+            _ => return Err(checkpoint.cannot("embed texts")),
+        };
         Embedder::of(program, reader, checkpoint.warnings())
     }
 
@@ -91,6 +106,16 @@ impl<B: Backend> Embedder<B> {
         self.reader.max_tokens
     }
 
+    /// The prefix that the model has under this name, such as `query`, for [`embed_with_prefix`](Self::embed_with_prefix).
+    pub fn prompt(&self, name: &str) -> Result<&str> {
+        let prompts = &self.reader.prompts;
+        let known = if prompts.is_empty() { "none".into() } else { listed(prompts.keys()) };
+        prompts
+            .get(name)
+            .map(String::as_str)
+            .ok_or_else(|| error!(Input, "the model has no prompt `{name}`; it has {known}"))
+    }
+
     /// Embeds any number of texts, each after the model's default prompt if it has one.
     pub fn embed(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Embeddings> {
         self.embed_with_prefix(&self.reader.prompt, texts)
@@ -105,7 +130,7 @@ impl<B: Backend> Embedder<B> {
         let texts = texts.into_iter().map(|text| self.reader.tokens(prefix, text.as_ref(), None));
         let texts = texts.collect::<Result<Vec<_>>>()?;
         Ok(Embeddings {
-            tensor: Tensor::new([texts.len(), self.dimensions], batch::run(&self.program, &texts, self.dimensions)?)?,
+            tensor: Tensor::new([texts.len(), self.dimensions], batch::run(&self.program, &texts)?.concat())?,
             truncated: batch::truncated(&texts),
             lengths: batch::lengths(&texts),
         })

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use super::architectures::{Architecture, Bert, BertHead};
 use super::sentence::{Reader, Settings};
-use super::{Model, batch};
+use super::{Model, Task, batch};
 use crate::{Backend, Program, Result};
 
 /// A cross-encoder, which reads a query and a text together and says how well they match.
@@ -31,14 +30,12 @@ pub struct Scores {
 }
 
 impl<B: Backend> Reranker<B> {
-    /// Loads a BERT classifier with one label, downloading it if need be.
+    /// Loads a text classifier with one label, downloading it if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Reranker<B>> {
-        let checkpoint = model.into().open()?;
-        let Architecture::Encoder(bert @ Bert { head: BertHead::Sequence(1), .. }) = &checkpoint.architecture else {
-            return Err(checkpoint.cannot("rerank"));
-        };
-        let reader = Reader::load(&checkpoint, &Settings::of_cross_encoder(&checkpoint)?, bert.positions)?;
-        let program = checkpoint.prepare(backend, |weights| bert.classifier(1, weights))?;
+        let checkpoint = model.into().open_for_text()?;
+        let labeller = checkpoint.labeller(&[Task::Rerank], "rerank")?;
+        let reader = Reader::load(&checkpoint, &Settings::of_cross_encoder(&checkpoint)?, labeller.max_tokens())?;
+        let program = checkpoint.prepare(backend, |weights| labeller.logits(weights))?;
         Ok(Reranker { program, reader, warnings: checkpoint.warnings() })
     }
 
@@ -64,7 +61,7 @@ impl<B: Backend> Reranker<B> {
             .map(|(query, text)| self.reader.tokens(&self.reader.prompt, query.as_ref(), Some(text.as_ref())));
         let pairs = pairs.collect::<Result<Vec<_>>>()?;
         Ok(Scores {
-            logits: batch::run(&self.program, &pairs, 1)?,
+            logits: batch::run(&self.program, &pairs)?.concat(),
             truncated: batch::truncated(&pairs),
             lengths: batch::lengths(&pairs),
         })

@@ -1,7 +1,5 @@
 //! `marline rerank`
 
-use std::path::PathBuf;
-
 use marline::Backend;
 use marline::pretrained::Reranker;
 use serde::Serialize;
@@ -10,7 +8,7 @@ use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::Outcome;
 use crate::cli::model::{self, ModelArgs};
 use crate::cli::output;
-use crate::cli::texts::{Format, Texts};
+use crate::cli::windows::FileArgs;
 
 /// Rank texts by how well a cross-encoder thinks they answer a query
 #[derive(clap::Args)]
@@ -22,15 +20,8 @@ pub struct Args {
     /// The texts to rank
     #[arg(value_name = "TEXT", required_unless_present = "file", conflicts_with = "file")]
     texts: Vec<String>,
-    /// Read the texts from a file, or from standard input if it is -
-    #[arg(long, short)]
-    file: Option<PathBuf>,
-    /// The file's format [default: jsonl if its extension says so or its first line is a JSON object, else lines]
-    #[arg(long, requires = "file")]
-    format: Option<Format>,
-    /// The key that holds the text in each object of JSON Lines
-    #[arg(long, value_name = "KEY", default_value = "text", requires = "file")]
-    field: String,
+    #[command(flatten)]
+    file: FileArgs,
     /// What the texts should answer
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
     query: String,
@@ -48,8 +39,8 @@ struct Reply<'a> {
 }
 
 pub fn run(mut args: Args) -> Outcome {
-    if let Some(path) = &args.file {
-        args.texts = Texts::open(path, args.format, &args.field)?.take(usize::MAX, usize::MAX)?;
+    if let Some(mut file) = args.file.open()? {
+        args.texts = file.take(usize::MAX, usize::MAX)?;
         if args.texts.is_empty() {
             output::warning("the file has no texts");
         }

@@ -4,14 +4,38 @@ mod modules;
 mod pooling;
 mod reader;
 
-pub(super) use modules::Modules;
 pub(super) use reader::Reader;
 
+use super::architectures::{Encoder, Head, Labeller};
 use super::checkpoint::Checkpoint;
 use super::config::Config;
-use crate::Result;
+use crate::{Builder, Diagram, Result, Weights};
+use modules::Modules;
+
+/// What goes before and after a network that reads this many tokens.
+pub(super) fn load(checkpoint: &Checkpoint, positions: usize) -> Result<(Reader, Modules)> {
+    let settings = Settings::read(checkpoint)?;
+    let modules = Modules::read(checkpoint, &settings)?;
+    Ok((Reader::load(checkpoint, &settings, positions)?, modules))
+}
+
+/// An encoder as it is exported: its logits if it classifies texts; else its states, its embedding and its head's outputs.
+pub(super) fn diagram(checkpoint: &Checkpoint, encoder: &Encoder) -> Result<(Diagram, Weights)> {
+    if let Head::Sequence(_) = encoder.head {
+        return checkpoint.build(|weights| encoder.logits(weights));
+    }
+    let modules = Modules::read(checkpoint, &Settings::read(checkpoint)?)?;
+    checkpoint.build(|weights| {
+        let g = Builder::new();
+        let encoded = encoder.encode(&g, weights)?;
+        let embedding = modules.after_encoder(encoder, encoded, weights)?;
+        let outputs = [("last_hidden_state", encoded.states), ("sentence_embedding", embedding)];
+        g.finish(outputs.into_iter().chain(encoder.head_outputs(encoded, weights)))
+    })
+}
 
 /// The two files of settings.
+#[derive(Default)]
 pub(super) struct Settings {
     /// Of the encoder and its tokenizer.
     encoder: Config,
@@ -20,7 +44,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn read(checkpoint: &Checkpoint) -> Result<Settings> {
+    fn read(checkpoint: &Checkpoint) -> Result<Settings> {
         let encoder = checkpoint.optional("sentence_bert_config.json")?;
         for key in ["config_args", "config_kwargs", "processing_kwargs"] {
             encoder.only(key, serde_json::json!({}))?;
@@ -42,10 +66,17 @@ impl Settings {
         Ok(Settings { encoder, model })
     }
 
+    /// Those of a model whose ONNX graph holds its modules.
+    pub(super) fn of_pooled_graph(checkpoint: &Checkpoint) -> Result<Settings> {
+        let settings = Settings::read(checkpoint)?;
+        settings.encoder.ignore(&["modality_config", "module_output_name", "transformer_task"]);
+        Ok(settings)
+    }
+
     /// Those of a cross-encoder, which has them only if it was saved as modules.
     pub(super) fn of_cross_encoder(checkpoint: &Checkpoint) -> Result<Settings> {
         let Some(entries) = modules::entries(checkpoint)? else {
-            return Ok(Settings { encoder: Config::default(), model: Config::default() });
+            return Ok(Settings::default());
         };
         let settings = Settings::read(checkpoint)?;
         if settings.model.get::<String>("model_type")?.as_deref() == Some("CrossEncoder") {

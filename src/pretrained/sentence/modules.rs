@@ -9,7 +9,7 @@ use super::pooling::Pooling;
 use crate::error::{Error, Result, ensure, error};
 use crate::hub::read_json;
 use crate::nn::linear_no_bias;
-use crate::pretrained::architectures::{Activation, Bert, Encoded, project};
+use crate::pretrained::architectures::{Activation, Encoded, Encoder, project};
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::{Config, gguf};
 use crate::{Weights, Wire, keepdims};
@@ -169,14 +169,28 @@ impl Modules {
     }
 
     /// `f32[batch, dimensions]`
-    pub(crate) fn apply<'g>(&self, bert: &Bert, encoded: Encoded<'g>, weights: &Weights) -> Result<Wire<'g>> {
-        let first = if self.starts_pooled { bert.pooled(encoded, weights) } else { encoded.states };
+    pub(crate) fn after_encoder<'g>(
+        &self,
+        encoder: &Encoder,
+        encoded: Encoded<'g>,
+        weights: &Weights,
+    ) -> Result<Wire<'g>> {
+        self.apply(if self.starts_pooled { encoder.pooled(encoded, weights) } else { encoded.states }, encoded.is_token)
+    }
+
+    /// The same after a network that has no pooler.
+    pub(crate) fn after_states<'g>(&self, encoded: Encoded<'g>) -> Result<Wire<'g>> {
+        ensure!(!self.starts_pooled, Unsupported, "`method_output_name` is pooler_output, but the model has no pooler");
+        self.apply(encoded.states, encoded.is_token)
+    }
+
+    fn apply<'g>(&self, first: Wire<'g>, is_token: Wire<'g>) -> Result<Wire<'g>> {
         let mut features = HashMap::from([(self.first_feature.as_str(), first)]);
         let absent = |name: &str| error!(Model, "none of the modules in modules.json gives `{name}`");
         for Module { input, output, kind } in &self.modules {
             let x = *features.get(input.as_str()).ok_or_else(|| absent(input))?;
             let y = match kind {
-                Kind::Pooling(pooling) => pooling.apply(x, encoded.is_token),
+                Kind::Pooling(pooling) => pooling.apply(x, is_token),
                 Kind::Dense(dense) => dense.apply(x),
                 Kind::Normalize => x / x.norm(keepdims(-1)).maximum(1e-12),
             };

@@ -4,6 +4,7 @@ mod image;
 mod jpeg;
 mod preprocess;
 mod resample;
+mod resize;
 
 pub use image::Image;
 pub(super) use preprocess::Preprocessor;

@@ -1,11 +1,11 @@
 //! ResNet (He et al., 2015): stages of residual blocks, each stage at half the resolution of the last.
 
-use super::{Activation, Architecture, Config, Vision, activation, body, floats, label_count, output_of, require_head};
+use super::{Backbone, Seen, stages, vision};
 use crate::nn::{batch_norm, conv2d_no_bias, linear};
-use crate::{Builder, Definition, Diagram, Pool, Result, Scope, Weights, Window, Wire};
+use crate::pretrained::architectures::{Activation, Architecture, Config, activation, floats, output_of};
+use crate::{Builder, Definition, Pool, Result, Scope, Window, Wire};
 
 struct ResNet {
-    channels: usize,
     stem: usize,
     /// Each stage's channels and number of blocks.
     stages: Vec<(usize, usize)>,
@@ -14,34 +14,26 @@ struct ResNet {
     /// Whether a bottleneck strides in its first convolution, as in the paper, or in its second.
     strides_early: bool,
     activation: Activation,
-    labels: usize,
 }
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
-    require_head(config, "ForImageClassification")?;
-    // For use as another model's backbone.
-    config.ignore(&["out_features", "out_indices", "stage_names"]);
-    let (widths, depths) = (config.sizes("hidden_sizes")?, config.depths("depths")?);
-    if widths.len() != depths.len() {
-        return Err(config.invalid("depths", "it is not as long as `hidden_sizes`"));
-    }
-    Ok(Architecture::Vision(Box::new(ResNet {
-        channels: config.size_or("num_channels", 3)?,
+    let model = ResNet {
         stem: config.size_or("embedding_size", 64)?,
-        stages: widths.into_iter().zip(depths).collect(),
+        stages: stages(config)?,
         bottleneck: config.choice("layer_type", "bottleneck", &[("basic", false), ("bottleneck", true)])?,
         first_stage_strides: config.get_or("downsample_in_first_stage", false)?,
         strides_early: config.get_or("downsample_in_bottleneck", false)?,
         activation: activation(config, "hidden_act", "relu")?,
-        labels: label_count(config)?,
-    })))
+    };
+    vision(config, model)
 }
 
-impl Vision for ResNet {
-    fn diagram(&self, weights: &Weights) -> Result<Diagram> {
-        let g = Builder::new();
-        let p = body(&g, weights, "resnet");
-        let pixels = g.input("pixel_values", floats(("batch", self.channels, "height", "width")));
+impl Backbone for ResNet {
+    fn prefix(&self) -> &'static str {
+        "resnet"
+    }
+
+    fn see<'g>(&self, p: Scope<'g>, pixels: Wire<'g>) -> Result<Seen<'g>> {
         let x = (self.activation)(convolve(p.at("embedder.embedder"), pixels, self.stem, 7, 2));
         let window = Window::new([1, 1, 3, 3]).strides([1, 1, 2, 2]).padding([[0, 0], [0, 0], [1, 1], [1, 1]]);
         let mut x = output_of(p.at("embedder"), x.reduce_window(Pool::Max, window));
@@ -57,7 +49,11 @@ impl Vision for ResNet {
             }
             inputs = outputs;
         }
-        g.finish([("logits", linear(g.scope("classifier.1"), x.mean([2, 3]), self.labels))])
+        Ok(Seen { states: x, vector: x.mean([2, 3]) })
+    }
+
+    fn logits<'g>(&self, Seen { vector, .. }: Seen<'g>, labels: usize) -> Wire<'g> {
+        linear(vector.builder().scope("classifier.1"), vector, labels)
     }
 }
 

@@ -1,0 +1,74 @@
+//! MPNet (Song et al., 2020): RoBERTa without segments, whose heads each add to a score a learned bias for the distance
+//! between the query and the key.
+
+use super::bert::Parts;
+use super::embeddings::{Embeddings, Positions, Segments};
+use super::places::{offsets, positions};
+use super::{Encoded, Family, Text, encoder, roberta};
+use crate::pretrained::architectures::block::{Block, attend, project_heads};
+use crate::pretrained::architectures::stack::Stack;
+use crate::pretrained::architectures::{Architecture, Config, dense, output_of};
+use crate::{DType, Result, Scope, Weights, Wire};
+
+/// Half are for keys before the query, and half for keys after it.
+const BUCKETS: i64 = 32;
+/// Distances below this have a bucket each.
+const EXACT: i64 = BUCKETS / 4;
+/// Buckets widen up to this distance, and the last takes all beyond.
+const FARTHEST: i64 = 128;
+
+struct Mpnet {
+    embeddings: Embeddings,
+    stack: Stack,
+}
+
+pub(super) fn read(config: &Config) -> Result<Architecture> {
+    config.only("relative_attention_num_buckets", BUCKETS)?;
+    let stack = Stack::read_encoder(config)?;
+    let embeddings = Embeddings {
+        segments: Segments::None,
+        positions: Positions::AfterPadding(1),
+        ..Embeddings::read(config, stack.width)?
+    };
+    encoder(config, Mpnet { embeddings, stack })
+}
+
+impl Family for Mpnet {
+    fn prefix(&self) -> &'static str {
+        "mpnet"
+    }
+
+    fn max_tokens(&self) -> usize {
+        self.embeddings.max_tokens()
+    }
+
+    fn states<'g>(&self, p: Scope<'g>, text: Text<'g>, weights: &Weights) -> Result<Wire<'g>> {
+        let stack = self.stack;
+        let bert = Parts::new(stack, weights);
+        let x = bert.embed(p, &self.embeddings, text);
+        let biases = p.param("encoder.relative_attention_bias.weight", (BUCKETS, stack.heads));
+        let bias = text.visible().select(biases.t().gather(buckets(text.ids), 1), f64::NEG_INFINITY);
+        let layer = Block::define("encoder_layer", stack.width, [("bias", bias)], |p, x, [bias]| {
+            let heads = project_heads(stack, p.at("attention.attn"), ["q", "k", "v"], x, true);
+            let attended = dense(p.at("attention.attn.o"), attend(heads, Some(bias)), stack.width, true);
+            bert.feed_forward(p, output_of(p.at("attention"), bert.norm(p.at("attention"), attended + x)))
+        })?;
+        Ok(layer.repeat(p.at("encoder.layer"), stack.layers, x))
+    }
+
+    fn text_logits<'g>(&self, _: Scope<'g>, encoded: Encoded<'g>, labels: usize) -> Wire<'g> {
+        roberta::head(encoded, |x| x.tanh(), labels)
+    }
+}
+
+/// The bucket for each query and key, `i64[length, length]`.
+fn buckets(ids: Wire<'_>) -> Wire<'_> {
+    let distance = positions(ids);
+    let ratio = distance.maximum(EXACT).cast(DType::F64) / EXACT as f64;
+    let steps = ratio.log() * (EXACT as f64 / libm::log((FARTHEST / EXACT) as f64));
+    // Powers of two lie on the edges of buckets, and must not round down into the one before.
+    let far = ((steps + 1e-9).cast(DType::I64) + EXACT).minimum(BUCKETS / 2 - 1);
+    let by_distance = distance.lt(EXACT).select(distance, far);
+    let offsets = offsets(ids);
+    by_distance.gather(offsets.abs(), 0) + offsets.lt(0).cast(DType::I64) * (BUCKETS / 2)
+}
