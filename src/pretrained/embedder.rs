@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::architectures::{Architecture, Labeller, PRETRAINING_HEADS};
+use super::architectures::{Architecture, Encoded, Labeller, PRETRAINING_HEADS};
 use super::sentence::{self, Reader, Settings};
 use super::{Model, Tokenizer, batch};
 use crate::error::{ensure, error, listed};
@@ -33,7 +33,7 @@ pub struct Embeddings {
 }
 
 impl<B: Backend> Embedder<B> {
-    /// Loads an encoder, or the text's half of CLIP or SigLIP, downloading it if need be.
+    /// Loads an encoder, a decoder that embeds, or the text's half of CLIP or SigLIP, downloading it if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Embedder<B>> {
         let checkpoint = model.into().open_for_text()?;
         let g = Builder::new();
@@ -44,6 +44,12 @@ impl<B: Backend> Embedder<B> {
                 let (reader, modules) = sentence::load(&checkpoint, encoder.max_tokens())?;
                 let describe =
                     |weights: &_| finish(modules.after_encoder(encoder, encoder.encode(&g, weights)?, weights)?);
+                (reader, checkpoint.prepare(backend, describe)?)
+            }
+            Architecture::Decoder(decoder) => {
+                let (reader, modules) = sentence::load(&checkpoint, decoder.context_length())?;
+                let describe =
+                    |weights: &_| finish(modules.after_states(Encoded::by_decoder(decoder.as_ref(), &g, weights)?)?);
                 (reader, checkpoint.prepare(backend, describe)?)
             }
             Architecture::Imported(graph) if graph.gives_embedding() => {

@@ -38,13 +38,19 @@ impl Imported {
             Some((_, head)) => HEADS.contains(&head),
             None => !class.ends_with("LMHeadModel"),
         };
-        Ok(config.list::<String>("architectures")?.iter().all(fits) && !config.get_or("is_encoder_decoder", false)?)
+        Ok(config.list::<String>("architectures")?.iter().all(fits))
     }
 
     pub(crate) fn open(path: &Path, config: &Config) -> Result<Imported> {
         // The graph has the other settings built in.
         config.ignore(&Vec::from_iter(config.keys()));
         let (diagram, weights) = import(path)?;
+        ensure!(
+            diagram.inputs().iter().any(|port| port.name() == "attention_mask"),
+            Unsupported,
+            "{} takes no `attention_mask`, so it is no text encoder that can read a padded batch",
+            path.display()
+        );
         let head = head_of(&diagram.outputs(), config).map_err(|error| error.in_file(path))?;
         // RoBERTa and its kin keep their first two positions for padding, and so have two beyond a power of two.
         let max_tokens = match config.size_or("max_position_embeddings", 512)? {

@@ -6,7 +6,8 @@ mod reader;
 
 pub(super) use reader::Reader;
 
-use super::architectures::{Encoder, Head, Labeller};
+use super::Task;
+use super::architectures::{Decoder, Encoded, Encoder, Head, Labeller};
 use super::checkpoint::Checkpoint;
 use super::config::Config;
 use crate::{Builder, Diagram, Result, Weights};
@@ -32,6 +33,24 @@ pub(super) fn diagram(checkpoint: &Checkpoint, encoder: &Encoder) -> Result<(Dia
         let outputs = [("last_hidden_state", encoded.states), ("sentence_embedding", embedding)];
         g.finish(outputs.into_iter().chain(encoder.head_outputs(encoded, weights)))
     })
+}
+
+/// The same for a decoder that can only embed.
+pub(super) fn diagram_of_decoder(checkpoint: &Checkpoint, decoder: &dyn Decoder) -> Result<(Diagram, Weights)> {
+    let modules = Modules::read(checkpoint, &Settings::read(checkpoint)?)?;
+    checkpoint.build(|weights| {
+        let g = Builder::new();
+        let encoded = Encoded::by_decoder(decoder, &g, weights)?;
+        g.finish([("last_hidden_state", encoded.states), ("sentence_embedding", modules.after_states(encoded)?)])
+    })
+}
+
+/// What a model is for. A language model that was saved with modules after it is for embedding.
+pub(super) fn task(checkpoint: &Checkpoint) -> Result<Task> {
+    match checkpoint.architecture.task() {
+        Task::Generate if modules::entries(checkpoint)?.is_some() => Ok(Task::Embed),
+        task => Ok(task),
+    }
 }
 
 /// The two files of settings.

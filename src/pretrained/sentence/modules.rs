@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::Settings;
 use super::pooling::Pooling;
 use crate::error::{Error, Result, ensure, error};
 use crate::hub::read_json;
 use crate::nn::linear_no_bias;
+use crate::pretrained::Task;
 use crate::pretrained::architectures::{Activation, Encoded, Encoder, project};
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::{Config, gguf};
@@ -148,6 +150,18 @@ impl Dense {
     }
 }
 
+/// The settings of the pooling of a model whose modules name none.
+fn unlisted_pooling(checkpoint: &Checkpoint) -> Result<Config> {
+    let config = checkpoint.optional("1_Pooling/config.json")?;
+    // Only a decoder's last token has seen the whole text.
+    if config.is_empty() && checkpoint.architecture.task() == Task::Generate {
+        let files = &checkpoint.files;
+        checkpoint.warn(format!("{files} names no pooling, and may not be trained to embed; its last token is used"));
+        return Ok(config.or(json!({"pooling_mode": "lasttoken"})));
+    }
+    Ok(config)
+}
+
 impl Modules {
     pub(crate) fn read(checkpoint: &Checkpoint, settings: &Settings) -> Result<Modules> {
         settings.encoder.only("transformer_task", "feature-extraction")?;
@@ -157,7 +171,7 @@ impl Modules {
             modules.extend(entry.module(checkpoint)?);
         }
         if !starts_pooled && modules.iter().all(|module| matches!(module.kind, Kind::Normalize)) {
-            modules.insert(0, Module::pooling(&checkpoint.optional("1_Pooling/config.json")?)?);
+            modules.insert(0, Module::pooling(&unlisted_pooling(checkpoint)?)?);
         }
         let usual_feature = if starts_pooled { SENTENCE } else { TOKENS };
         Ok(Modules {

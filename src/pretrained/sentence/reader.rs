@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Settings;
 use crate::error::{Result, error};
-use crate::pretrained::architectures::DualEncoder;
+use crate::pretrained::architectures::{Architecture, DualEncoder};
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::tokenizer::{Tokenizer, Tokens};
 
@@ -35,7 +35,8 @@ impl Reader {
         if encoder.get_or("do_lower_case", false)? {
             tokenizer.lower_case()?;
         }
-        if tokenizer.pads_left {
+        // Decoders are padded on the left as a rule, and their rotary positions do not mind.
+        if tokenizer.pads_left && !matches!(checkpoint.architecture, Architecture::Decoder(_)) {
             checkpoint.warn(format!(
                 "`padding_side` is left for {}, so its results elsewhere depend on the batch; here each text is read \
                  as if alone",

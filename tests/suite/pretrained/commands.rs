@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::decoders::TEMPLATE;
 use super::fixture::{Tiny, assert_close};
+use super::tasks::FAMILIES;
 use crate::scratch::{assert_mentions, marline};
 
 /// The exit status, standard output and standard error.
@@ -144,6 +145,69 @@ fn rerank_and_classify_give_the_models_answers() {
     assert_close(&numbers(&second["score"]), &[tiny.answer::<Vec<f32>>("log_probabilities")[3].exp()], 1e-4);
 }
 
+/// Each input's scores, in the order of their labels.
+fn scores(reply: &Value) -> Vec<f32> {
+    let mut rows: Vec<Vec<Value>> = serde_json::from_value(reply["predictions"].clone()).unwrap();
+    rows.iter_mut().for_each(|row| row.sort_by_key(|guess| guess["index"].as_u64()));
+    rows.iter().flatten().flat_map(|guess| numbers(&guess["score"])).collect()
+}
+
+#[test]
+fn classify_gives_a_text_the_models_labels_or_the_callers() {
+    let tiny = Tiny::new("roberta");
+    let texts: Vec<String> = tiny.answer("texts");
+    let own = ask(&tiny, &["classify", ".", "--file", "-"], &texts.join("\r\n"));
+    assert_close(&scores(&own), &tiny.answer::<Vec<f32>>("own"), 1e-4);
+    assert_eq!(ask(&tiny, &["classify", ".", &texts[0], &texts[1], &texts[2]], ""), own);
+    assert_eq!(call(&tiny, &["classify", ".", "d", "--top", "1"], "").1, "d\n  54.01%  neutral\n");
+    assert_eq!(ask(&tiny, &["classify", ".", &"a ".repeat(200), "b"], "")["truncated"], 1);
+
+    let among = |flags: &[&str]| scores(&ask(&tiny, &[&["classify", ".", &texts[0], "--labels"], flags].concat(), ""));
+    assert_close(&among(&["ab, c d,,xyz"]), &tiny.answer::<Vec<f32>>("chosen"), 1e-5);
+    assert_close(&among(&["ab,c d,xyz", "--multi-label"]), &tiny.answer::<Vec<f32>>("alone"), 1e-5);
+    assert_eq!(among(&["is ab.", "--template", "This example {}"]), among(&["ab"]));
+    assert_eq!(among(&["a,b,c,d,e,f,g"]).len(), 7);
+    tiny.folder.assert_fails("classify . a --labels ,", 2, &["no label"]);
+    tiny.folder.assert_fails("classify . a --labels a --template b", 2, &["{}"]);
+    tiny.folder.assert_fails("tag . a", 1, &["cannot tag", "classify texts"]);
+}
+
+#[test]
+fn tag_counts_in_characters() {
+    let tiny = Tiny::new("distilbert-tagger");
+    let text: String = tiny.answer("text");
+    let reply = ask(&tiny, &["tag", ".", "--file", "-"], &format!("\n{text}"));
+    let found = reply["entities"][1].as_array().unwrap();
+    assert_eq!(
+        found.iter().map(|one| json!([one["label"], one["start"], one["end"]])).collect::<Value>(),
+        tiny.answer::<Value>("entities")
+    );
+    assert_eq!((&reply["entities"][0], &found[0]["text"]), (&json!([]), &json!("Ábc")));
+    assert_mentions(call(&tiny, &["tag", ".", &text], "").1, &["%  X  Ábc\n"]);
+    assert_eq!(ask(&tiny, &["tag", ".", "--file", "-"], ""), json!({"entities": []}));
+}
+
+#[test]
+fn clip_embeds_texts_then_images_and_classifies_by_the_callers_labels() {
+    let tiny = Tiny::new("clip");
+    super::vision::picture().save(tiny.folder.path("a.png")).unwrap();
+    let wanted = [&tiny.answer::<Vec<f32>>("text_embeds")[12..24], &tiny.answer::<Vec<f32>>("image_embeds")].concat();
+    assert_close(&numbers(&tiny.folder.json("embed . --image a.png d")["embeddings"]), &wanted, 1e-4);
+    let counts = tiny.folder.json("embed . d --image a.png -o out.npy");
+    assert_eq!(counts, json!({"texts": 1, "images": 1, "dimensions": 12, "truncated": 0}));
+    assert_close(
+        Weights::open(tiny.folder.path("out.npy")).unwrap().get("out").unwrap().as_slice().unwrap(),
+        &wanted,
+        1e-4,
+    );
+    assert_mentions(call(&tiny, &["embed", ".", "--image", "a.png", "a.png"], "").2, &["embedded as a text"]);
+
+    let reply = ask(&tiny, &["classify", ".", "a.png", "--labels", "ab,c d,xyz"], "");
+    assert_close(&scores(&reply), &tiny.answer::<Vec<f32>>("chosen"), 1e-5);
+    let (status, out, _) = call(&tiny, &["classify", ".", "a.png", "absent.png", "--labels", "a", "--json"], "");
+    assert_eq!((status, out.as_str()), (1, ""));
+}
+
 #[test]
 fn an_exported_graph_finds_its_checkpoint_and_calls_one_definition() {
     let tiny = Tiny::new("mistral");
@@ -181,7 +245,9 @@ fn json_files_with_a_byte_order_mark_and_windows_line_ends_give_the_same() {
 
 #[test]
 fn every_architecture_survives_its_graph_file() {
-    for tiny in ["bert", "cross-encoder", "gpt2", "qwen2", "llama3", "resnet", "vit"].map(Tiny::new) {
+    let names =
+        ["bert", "cross-encoder", "gpt2", "qwen2", "llama3", "resnet", "vit", "dinov2", "convnext", "clip", "siglip"];
+    for tiny in names.into_iter().chain(FAMILIES).map(Tiny::new) {
         let (diagram, _) = marline::pretrained::Model::new(tiny.path()).diagram().unwrap();
         assert!(Diagram::from_json(&diagram.to_json().unwrap()).unwrap().equivalent(&diagram));
     }

@@ -1,11 +1,11 @@
 //! Embedders and cross-encoders.
 
-use marline::pretrained::{Embedder, Model, Reranker};
+use marline::pretrained::{Embedder, Model, Reranker, Task};
 use marline::{Backend, DType, Native, Ndarray, Tensor};
 use serde_json::{Value, json};
 
 use super::fixture::{Tiny, assert_close};
-use crate::scratch::assert_refused;
+use crate::scratch::{assert_mentions, assert_refused};
 
 fn embed(tiny: &Tiny, backend: impl Backend) -> Vec<f32> {
     let embeddings = Embedder::load(backend, tiny.path()).unwrap().embed(tiny.answer::<Vec<String>>("texts")).unwrap();
@@ -40,6 +40,45 @@ fn each_pooling_matches_transformers() {
 }
 
 #[test]
+fn a_decoder_embeds_by_its_last_token() {
+    let tiny = Tiny::new("qwen3-embedding");
+    let loaded = || Embedder::load(Native::new(), tiny.path()).unwrap();
+    assert_mentions(loaded().warnings().concat(), &["names no pooling"]);
+    assert_close(&embed(&tiny, Ndarray::new()), &tiny.answer::<Vec<f32>>("last"), 1e-4);
+    assert_eq!(Model::new(tiny.path()).task().unwrap(), Task::Generate);
+
+    describe_modules(&tiny, "Dropout");
+    tiny.write("1_Pooling/config.json", json!({"pooling_mode_lasttoken": true}));
+    tiny.write("tokenizer_config.json", json!({"padding_side": "left"}));
+    assert_eq!(loaded().warnings(), [""; 0]);
+    assert_close(&embed(&tiny, Native::new()), &tiny.answer::<Vec<f32>>("last"), 1e-4);
+    assert_eq!(Model::new(tiny.path()).task().unwrap(), Task::Embed);
+}
+
+#[test]
+fn a_two_way_decoder_embeds_through_its_dense_layers() {
+    let tiny = Tiny::new("embedding-gemma");
+    let modules = [("", "Transformer"), ("1", "Pooling"), ("2", "Dense"), ("3", "Dense"), ("4", "Normalize")];
+    let module = |(path, kind)| json!({"path": path, "type": format!("sentence_transformers.models.{kind}")});
+    tiny.write("modules.json", json!(modules.map(module)));
+    tiny.write("1/config.json", json!({"pooling_mode_mean_tokens": true}));
+    for (folder, shape) in [(2, [20, 16]), (3, [6, 20])] {
+        let linear = json!({"out_features": shape[0], "bias": false, "activation_function": "torch.nn.Identity"});
+        tiny.write(&format!("{folder}/config.json"), linear);
+        tiny.write_tensors(&format!("{folder}/model.safetensors"), &json!({"linear.weight": shape}));
+    }
+    let wanted: Vec<f32> = tiny.answer("after_dense");
+    assert_close(&embed(&tiny, Ndarray::new()), &wanted, 1e-4);
+    assert_close(&embed(&tiny, Native::new()), &wanted, 1e-4);
+
+    // The second text, with a token of padding.
+    tiny.folder.stdout("export . -o graph.json");
+    let outputs = tiny.folder.json("run graph.json --input input_ids=[[0,9,3,7]] --input attention_mask=[[1,1,1,0]]");
+    let exported: Vec<f32> = serde_json::from_value(outputs["sentence_embedding"]["data"].clone()).unwrap();
+    assert_close(&exported, &wanted[6..12], 1e-4);
+}
+
+#[test]
 fn prefixed_weights_with_gamma_and_beta_give_the_same() {
     let tiny = Tiny::new("bert");
     let rename = |name: &str| name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta");
@@ -49,15 +88,18 @@ fn prefixed_weights_with_gamma_and_beta_give_the_same() {
 
 #[test]
 fn an_embedding_has_the_same_bits_in_any_batch() {
-    let embedder = Embedder::load(Native::new(), Tiny::new("bert").path()).unwrap();
     let mut random = fastrand::Rng::with_seed(3);
     let mut text = |_| (0..random.usize(0..20)).flat_map(|_| [random.lowercase(), ' ']).collect::<String>();
     let texts: Vec<String> = (0..200).map(&mut text).collect();
-    let together = embedder.embed(&texts).unwrap();
-    for (text, row) in texts.iter().zip(together.rows()) {
-        assert_eq!(embedder.embed([text]).unwrap().rows().next(), Some(row), "{text:?}");
+    let others = ["bert", "qwen3-embedding", "embedding-gemma", "clip"];
+    for name in others.into_iter().chain(super::tasks::FAMILIES) {
+        let embedder = Embedder::load(Native::new(), Tiny::new(name).path()).unwrap();
+        let together = embedder.embed(&texts).unwrap();
+        for (text, row) in texts.iter().zip(together.rows()) {
+            assert_eq!(embedder.embed([text]).unwrap().rows().next(), Some(row), "{name}: {text:?}");
+        }
+        assert_eq!(embedder.embed([""; 0]).unwrap().tensor().shape(), [0, embedder.dimensions()]);
     }
-    assert_eq!(embedder.embed([""; 0]).unwrap().tensor().shape(), [0, 32]);
 }
 
 #[test]
@@ -69,6 +111,8 @@ fn the_checkpoint_sets_the_limit_and_the_default_prompt() {
     let (book, sparse) = ("a b c ".repeat(500_000), format!("a{}b", " ".repeat(5000)));
     let embeddings = embedder.embed(["a b", "a b c", &book, &sparse]).unwrap();
     assert_eq!(embeddings.truncated(), [1, 2]);
+    assert_eq!(embedder.prompt("q").unwrap(), "q ");
+    assert_refused(embedder.prompt("query"), &["no prompt `query`", "it has q"]);
     let plain = embedder.embed_with_prefix("", ["q a b"]).unwrap();
     assert!(embeddings.rows().all(|row| plain.rows().next() == Some(row)));
 }

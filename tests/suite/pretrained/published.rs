@@ -1,6 +1,6 @@
 //! Real checkpoints. The expected figures are Transformers' own, in f32.
 
-use marline::pretrained::{Embedder, Finish, Generator, Message, Model, Reranker, Sampling};
+use marline::pretrained::{Embedder, Finish, Generator, Message, Model, Reranker, Sampling, Tagger, TextClassifier};
 use marline::{Native, Quantization, Tensor};
 
 use super::fixture::assert_close;
@@ -24,6 +24,38 @@ fn minilm_reranks() {
     assert_eq!(reranker.warnings(), [""; 0]);
     let scores = reranker.score("What is rope made of?", ["A rope is made of strands.", "Hi"]).unwrap();
     assert_close(scores.as_slice(), &[8.70041, -9.24399], 2e-4);
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn minilm_embeds_from_its_onnx_graph_alone() {
+    let embedder = Embedder::load(Native::new(), "Xenova/all-MiniLM-L6-v2").unwrap();
+    assert_eq!(embedder.warnings(), [""; 0]);
+    let embeddings = embedder.embed(["A rope is made of strands.", "Hi"]).unwrap();
+    assert_close(&embeddings.rows().next().unwrap()[..4], &[-0.451642, 0.0126069, -0.2745997, 0.0372988], 1e-4);
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn distilbert_tells_the_mood() {
+    let model = "distilbert/distilbert-base-uncased-finetuned-sst-2-english";
+    let classifier = TextClassifier::load(Native::new(), model).unwrap();
+    assert_eq!(classifier.warnings(), [""; 0]);
+    let all = classifier.classify(["The rope held, more or less."]).unwrap();
+    let best = &all.rows().next().unwrap()[0];
+    assert_eq!(best.label, "NEGATIVE");
+    assert_close(&[best.score], &[0.958899], 1e-4);
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn bert_finds_names_far_past_its_limit() {
+    let tagger = Tagger::load(Native::new(), "dslim/bert-base-NER").unwrap();
+    assert_eq!(tagger.warnings(), [""; 0]);
+    let text = "In München, Siemens hired a sailor from New Zealand. ".repeat(50);
+    let entities = tagger.tag([text]).unwrap().remove(0);
+    let found = Vec::from_iter(entities.iter().map(|entity| (entity.label.as_str(), entity.text.as_str())));
+    assert_eq!(found, [("LOC", "München"), ("ORG", "Siemens"), ("LOC", "New Zealand")].repeat(50));
 }
 
 #[test]

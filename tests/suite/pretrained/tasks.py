@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from answers import Json, checkpoint, noise, numbers
+from answers import Json, checkpoint, noise, numbers, weight
 from PIL import Image
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
@@ -54,6 +54,8 @@ DUALS: dict[str, tuple[str, Json, Json]] = {
     "clip-older": ("CLIP", {"text_config": dict(CAPTIONS, eos_token_id=2, hidden_act="gelu"), "projection_dim": 12}, CROP),
     "siglip": ("Siglip", {"text_config": CAPTIONS}, {"size": {"height": 16, "width": 16}}),
 }  # fmt: skip
+SENTENCES: Json = dict(TEXT, num_key_value_heads=1, head_dim=8, bos_token_id=0, eos_token_id=3)
+TWO_WAY: Json = dict(SENTENCES, use_bidirectional_attention=True, sliding_window=8, layer_types=["sliding_attention", "full_attention"])
 IMAGE = Image.fromarray(np.array(list(noise("image", 31 * 45 * 3)), "u1").reshape(31, 45, 3))
 
 
@@ -95,6 +97,7 @@ def encoder(name: str, family: str, settings: Json) -> Iterator[tuple[str, Json]
     chosen, alone = (zero_shot(TEXTS[0], LABELS, multi_label=multi_label) for multi_label in (False, True))
     entry |= {
         "tokenizer": "pieces",
+        "texts": TEXTS,
         "mean": numbers(torch.stack([each.mean(0) for each in states])),
         "first_logits": numbers(torch.stack(pairs)),
         "own": [score for predictions in own for score in scores_of(list(VERDICTS.values()), predictions)],
@@ -107,10 +110,22 @@ def encoder(name: str, family: str, settings: Json) -> Iterator[tuple[str, Json]
     found = transformers.pipeline("ner", model, tokenizer=tokenizer, aggregation_strategy="first")(TEXTS[0])
     entry |= {
         "tokenizer": "pieces",
+        "text": TEXTS[0],
         "entities": [[one["entity_group"], one["start"], one["end"]] for one in found],
         "scores": numbers(torch.tensor([one["score"] for one in found])),
     }
     yield f"{name}-tagger", entry
+
+
+def decoders() -> Iterator[tuple[str, Json]]:
+    """As Qwen3-Embedding and EmbeddingGemma are saved: the first pools its last token, the second the mean."""
+    for name, architecture, settings in [("qwen3-embedding", "Qwen3Model", SENTENCES), ("embedding-gemma", "Gemma3TextModel", TWO_WAY)]:
+        model, entry = checkpoint(architecture, settings)
+        states = [model(**reader("attention_mask")(text, return_tensors="pt")).last_hidden_state[0] for text in TEXTS]
+        last, mean = torch.stack([each[-1] for each in states]), torch.stack([each.mean(0) for each in states])
+        dense = mean @ weight("linear.weight", [20, 16]).T @ weight("linear.weight", [6, 20]).T
+        unit = torch.nn.functional.normalize(dense)
+        yield name, dict(entry, tokenizer="pieces", texts=TEXTS, last=numbers(last), after_dense=numbers(unit))
 
 
 def image_processor(family: str, settings: Json, entry: Json) -> Any:
@@ -130,6 +145,7 @@ def dual(family: str, settings: Json, preprocessing: Json) -> Json:
     choose = transformers.pipeline("zero-shot-image-classification", model, tokenizer=tokenizer, image_processor=processor)
     return entry | {
         "tokenizer": "pieces",
+        "texts": TEXTS,
         "text_embeds": numbers(outputs.text_embeds),
         "image_embeds": numbers(outputs.image_embeds),
         "chosen": scores_of(LABELS, choose(IMAGE, candidate_labels=LABELS)),
@@ -139,6 +155,7 @@ def dual(family: str, settings: Json, preprocessing: Json) -> Json:
 def entries() -> Iterator[tuple[str, Json]]:
     for name, (family, settings) in ENCODERS.items():
         yield from encoder(name, family, settings)
+    yield from decoders()
     for name, (architecture, settings, family, preprocessing) in VISION.items():
         model, entry = checkpoint(architecture, settings)
         pixels = image_processor(family, preprocessing, entry)(IMAGE, return_tensors="pt")
@@ -149,7 +166,6 @@ def entries() -> Iterator[tuple[str, Json]]:
     for name, (family, settings, preprocessing) in DUALS.items():
         yield name, dual(family, settings, preprocessing)
     yield "pieces", json.loads(piece_tokenizer().to_str())
-    yield "inputs", {"texts": TEXTS, "labels": LABELS}
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
-//! Image classifiers, and reading images.
+//! Models of images, and reading images.
 
 use image::codecs::{jpeg::JpegEncoder, png::PngEncoder};
 use image::{DynamicImage, ImageEncoder, RgbImage};
-use marline::pretrained::{Classifier, Image};
+use marline::pretrained::{Classifier, Embedder, Image, ImageEmbedder, Labels, Model, Task};
 use marline::{Backend, Native, Ndarray};
 use serde_json::json;
 
 use super::fixture::{Tiny, assert_close, noise};
-use crate::scratch::assert_refused;
+use super::tasks::{LABELS, scores};
+use crate::scratch::{assert_mentions, assert_refused};
 
 pub fn picture() -> DynamicImage {
     RgbImage::from_raw(45, 31, noise("image").take(45 * 31 * 3).collect()).unwrap().into()
@@ -33,11 +34,82 @@ fn assert_matches_transformers(tiny: &Tiny, backend: impl Backend) {
 
 #[test]
 fn classifiers_and_their_preprocessing_match_transformers_and_pillow() {
-    for name in ["resnet", "resnet-early", "resnet-basic", "vit"] {
+    for name in ["resnet", "resnet-early", "resnet-basic", "vit", "dinov2", "convnext"] {
         println!("{name}");
         assert_matches_transformers(&Tiny::new(name), Ndarray::new());
         assert_matches_transformers(&Tiny::new(name), Native::new());
     }
+}
+
+#[test]
+fn image_embeddings_match_transformers() {
+    for name in ["dinov2", "dinov2-gated", "convnext", "clip", "siglip"] {
+        let tiny = Tiny::new(name);
+        let embedder = ImageEmbedder::load(Native::new(), tiny.path()).unwrap();
+        assert_eq!(embedder.warnings(), [""; 0], "{name}");
+        assert_close(&embedder.embed(&plain(&picture())).unwrap(), &tiny.answer::<Vec<f32>>("image_embeds"), 1e-4);
+    }
+    let headless = Tiny::new("dinov2-gated");
+    assert_eq!(Model::new(headless.path()).task().unwrap(), Task::EmbedImage);
+    assert_refused(Classifier::load(Native::new(), headless.path()), &["can embed images"]);
+    assert_refused(Embedder::load(Native::new(), headless.path()), &["cannot embed texts"]);
+    assert_refused(ImageEmbedder::load(Native::new(), Tiny::new("bert").path()), &["cannot embed images"]);
+}
+
+fn assert_matches_images_with_texts(tiny: &Tiny, backend: impl Backend + Clone) {
+    let embedder = Embedder::load(backend.clone(), tiny.path()).unwrap();
+    let embeddings = embedder.embed(tiny.answer::<Vec<String>>("texts")).unwrap();
+    assert_close(embeddings.tensor().as_slice().unwrap(), &tiny.answer::<Vec<f32>>("text_embeds"), 1e-4);
+    assert_eq!(embeddings.truncated(), [2]);
+
+    let classifier = Classifier::with_labels(backend, tiny.path(), &Labels::new(LABELS)).unwrap();
+    let predictions = classifier.classify(&plain(&picture())).unwrap();
+    assert_close(&scores(&predictions), &tiny.answer::<Vec<f32>>("chosen"), 1e-5);
+    assert_eq!([embedder.warnings(), classifier.warnings()].concat(), [""; 0]);
+}
+
+#[test]
+fn clip_and_siglip_embed_texts_and_choose_labels_as_transformers_does() {
+    for name in ["clip", "clip-older", "siglip"] {
+        println!("{name}");
+        assert_matches_images_with_texts(&Tiny::new(name), Ndarray::new());
+        assert_matches_images_with_texts(&Tiny::new(name), Native::new());
+    }
+}
+
+#[test]
+fn clip_reads_its_settings_in_their_older_and_newer_forms() {
+    let tiny = Tiny::new("clip");
+    let files: serde_json::Value = tiny.answer("files");
+    tiny.set(json!({"text_config": {"hidden_act": "relu"}, "text_config_dict": files["config.json"]["text_config"]}));
+    let older = json!({"feature_extractor_type": "CLIPFeatureExtractor", "size": 19, "crop_size": 16});
+    tiny.write("preprocessor_config.json", older);
+    assert_matches_images_with_texts(&tiny, Native::new());
+
+    std::fs::remove_file(tiny.folder.path("preprocessor_config.json")).unwrap();
+    tiny.write("processor_config.json", json!({"image_processor": files["preprocessor_config.json"]}));
+    assert_matches_images_with_texts(&tiny, Native::new());
+}
+
+#[test]
+fn labels_are_needed_by_clip_and_refused_by_others() {
+    let (clip, siglip, labels) = (Tiny::new("clip"), Tiny::new("siglip"), Labels::new(LABELS));
+    let loaded = |tiny: &Tiny, labels: &Labels| Classifier::with_labels(Ndarray::new(), tiny.path(), labels);
+    assert_refused(Classifier::load(Ndarray::new(), clip.path()), &["labels that it is given"]);
+    assert_refused(loaded(&Tiny::new("vit"), &labels), &["an image classifier"]);
+    assert_refused(loaded(&clip, &labels.clone().multi_label(true)), &["pick one label"]);
+    assert_mentions(loaded(&clip, &Labels::new(["a ".repeat(70)])).unwrap().warnings().concat(), &["truncated to 64"]);
+    siglip.write("tokenizer_config.json", "{}");
+    assert_refused(loaded(&siglip, &labels), &["pad_token"]);
+}
+
+#[test]
+fn a_crop_larger_than_the_image_and_a_vast_resize_are_refused() {
+    let tiny = Tiny::new("dinov2-gated");
+    let embed = |image| ImageEmbedder::load(Native::new(), tiny.path()).unwrap().embed(&image);
+    assert_refused(embed(Image::from_rgb(1, 9000, vec![0; 27_000]).unwrap()), &["20 × 180000", "8192"]);
+    tiny.write("preprocessor_config.json", json!({"do_resize": false, "crop_size": 32}));
+    assert_refused(embed(plain(&picture())), &["32 × 32", "45 × 31"]);
 }
 
 #[test]

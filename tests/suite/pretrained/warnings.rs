@@ -74,6 +74,10 @@ fn every_command_prints_them() {
         ("bert", "embed . a"),
         ("cross-encoder", "rerank . --query a b"),
         ("vit", "classify . a.png"),
+        ("vit", "embed . --image a.png"),
+        ("clip", "classify . a.png --labels a"),
+        ("roberta", "classify . a"),
+        ("roberta-tagger", "tag . a"),
     ] {
         let tiny = Tiny::new(name);
         tiny.set(json!({"novelty": 1}));

@@ -1,8 +1,10 @@
 //! DeBERTa-v2 and v3 (He et al., 2021): BERT whose attention is disentangled. A score has a term for the two tokens'
 //! contents, one for the query's content and their distance, and one for the key's content and their distance.
 
+use serde_json::json;
+
 use super::bert::Parts;
-use super::embeddings::{Embeddings, Positions, Segments};
+use super::embeddings::{Embeddings, Positions};
 use super::places::{offsets, positions};
 use super::{Encoded, Family, Text, encoder};
 use crate::nn::{linear, linear_no_bias, merge_heads, split_heads};
@@ -39,13 +41,11 @@ struct Convolution {
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     // For training, and for the head that fills in masks.
     config.ignore(&["cls_dropout", "legacy", "pooler_dropout"]);
-    let stack = Stack { eps: config.get_or("layer_norm_eps", 1e-7)?, ..Stack::read_encoder(config)? };
+    let config = &config.or(json!({"layer_norm_eps": 1e-7, "type_vocab_size": 0}));
+    let stack = Stack::read_encoder(config)?;
     config.only("attention_head_size", stack.width / stack.heads)?;
     config.only("pooler_hidden_size", stack.width)?;
     let mut embeddings = Embeddings::read(config, config.size_or("embedding_size", stack.width)?)?;
-    if config.raw("type_vocab_size").is_none() {
-        embeddings.segments = Segments::None;
-    }
     if !config.get_or("position_biased_input", true)? {
         embeddings.positions = Positions::None;
     }

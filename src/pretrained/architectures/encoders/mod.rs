@@ -11,13 +11,13 @@ mod nomic;
 mod places;
 mod roberta;
 
-use super::{Architecture, Config, Reader, body, label_count};
+use super::{Architecture, Config, Decoder, Reader, body, label_count};
 use crate::nn::linear;
 use crate::pretrained::Task;
 use crate::{Builder, DType, Diagram, Result, Scope, Weights, Wire};
 
 /// By `model_type`.
-pub(super) const FAMILIES: &[(&str, Reader)] = &[
+pub(super) const ENCODERS: &[(&str, Reader)] = &[
     ("bert", bert::read),
     ("camembert", roberta::read),
     ("deberta-v2", deberta::read),
@@ -130,6 +130,12 @@ impl<'g> Text<'g> {
 }
 
 impl<'g> Encoded<'g> {
+    /// By a language model that serves as an encoder.
+    pub(crate) fn by_decoder(decoder: &dyn Decoder, g: &'g Builder, weights: &Weights) -> Result<Encoded<'g>> {
+        let Text { ids, mask, is_token } = Text::inputs(g);
+        Ok(Encoded { states: decoder.encode(ids, mask, weights)?, is_token })
+    }
+
     /// The state of the token that opens each text, and stands for it.
     fn first(self) -> Wire<'g> {
         self.states.slice(1, 0)

@@ -1,7 +1,7 @@
 //! ModernBERT (Warner et al., 2024): an encoder that normalises before each block, with rotary positions, a gated
 //! feed-forward block, and layers that mostly see only the tokens nearby.
 
-use super::places::{offsets, read_rotary, turns};
+use super::places::{offsets, read_rotary, turned};
 use super::{Encoded, Family, Text, encoder};
 use crate::nn::{embedding, linear};
 use crate::pretrained::architectures::block::{Block, attend, split_fused};
@@ -122,11 +122,10 @@ impl ModernBert {
             true => (&self.local_rotary, text.visible() & offsets(text.ids).abs().le(self.reach as i64)),
             false => (&self.global_rotary, text.visible()),
         };
-        let [cos, sin] = turns(rotary, text.ids, width / heads);
-        Block::define(name, width, [("visible", visible), ("cos", cos), ("sin", sin)], |p, x, [visible, cos, sin]| {
+        Block::define(name, width, [("visible", visible)], |p, x, [visible]| {
             let normed = if norms_input { self.norm(p.at("attn_norm"), x) } else { x };
-            let [q, k, v] = split_fused(dense(p.at("attn.Wqkv"), normed, 3 * width, self.biases.attention), heads);
-            let attended = attend([q.rotary(cos, sin), k.rotary(cos, sin), v], Some(visible));
+            let fused = dense(p.at("attn.Wqkv"), normed, 3 * width, self.biases.attention);
+            let attended = attend(turned(rotary, split_fused(fused, heads)), Some(visible));
             let x = x + output_of(p.at("attn"), project(p.at("attn.Wo"), attended, width, self.biases.attention));
 
             let normed = self.norm(p.at("mlp_norm"), x);

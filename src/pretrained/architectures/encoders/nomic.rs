@@ -1,11 +1,11 @@
 //! Nomic BERT (Nussbaum et al., 2024): BERT with rotary positions, a gated feed-forward block, and no biases.
 
 use super::embeddings::{Embeddings, Positions};
-use super::places::{read_rotary, turns};
+use super::places::{read_rotary, turned};
 use super::{Encoded, Family, Text, bert, encoder};
 use crate::nn::linear;
 use crate::pretrained::architectures::block::{Block, attend, norm, split_fused};
-use crate::pretrained::architectures::rotary::Rotary;
+use crate::pretrained::architectures::rotary::{self, Rotary};
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Architecture, Config, activation, dense};
 use crate::{Result, Scope, Weights, Wire};
@@ -81,7 +81,7 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
         },
         stack,
         head_width: config.size_or("head_dim", width / stack.heads)?,
-        rotary: read_rotary(config.section(config.either("rope_scaling", "rope_parameters"))?, base, context)?,
+        rotary: read_rotary(rotary::section(config)?, base, context)?,
     };
     encoder(config, model)
 }
@@ -98,11 +98,9 @@ impl Family for NomicBert {
     fn states<'g>(&self, p: Scope<'g>, text: Text<'g>, _: &Weights) -> Result<Wire<'g>> {
         let stack @ Stack { layers, width, heads, hidden, activation, .. } = self.stack;
         let x = norm(stack, p.at("emb_ln"), self.embeddings.sum(p.at("embeddings"), text.ids));
-        let [cos, sin] = turns(&self.rotary, x, self.head_width);
-        let shared = [("visible", text.visible()), ("cos", cos), ("sin", sin)];
-        let layer = Block::define("encoder_layer", width, shared, |p, x, [visible, cos, sin]| {
-            let [q, k, v] = split_fused(dense(p.at("attn.Wqkv"), x, 3 * heads * self.head_width, false), heads);
-            let attended = attend([q.rotary(cos, sin), k.rotary(cos, sin), v], Some(visible));
+        let layer = Block::define("encoder_layer", width, [("visible", text.visible())], |p, x, [visible]| {
+            let fused = dense(p.at("attn.Wqkv"), x, 3 * heads * self.head_width, false);
+            let attended = attend(turned(&self.rotary, split_fused(fused, heads)), Some(visible));
             let x = norm(stack, p.at("norm1"), dense(p.at("attn.out_proj"), attended, width, false) + x);
 
             let [up, gate] = ["mlp.fc11", "mlp.fc12"].map(|name| dense(p.at(name), x, hidden, false));

@@ -1,8 +1,9 @@
 //! Where tokens lie, in the forms that attention takes.
 
-use serde_json::{Map, json};
+use serde_json::json;
 
 use super::Config;
+use crate::pretrained::State;
 use crate::pretrained::architectures::rotary::Rotary;
 use crate::{DType, Result, Wire};
 
@@ -19,17 +20,11 @@ pub(super) fn offsets(x: Wire<'_>) -> Wire<'_> {
 
 /// From one section of rotary settings. `base` applies if the section is absent or names none.
 pub(super) fn read_rotary(section: Option<Config>, base: f64, context: usize) -> Result<Rotary> {
-    let section = section.unwrap_or_default();
-    if section.raw("rope_theta").is_some() {
-        return Rotary::read(&section, context);
-    }
-    section.only(section.either("rope_type", "type"), "default")?;
-    let plain = Map::from_iter([("rope_theta".to_owned(), json!(base))]);
-    Rotary::read(&Config::new("the rotary settings".into(), plain), context)
+    Rotary::of_section(&Config::default(), &section.unwrap_or_default().or(json!({"rope_theta": base})), context)
 }
 
-/// The cosines and sines that turn the queries and keys of `[batch, length, ..]`.
-pub(super) fn turns<'g>(rotary: &Rotary, x: Wire<'g>, head_width: usize) -> [Wire<'g>; 2] {
-    let angles = rotary.angles(positions(x), head_width);
-    [angles.cos(), angles.sin()]
+/// Queries, keys and values, with the first two turned by their positions.
+pub(super) fn turned<'g>(rotary: &Rotary, [q, k, v]: [Wire<'g>; 3]) -> [Wire<'g>; 3] {
+    let mut whole_texts = State::of_whole_texts(q.builder(), None);
+    [rotary.turn(q, &mut whole_texts), rotary.turn(k, &mut whole_texts), v]
 }

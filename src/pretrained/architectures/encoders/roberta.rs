@@ -17,7 +17,11 @@ struct Roberta {
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     let stack = Stack::read_encoder(config)?;
     let mut embeddings = Embeddings::read(config, stack.width)?;
-    embeddings.positions = Positions::AfterPadding(config.get_or("pad_token_id", 1)?);
+    let padding = config.get_or("pad_token_id", 1)?;
+    if padding >= embeddings.position_count {
+        return Err(config.invalid("pad_token_id", "it leaves no positions to count on to"));
+    }
+    embeddings.positions = Positions::AfterPadding(padding);
     if let Segments::Given(1) = embeddings.segments {
         embeddings.segments = Segments::One;
     }

@@ -1,14 +1,13 @@
 //! CLIP (Radford et al., 2021): a Vision Transformer, and a causal transformer whose end token stands for the text.
 
-use super::tower::{ImageTower, TextTower, Usual, settings};
+use serde_json::json;
+
+use super::tower::{ImageTower, TextTower, settings};
 use super::{DualEncoder, after_class_token, as_tokens};
 use crate::nn::{conv2d_no_bias, linear_no_bias};
 use crate::pretrained::architectures::block::norm;
 use crate::pretrained::architectures::{Architecture, Config, require_head};
 use crate::{Attention, DType, Result, Wire};
-
-const TEXT: Usual = Usual { width: 512, heads: 8, activation: "quick_gelu", eps: 1e-5 };
-const IMAGE: Usual = Usual { width: 768, heads: 12, ..TEXT };
 
 struct Clip {
     text: TextTower,
@@ -21,10 +20,16 @@ struct Clip {
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     require_head(config, "CLIPModel")?;
     config.ignore(&["initializer_factor", "logit_scale_init_value"]);
-    let text = settings(config, "text")?;
+    let text = json!({
+        "vocab_size": 49_408, "max_position_embeddings": 77, "hidden_size": 512, "intermediate_size": 2048,
+        "num_attention_heads": 8,
+    });
+    let both = json!({"hidden_act": "quick_gelu", "layer_norm_eps": 1e-5});
+    let text = settings(config, "text", text)?.or(both.clone());
+    let vision = settings(config, "vision", json!({"patch_size": 32}))?.or(both);
     Ok(Architecture::Dual(Box::new(Clip {
-        text: TextTower::read(&text, TEXT, 49_408, 77)?,
-        image: ImageTower::read(&settings(config, "vision")?, IMAGE, 32)?,
+        text: TextTower::read(&text)?,
+        image: ImageTower::read(&vision)?,
         dimensions: config.size_or("projection_dim", 512)?,
         // The first checkpoints were saved with a wrong id, 2.
         end_token: Some(text.get_or("eos_token_id", 49_407)?).filter(|&id| id != 2),

@@ -17,7 +17,7 @@ use crate::pretrained::Task;
 use crate::{Builder, Diagram, Dim, Result, Scope, Weights, Wire};
 
 /// By `model_type`.
-pub(super) const FAMILIES: &[(&str, Reader)] = &[
+pub(super) const VISION: &[(&str, Reader)] = &[
     ("clip", clip::read),
     ("convnext", convnext::read),
     ("dinov2", dinov2::read),

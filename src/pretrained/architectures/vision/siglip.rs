@@ -1,15 +1,15 @@
 //! SigLIP (Zhai et al., 2023): CLIP that judges each pair of an image and a text alone. A learned query gathers the
 //! patches, and the text's tokens all see each other, padding included.
 
-use super::tower::{ImageTower, TextTower, Usual, settings};
+use serde_json::json;
+
+use super::tower::{ImageTower, TextTower, settings};
 use super::{DualEncoder, as_tokens};
 use crate::nn::{conv2d, linear, split_heads};
 use crate::pretrained::architectures::block::{attend, feed_forward, norm};
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Architecture, Config, require_head};
 use crate::{Attention, Result, Scope, Wire};
-
-const USUAL: Usual = Usual { width: 768, heads: 12, activation: "gelu_pytorch_tanh", eps: 1e-6 };
 
 struct Siglip {
     text: TextTower,
@@ -19,11 +19,13 @@ struct Siglip {
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     require_head(config, "SiglipModel")?;
     config.ignore(&["initializer_factor"]);
-    let (text, vision) = (settings(config, "text")?, settings(config, "vision")?);
-    let image = ImageTower::read(&vision, USUAL, 16)?;
+    let both = json!({"hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6});
+    let text = settings(config, "text", both.clone())?.or(json!({"vocab_size": 32_000, "max_position_embeddings": 64}));
+    let vision = settings(config, "vision", both)?;
+    let image = ImageTower::read(&vision)?;
     vision.only("vision_use_head", true)?;
     text.only("projection_size", image.stack.width)?;
-    Ok(Architecture::Dual(Box::new(Siglip { text: TextTower::read(&text, USUAL, 32_000, 64)?, image })))
+    Ok(Architecture::Dual(Box::new(Siglip { text: TextTower::read(&text)?, image })))
 }
 
 impl DualEncoder for Siglip {

@@ -1,23 +1,15 @@
 //! The two transformers of CLIP and SigLIP, which differ in their settings and in what lies around them.
 
+use serde_json::{Value, json};
+
 use super::patch_size;
-use crate::Result;
 use crate::nn::{embedding, merge_heads};
 use crate::pretrained::architectures::block::{Block, feed_forward, norm, project_heads};
 use crate::pretrained::architectures::stack::Stack;
-use crate::pretrained::architectures::{Config, activation, dense, output_of};
+use crate::pretrained::architectures::{Config, dense, output_of};
 use crate::pretrained::config::INERT;
 use crate::pretrained::generation;
-use crate::{Attention, Scope, Wire};
-
-/// What a tower has unless its settings say otherwise. Checkpoints save only the differences.
-#[derive(Clone, Copy)]
-pub(super) struct Usual {
-    pub(super) width: usize,
-    pub(super) heads: usize,
-    pub(super) activation: &'static str,
-    pub(super) eps: f64,
-}
+use crate::{Attention, Result, Scope, Wire};
 
 pub(super) struct TextTower {
     pub(super) stack: Stack,
@@ -32,8 +24,9 @@ pub(super) struct ImageTower {
     pub(super) patch: usize,
 }
 
-/// The settings of the tower of this name, `text` or `vision`.
-pub(super) fn settings(config: &Config, tower: &str) -> Result<Config> {
+/// The settings of the tower of this name, `text` or `vision`. Checkpoints save only what differs from the usual:
+/// the sizes of BERT-base, unless the family has others.
+pub(super) fn settings(config: &Config, tower: &str, usual: Value) -> Result<Config> {
     let (older, newer) = (format!("{tower}_config_dict"), format!("{tower}_config"));
     let settings = config.section(config.either(&older, &newer))?.unwrap_or_default();
     // Older releases of Transformers saved every setting that any model might have.
@@ -41,32 +34,18 @@ pub(super) fn settings(config: &Config, tower: &str) -> Result<Config> {
     settings.ignore(generation::SETTINGS);
     settings.ignore(&["add_cross_attention", "architectures", "is_decoder", "is_encoder_decoder", "model_type"]);
     settings.ignore(&["dropout", "initializer_factor", "projection_dim"]);
-    settings.only("pruned_heads", serde_json::json!({}))?;
-    Ok(settings)
-}
-
-fn stack(config: &Config, usual: Usual) -> Result<Stack> {
-    let width = config.size_or("hidden_size", usual.width)?;
-    let heads = config.size_or("num_attention_heads", usual.heads)?;
-    if !width.is_multiple_of(heads) {
-        return Err(config.invalid("num_attention_heads", format!("{heads} does not divide {width}")));
-    }
-    Ok(Stack {
-        layers: config.raw("num_hidden_layers").map_or(Ok(12), |_| config.layers("num_hidden_layers"))?,
-        width,
-        heads,
-        hidden: config.size_or("intermediate_size", 4 * usual.width)?,
-        activation: activation(config, "hidden_act", usual.activation)?,
-        eps: config.get_or("layer_norm_eps", usual.eps)?,
-    })
+    settings.only("pruned_heads", json!({}))?;
+    let base =
+        json!({"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12, "num_hidden_layers": 12});
+    Ok(settings.or(usual).or(base))
 }
 
 impl TextTower {
-    pub(super) fn read(config: &Config, usual: Usual, vocabulary: usize, positions: usize) -> Result<TextTower> {
+    pub(super) fn read(config: &Config) -> Result<TextTower> {
         Ok(TextTower {
-            stack: stack(config, usual)?,
-            positions: config.size_or("max_position_embeddings", positions)?,
-            vocabulary: config.size_or("vocab_size", vocabulary)?,
+            stack: Stack::read_encoder(config)?,
+            positions: config.size("max_position_embeddings")?,
+            vocabulary: config.size("vocab_size")?,
         })
     }
 
@@ -81,10 +60,14 @@ impl TextTower {
 }
 
 impl ImageTower {
-    pub(super) fn read(config: &Config, usual: Usual, patch: usize) -> Result<ImageTower> {
+    pub(super) fn read(config: &Config) -> Result<ImageTower> {
         config.only("num_channels", 3)?;
         let [height, width] = config.sides_or("image_size", 224)?;
-        Ok(ImageTower { stack: stack(config, usual)?, shape: [3, height, width], patch: patch_size(config, patch)? })
+        Ok(ImageTower {
+            stack: Stack::read_encoder(config)?,
+            shape: [3, height, width],
+            patch: patch_size(config, 16)?,
+        })
     }
 
     pub(super) fn add_positions<'g>(&self, p: Scope<'g>, tokens: Wire<'g>) -> Wire<'g> {
