@@ -62,10 +62,10 @@ struct Guess<'a> {
 pub fn run(args: Args) -> Outcome {
     let labels = args.labels()?;
     match args.model.model().task()? {
-        Task::ClassifyText | Task::Rerank => {
-            on_backend!(args.compute, |backend| classify_texts(&args, labels, backend))
+        Task::Classify | Task::EmbedImage | Task::EmbedBoth => {
+            on_backend!(args.compute, |backend| classify_images(&args, labels, backend))
         }
-        _ => on_backend!(args.compute, |backend| classify_images(&args, labels, backend)),
+        _ => on_backend!(args.compute, |backend| classify_texts(&args, labels, backend)),
     }
 }
 
@@ -89,13 +89,13 @@ fn classify_texts(args: &Args, labels: Option<Labels>, backend: impl Backend) ->
 }
 
 fn classify_images(args: &Args, labels: Option<Labels>, backend: impl Backend + Clone) -> Outcome {
+    if args.file.file.is_some() {
+        return Err(Failure::Usage("--file holds texts, but the model classifies images".into()));
+    }
     let classifier = match &labels {
         Some(labels) => Classifier::with_labels(backend, args.model.model(), labels)?,
         None => Classifier::load(backend, args.model.model())?,
     };
-    if args.file.file.is_some() {
-        return Err(Failure::Usage("--file holds texts, but the model classifies images".into()));
-    }
     model::warn(classifier.warnings());
     let bar = progress::bar("images", Some(args.inputs.len() as u64));
     let mut json = JsonRows::new("predictions");
