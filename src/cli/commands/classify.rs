@@ -62,6 +62,9 @@ struct Guess<'a> {
 pub fn run(args: Args) -> Outcome {
     let labels = args.labels()?;
     match args.model.model().task()? {
+        Task::EmbedBoth if labels.is_none() => {
+            Err(Failure::Usage("the model has no labels of its own; name some with --labels".into()))
+        }
         Task::Classify | Task::EmbedImage | Task::EmbedBoth => {
             on_backend!(args.compute, |backend| classify_images(&args, labels, backend))
         }

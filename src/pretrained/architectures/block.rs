@@ -51,11 +51,6 @@ pub(super) fn project_heads<'g>(
     names.map(|name| split_heads(dense(p.at(name), x, stack.width, has_bias), stack.heads))
 }
 
-/// The same from one projection that holds all three.
-pub(super) fn split_fused(fused: Wire<'_>, heads: usize) -> [Wire<'_>; 3] {
-    fused.split_n(-1).map(|part| split_heads(part, heads))
-}
-
 /// What the heads find, side by side. The mask is `bool`, or is added to the scores.
 pub(super) fn attend<'g>([q, k, v]: [Wire<'g>; 3], mask: Option<Wire<'g>>) -> Wire<'g> {
     merge_heads(q.attention(k, v, mask, Attention::default()))

@@ -204,6 +204,7 @@ fn clip_embeds_texts_then_images_and_classifies_by_the_callers_labels() {
 
     let reply = ask(&tiny, &["classify", ".", "a.png", "--labels", "ab,c d,xyz"], "");
     assert_close(&scores(&reply), &tiny.answer::<Vec<f32>>("chosen"), 1e-5);
+    tiny.folder.assert_fails("classify . a.png", 2, &["--labels"]);
     let (status, out, _) = call(&tiny, &["classify", ".", "a.png", "absent.png", "--labels", "a", "--json"], "");
     assert_eq!((status, out.as_str()), (1, ""));
 }

@@ -5,6 +5,7 @@ use marline::{Backend, DType, Native, Ndarray, Tensor};
 use serde_json::{Value, json};
 
 use super::fixture::{Tiny, assert_close};
+use super::gguf::writer::File;
 use crate::scratch::{assert_mentions, assert_refused};
 
 fn embed(tiny: &Tiny, backend: impl Backend) -> Vec<f32> {
@@ -53,6 +54,26 @@ fn a_decoder_embeds_by_its_last_token() {
     assert_eq!(loaded().warnings(), [""; 0]);
     assert_close(&embed(&tiny, Native::new()), &tiny.answer::<Vec<f32>>("last"), 1e-4);
     assert_eq!(Model::new(tiny.path()).task().unwrap(), Task::Embed);
+}
+
+#[test]
+fn a_gguf_decoder_embeds_if_it_names_a_pooling() {
+    let (tiny, texts) = (Tiny::new("qwen3"), ["a rope", "Hi there"]);
+    let mut file = File::of(&tiny, false);
+    assert_eq!(Model::new(file.write(&tiny, "a.gguf")).task().unwrap(), Task::Generate);
+    let model = Model::new(file.set(json!({"qwen3.pooling_type": 3})).write(&tiny, "a.gguf"));
+    assert_eq!(model.task().unwrap(), Task::Embed);
+    let embedder = Embedder::load(Native::new(), model).unwrap();
+    assert_eq!(embedder.warnings(), [""; 0]);
+
+    describe_modules(&tiny, "Normalize");
+    tiny.write("1_Pooling/config.json", json!({"pooling_mode": "lasttoken"}));
+    let wanted = Embedder::load(Native::new(), tiny.path()).unwrap().embed(texts).unwrap();
+    assert_close(
+        embedder.embed(texts).unwrap().tensor().as_slice().unwrap(),
+        wanted.tensor().as_slice().unwrap(),
+        1e-4,
+    );
 }
 
 #[test]

@@ -18,7 +18,11 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 LETTERS = string.ascii_lowercase
 # The last is long enough to pass every window, and to reach the farthest bucket of distances.
-TEXTS = ["Ábc de, f gh ij. K l mno p q rs t u v wx y z", "d", " ".join(LETTERS[byte % 26] for byte in noise("text", 140))]
+TEXTS = [
+    "Ábc de, f gh ij. K l mno p q rs t u v wx y z",
+    "d",
+    " ".join(LETTERS[byte % 26] for byte in noise("text", 140)),
+]
 LABELS = ["ab", "c d", "xyz"]
 VERDICTS = dict(enumerate(["contradiction", "neutral", "ENTAILMENT"]))
 TAGS = dict(enumerate(["O", "B-X", "I-X", "B-Y", "I-Y"]))
@@ -55,7 +59,9 @@ DUALS: dict[str, tuple[str, Json, Json]] = {
     "siglip": ("Siglip", {"text_config": CAPTIONS}, {"size": {"height": 16, "width": 16}}),
 }  # fmt: skip
 SENTENCES: Json = dict(TEXT, num_key_value_heads=1, head_dim=8, bos_token_id=0, eos_token_id=3)
-TWO_WAY: Json = dict(SENTENCES, use_bidirectional_attention=True, sliding_window=8, layer_types=["sliding_attention", "full_attention"])
+TWO_WAY: Json = dict(
+    SENTENCES, use_bidirectional_attention=True, sliding_window=8, layer_types=["sliding_attention", "full_attention"]
+)
 IMAGE = Image.fromarray(np.array(list(noise("image", 31 * 45 * 3)), "u1").reshape(31, 45, 3))
 
 
@@ -119,7 +125,10 @@ def encoder(name: str, family: str, settings: Json) -> Iterator[tuple[str, Json]
 
 def decoders() -> Iterator[tuple[str, Json]]:
     """As Qwen3-Embedding and EmbeddingGemma are saved: the first pools its last token, the second the mean."""
-    for name, architecture, settings in [("qwen3-embedding", "Qwen3Model", SENTENCES), ("embedding-gemma", "Gemma3TextModel", TWO_WAY)]:
+    for name, architecture, settings in [
+        ("qwen3-embedding", "Qwen3Model", SENTENCES),
+        ("embedding-gemma", "Gemma3TextModel", TWO_WAY),
+    ]:
         model, entry = checkpoint(architecture, settings)
         states = [model(**reader("attention_mask")(text, return_tensors="pt")).last_hidden_state[0] for text in TEXTS]
         last, mean = torch.stack([each[-1] for each in states]), torch.stack([each.mean(0) for each in states])
@@ -142,7 +151,9 @@ def dual(family: str, settings: Json, preprocessing: Json) -> Json:
     tokenizer, padding = (reader(), "max_length") if family == "Siglip" else (reader("attention_mask"), "longest")
     texts = tokenizer(TEXTS, padding=padding, max_length=64, truncation=True, return_tensors="pt")
     outputs = model(**texts, **processor(IMAGE, return_tensors="pt"))
-    choose = transformers.pipeline("zero-shot-image-classification", model, tokenizer=tokenizer, image_processor=processor)
+    choose = transformers.pipeline(
+        "zero-shot-image-classification", model, tokenizer=tokenizer, image_processor=processor
+    )
     return entry | {
         "tokenizer": "pieces",
         "texts": TEXTS,

@@ -1,10 +1,10 @@
 //! ModernBERT (Warner et al., 2024): an encoder that normalises before each block, with rotary positions, a gated
 //! feed-forward block, and layers that mostly see only the tokens nearby.
 
-use super::places::{offsets, read_rotary, turned};
+use super::places::{are_near, read_rotary, turned_heads};
 use super::{Encoded, Family, Text, encoder};
 use crate::nn::{embedding, linear};
-use crate::pretrained::architectures::block::{Block, attend, split_fused};
+use crate::pretrained::architectures::block::{Block, attend};
 use crate::pretrained::architectures::rotary::Rotary;
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Activation, Architecture, Config, activation, dense, output_of, project};
@@ -119,13 +119,13 @@ impl ModernBert {
     fn layer<'g>(&self, name: &str, text: Text<'g>, is_local: bool, norms_input: bool) -> Result<Block<'g>> {
         let Stack { width, heads, hidden, activation, .. } = self.stack;
         let (rotary, visible) = match is_local {
-            true => (&self.local_rotary, text.visible() & offsets(text.ids).abs().le(self.reach as i64)),
+            true => (&self.local_rotary, text.visible() & are_near(text.ids, self.reach)),
             false => (&self.global_rotary, text.visible()),
         };
         Block::define(name, width, [("visible", visible)], |p, x, [visible]| {
             let normed = if norms_input { self.norm(p.at("attn_norm"), x) } else { x };
             let fused = dense(p.at("attn.Wqkv"), normed, 3 * width, self.biases.attention);
-            let attended = attend(turned(rotary, split_fused(fused, heads)), Some(visible));
+            let attended = attend(turned_heads(rotary, fused, heads, width / heads), Some(visible));
             let x = x + output_of(p.at("attn"), project(p.at("attn.Wo"), attended, width, self.biases.attention));
 
             let normed = self.norm(p.at("mlp_norm"), x);

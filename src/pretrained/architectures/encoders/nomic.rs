@@ -1,10 +1,10 @@
 //! Nomic BERT (Nussbaum et al., 2024): BERT with rotary positions, a gated feed-forward block, and no biases.
 
 use super::embeddings::{Embeddings, Positions};
-use super::places::{read_rotary, turned};
+use super::places::{read_rotary, turned_heads};
 use super::{Encoded, Family, Text, bert, encoder};
 use crate::nn::linear;
-use crate::pretrained::architectures::block::{Block, attend, norm, split_fused};
+use crate::pretrained::architectures::block::{Block, attend, norm};
 use crate::pretrained::architectures::rotary::{self, Rotary};
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Architecture, Config, activation, dense};
@@ -100,7 +100,7 @@ impl Family for NomicBert {
         let x = norm(stack, p.at("emb_ln"), self.embeddings.sum(p.at("embeddings"), text.ids));
         let layer = Block::define("encoder_layer", width, [("visible", text.visible())], |p, x, [visible]| {
             let fused = dense(p.at("attn.Wqkv"), x, 3 * heads * self.head_width, false);
-            let attended = attend(turned(&self.rotary, split_fused(fused, heads)), Some(visible));
+            let attended = attend(turned_heads(&self.rotary, fused, heads, self.head_width), Some(visible));
             let x = norm(stack, p.at("norm1"), dense(p.at("attn.out_proj"), attended, width, false) + x);
 
             let [up, gate] = ["mlp.fc11", "mlp.fc12"].map(|name| dense(p.at(name), x, hidden, false));

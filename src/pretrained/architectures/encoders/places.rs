@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::Config;
+use crate::nn::split_heads;
 use crate::pretrained::State;
 use crate::pretrained::architectures::rotary::Rotary;
 use crate::{DType, Result, Wire};
@@ -18,13 +19,22 @@ pub(super) fn offsets(x: Wire<'_>) -> Wire<'_> {
     positions.unsqueeze(1) - positions
 }
 
+/// Whether each key lies within `reach` of each query, `bool[length, length]`. It takes a byte for each pair, where
+/// [`offsets`] would take eight.
+pub(super) fn are_near(x: Wire<'_>, reach: usize) -> Wire<'_> {
+    let (keys, reach) = (positions(x), reach as i64);
+    let queries = keys.unsqueeze(1);
+    keys.ge(queries - reach) & keys.le(queries + reach)
+}
+
 /// From one section of rotary settings. `base` applies if the section is absent or names none.
 pub(super) fn read_rotary(section: Option<Config>, base: f64, context: usize) -> Result<Rotary> {
     Rotary::of_section(&Config::default(), &section.unwrap_or_default().or(json!({"rope_theta": base})), context)
 }
 
-/// Queries, keys and values, with the first two turned by their positions.
-pub(super) fn turned<'g>(rotary: &Rotary, [q, k, v]: [Wire<'g>; 3]) -> [Wire<'g>; 3] {
-    let mut whole_texts = State::of_whole_texts(q.builder(), None);
-    [rotary.turn(q, &mut whole_texts), rotary.turn(k, &mut whole_texts), v]
+/// Queries, keys and values from one projection that holds all three, with the first two turned by their positions.
+pub(super) fn turned_heads<'g>(rotary: &Rotary, fused: Wire<'g>, heads: usize, head_width: usize) -> [Wire<'g>; 3] {
+    let [q, k, v] = fused.split_n(-1).map(|part| split_heads(part, heads));
+    let turn = rotary.turn(fused, head_width, &mut State::of_whole_texts(fused.builder(), None));
+    [turn.of(q), turn.of(k), v]
 }
