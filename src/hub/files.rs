@@ -99,6 +99,7 @@ impl Files {
     }
 }
 
+#[cfg_attr(not(feature = "pretrained"), allow(dead_code))]
 pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     parse_json(&read_text(path)?).map_err(|error| error.in_file(path))
 }

@@ -215,7 +215,8 @@ fn an_exported_graph_finds_its_checkpoint_and_calls_one_definition() {
     std::fs::create_dir(tiny.path().join("graphs")).unwrap();
     tiny.folder.stdout("export . -o graphs/whole.json");
     let file: Value = serde_json::from_reader(File::open(tiny.path().join("graphs/whole.json")).unwrap()).unwrap();
-    assert_eq!((&file["weights"], file["definitions"].as_object().unwrap().len()), (&json!(".."), 1));
+    let layers = file["definitions"].as_object().unwrap().keys().filter(|name| *name != "rotary_tables");
+    assert_eq!((&file["weights"], layers.count()), (&json!(".."), 1));
     let input = format!("input_ids=[{}]", tiny.answer::<Value>("prompt"));
     let logits = numbers(&ask(&tiny, &["run", "graphs/whole.json", "--input", &input], "")["logits"]["data"]);
     assert_close(&logits.into_iter().step_by(199).collect::<Vec<_>>(), &tiny.answer::<Vec<f32>>("logits"), 1e-4);
