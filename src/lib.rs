@@ -112,6 +112,9 @@ mod manual {
     #[doc = include_str!("../docs/models.md")]
     struct Models;
     #[cfg(feature = "pretrained")]
+    #[doc = include_str!("../docs/encoders.md")]
+    struct Encoders;
+    #[cfg(feature = "pretrained")]
     #[doc = include_str!("../docs/generation.md")]
     struct Generation;
 }

@@ -11,6 +11,7 @@ mod inputs;
 mod interrupt;
 mod job;
 mod json_line;
+mod json_rows;
 mod language;
 mod model;
 mod output;
@@ -22,6 +23,7 @@ mod save;
 #[cfg(feature = "serve")]
 mod server;
 mod texts;
+mod windows;
 
 use std::process::ExitCode;
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use super::architectures::{Architecture, text_settings};
+use super::architectures::{Architecture, Imported, Labeller, text_settings};
 use super::config::{Config, INERT};
 use super::{Task, generation};
 use crate::error::{Error, Result, error, listed};
@@ -29,10 +29,24 @@ impl Checkpoint {
     /// Reads the settings only, so that a model that cannot run is refused before its weights are downloaded.
     pub(super) fn open(files: Files, quantization: Option<Quantization>) -> Result<Checkpoint> {
         let config = text_settings(Config::require(&files, "config.json")?)?;
+        let architecture = Architecture::read(&config)?;
+        Ok(Checkpoint::new(files, config, architecture, quantization))
+    }
+
+    /// A text encoder that has an ONNX graph and no other weights is imported; any other model is opened.
+    pub(super) fn open_or_import(files: Files, quantization: Option<Quantization>) -> Result<Checkpoint> {
+        let config = Config::optional(&files, "config.json")?;
+        let graph = if Imported::may_be_encoder(&config)? { files.lone_onnx_graph()? } else { None };
+        let Some(path) = graph else { return Checkpoint::open(files, quantization) };
+        let architecture = Architecture::Imported(Imported::open(&path, &config)?);
+        Ok(Checkpoint::new(files, config, architecture, quantization))
+    }
+
+    fn new(files: Files, config: Config, architecture: Architecture, quantization: Option<Quantization>) -> Checkpoint {
         config.ignore(INERT);
         config.ignore(generation::SETTINGS);
-        Ok(Checkpoint {
-            architecture: Architecture::read(&config)?,
+        Checkpoint {
+            architecture,
             opened: RefCell::new(vec![config.clone()]),
             added: RefCell::default(),
             // A GGUF file's rotary settings, and layers that only guess ahead.
@@ -41,7 +55,7 @@ impl Checkpoint {
             files,
             config,
             quantization,
-        })
+        }
     }
 
     /// A file of settings, which has none if it is absent. Those that nothing reads are warned of.
@@ -69,10 +83,11 @@ impl Checkpoint {
 
     /// The diagram that `describe` makes for the checkpoint's weights, checked against them and quantized if asked.
     pub(super) fn build(&self, describe: impl FnOnce(&Weights) -> Result<Diagram>) -> Result<(Diagram, Weights)> {
-        let mut weights = self.files.weights()?;
-        if let Architecture::Decoder(decoder) = &self.architecture {
-            weights = decoder.arrange(weights)?;
-        }
+        let mut weights = match &self.architecture {
+            Architecture::Imported(graph) => graph.weights.clone(),
+            Architecture::Decoder(decoder) => decoder.arrange(self.files.weights()?)?,
+            _ => self.files.weights()?,
+        };
         let added = self.added.borrow();
         for name in added.names() {
             weights.insert(name, added.get(name)?);
@@ -133,12 +148,24 @@ impl Checkpoint {
         warnings
     }
 
+    /// The network, if the model is for one of these tasks; else the refusal to do what `verb` says.
+    pub(super) fn labeller(&self, tasks: &[Task], verb: &str) -> Result<&dyn Labeller> {
+        let labeller = self.architecture.labeller().filter(|_| tasks.contains(&self.architecture.task()));
+        labeller.ok_or_else(|| self.cannot(verb))
+    }
+
     pub(super) fn cannot(&self, task: &str) -> Error {
         let (kind, can) = match self.architecture.task() {
             Task::Generate => ("a language model", "generate and chat"),
             Task::Rerank => ("a cross-encoder", "rerank"),
-            Task::Embed => ("a text encoder without a one-logit head", "embed"),
-            Task::Classify => ("an image classifier", "classify"),
+            Task::Embed => ("a text encoder without a classifier's head", "embed texts"),
+            Task::Classify => ("an image classifier", "classify and embed images"),
+            Task::ClassifyText => ("a text classifier with several labels", "classify texts"),
+            Task::Tag => ("a token classifier", "tag"),
+            Task::EmbedBoth => {
+                ("a model of images and texts", "embed both, and classify images by labels that it is given")
+            }
+            Task::EmbedImage => ("an image encoder without a classifier's head", "embed images"),
         };
         error!(Unsupported, "{} cannot {task}: it is {kind}, which can {can}", self.files)
     }

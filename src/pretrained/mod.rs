@@ -1,4 +1,5 @@
-//! Published checkpoints, by name or from a folder: [`Generator`], [`Embedder`], [`Reranker`] and [`Classifier`].
+//! Published checkpoints, by name or from a folder: [`Generator`], [`Embedder`], [`Reranker`], [`TextClassifier`]
+//! and [`Tagger`] for texts, and [`Classifier`] and [`ImageEmbedder`] for images.
 //!
 //! Each is a diagram prepared once for a backend, and is `Send + Sync`: load it once and share it between threads.
 //! A setting that would change its results and is not implemented is an error. One that is not known is listed in the
@@ -23,21 +24,29 @@ mod classifier;
 mod config;
 mod embedder;
 mod generation;
+mod image_embedder;
+mod labels;
 mod model;
 mod reranker;
 mod sentence;
 mod state;
+mod tagging;
+mod text_classifier;
 mod tokenizer;
 mod vision;
 
-pub use classifier::{Classifier, Prediction};
+pub use classifier::Classifier;
 pub use embedder::{Embedder, Embeddings};
 pub use generation::{
     Activity, Canceller, Completion, EngineOptions, Finish, Generation, Generator, Grammar, LanguageModel, Logprob,
     Message, Piece, Prompt, Sampler, Sampling, Session, Tool, ToolCall, ToolChoice, Tools,
 };
+pub use image_embedder::ImageEmbedder;
+pub use labels::{Labels, Prediction};
 pub use model::{Model, Task};
 pub use reranker::{Reranker, Scores};
 pub use state::{Attend, Layer, State};
+pub use tagging::{Entity, Tagger};
+pub use text_classifier::{Classifications, TextClassifier};
 pub use tokenizer::Tokenizer;
 pub use vision::Image;

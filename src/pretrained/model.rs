@@ -1,11 +1,11 @@
 //! Naming a model, and getting its diagram.
 
-use super::architectures::{Architecture, Bert, BertHead};
+use super::architectures::Architecture;
 use super::checkpoint::Checkpoint;
-use super::sentence::{Modules, Settings};
+use super::sentence;
 use super::state::Form;
 use crate::hub::{Files, Source};
-use crate::{Builder, Diagram, Quantization, Result, Weights};
+use crate::{Diagram, Quantization, Result, Weights};
 
 /// A published model and how to load it. Wherever one is asked for, an id, a folder or a [`Source`] will do.
 #[derive(Clone, Debug)]
@@ -27,6 +27,15 @@ pub enum Task {
     Rerank,
     /// It loads as a [`Classifier`](super::Classifier).
     Classify,
+    /// It loads as a [`TextClassifier`](super::TextClassifier).
+    ClassifyText,
+    /// It loads as a [`Tagger`](super::Tagger).
+    Tag,
+    /// It loads as an [`ImageEmbedder`](super::ImageEmbedder).
+    EmbedImage,
+    /// It loads as an [`Embedder`](super::Embedder), as an [`ImageEmbedder`](super::ImageEmbedder), and as a
+    /// [`Classifier`](super::Classifier::with_labels) of the caller's labels.
+    EmbedBoth,
 }
 
 impl<S: Into<Source>> From<S> for Model {
@@ -70,9 +79,9 @@ impl Model {
         checkpoint.build(|weights| decoder.diagram(Form::Past, weights))
     }
 
-    /// What it is for, by its settings. Its weights are not read.
+    /// What it is for, by its settings. Its weights are not read, unless an ONNX graph is all that it has.
     pub fn task(&self) -> Result<Task> {
-        Ok(self.open()?.architecture.task())
+        sentence::task(&self.open_for_text()?)
     }
 
     pub(super) fn files(&self) -> Result<Files> {
@@ -86,24 +95,22 @@ impl Model {
     pub(super) fn open(&self) -> Result<Checkpoint> {
         Checkpoint::open(self.source.open()?, self.quantization)
     }
+
+    /// As [`open`](Self::open), but a text encoder may be an ONNX graph alone.
+    pub(super) fn open_for_text(&self) -> Result<Checkpoint> {
+        Checkpoint::open_or_import(self.source.open()?, self.quantization)
+    }
 }
 
 fn whole_diagram(checkpoint: &Checkpoint) -> Result<(Diagram, Weights)> {
     match &checkpoint.architecture {
+        Architecture::Decoder(decoder) if decoder.is_two_way() => {
+            sentence::diagram_of_decoder(checkpoint, decoder.as_ref())
+        }
         Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(Form::Whole, weights)),
         Architecture::Vision(vision) => checkpoint.build(|weights| vision.diagram(weights)),
-        Architecture::Encoder(bert @ Bert { head: BertHead::Sequence(labels), .. }) => {
-            checkpoint.build(|weights| bert.classifier(*labels, weights))
-        }
-        Architecture::Encoder(bert) => {
-            let modules = Modules::read(checkpoint, &Settings::read(checkpoint)?)?;
-            checkpoint.build(|weights| {
-                let g = Builder::new();
-                let encoded = bert.encode(&g, weights)?;
-                let embedding = modules.apply(bert, encoded, weights)?;
-                let outputs = [("last_hidden_state", encoded.states), ("sentence_embedding", embedding)];
-                g.finish(outputs.into_iter().chain(bert.token_logits(encoded)))
-            })
-        }
+        Architecture::Dual(dual) => checkpoint.build(|_| dual.diagram()),
+        Architecture::Encoder(encoder) => sentence::diagram(checkpoint, encoder),
+        Architecture::Imported(_) => Err(checkpoint.cannot("be exported")),
     }
 }

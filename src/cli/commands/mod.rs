@@ -18,6 +18,7 @@ mod run;
 #[cfg(feature = "serve")]
 mod serve;
 mod show;
+mod tag;
 mod train;
 mod verify;
 
@@ -52,6 +53,7 @@ commands! {
     Embed embed,
     Rerank rerank,
     Classify classify,
+    Tag tag,
     #[cfg(feature = "serve")]
     Serve serve,
     Rewrite rewrite,

@@ -47,7 +47,7 @@ impl Served {
                 model::warn(generator.warnings());
                 Worker::Generator(Arc::new(generator))
             }
-            Task::Embed => {
+            Task::Embed | Task::EmbedBoth => {
                 let embedder = Embedder::load(backend, model)?;
                 model::warn(embedder.warnings());
                 Worker::Embedder(Batcher::start(move |texts: &[&String]| {

@@ -1,41 +1,38 @@
 //! Each architecture as a diagram whose params have the names in its checkpoints.
 
-mod bert;
+mod block;
 mod decoders;
-mod resnet;
+mod encoders;
+mod imported;
 mod rotary;
 mod stack;
-mod vit;
+mod vision;
 
-pub(super) use bert::{Bert, BertHead, Encoded};
 pub(super) use decoders::{Decoder, text_settings};
+pub(super) use encoders::{Encoded, Encoder, Head, Labeller, PRETRAINING_HEADS, Text};
+pub(super) use imported::Imported;
+pub(super) use vision::{DualEncoder, Vision};
 
 use super::Task;
 use super::config::Config;
 use crate::nn::{linear, linear_no_bias};
-use crate::{Builder, DType, Diagram, Result, Scope, Shape, Type, Weights, Wire};
+use crate::{Builder, DType, Result, Scope, Shape, Type, Weights, Wire};
 
 /// A model's settings, by what it can do.
 pub(super) enum Architecture {
     Decoder(Box<dyn Decoder>),
-    Encoder(Bert),
-    Vision(Box<dyn Vision>),
-}
-
-/// An image classifier.
-pub(super) trait Vision {
-    /// From `pixel_values` to `logits`.
-    fn diagram(&self, weights: &Weights) -> Result<Diagram>;
+    Encoder(Encoder),
+    Imported(Imported),
+    Vision(Vision),
+    Dual(Box<dyn DualEncoder>),
 }
 
 type Reader = fn(&Config) -> Result<Architecture>;
 
-/// By `model_type`.
-const ARCHITECTURES: &[(&str, Reader)] = &[("bert", bert::read), ("resnet", resnet::read), ("vit", vit::read)];
-
 impl Architecture {
     pub(super) fn read(config: &Config) -> Result<Architecture> {
-        let read = config.choice("model_type", "", &[decoders::DECODERS, ARCHITECTURES].concat())?;
+        let read =
+            config.choice("model_type", "", &[decoders::DECODERS, encoders::ENCODERS, vision::VISION].concat())?;
         if config.raw("quantization_config").is_some_and(|quantization| quantization["quant_method"] != "mxfp4") {
             return Err(config.unsupported("quantization_config", "weights in f32, f16, bf16 or MXFP4"));
         }
@@ -48,10 +45,20 @@ impl Architecture {
 
     pub(super) fn task(&self) -> Task {
         match self {
+            Architecture::Decoder(decoder) if decoder.is_two_way() => Task::Embed,
             Architecture::Decoder(_) => Task::Generate,
-            Architecture::Encoder(bert) if bert.head == BertHead::Sequence(1) => Task::Rerank,
-            Architecture::Encoder(_) => Task::Embed,
-            Architecture::Vision(_) => Task::Classify,
+            Architecture::Encoder(Encoder { head, .. }) | Architecture::Imported(Imported { head, .. }) => head.task(),
+            Architecture::Vision(vision) => vision.task(),
+            Architecture::Dual(_) => Task::EmbedBoth,
+        }
+    }
+
+    /// The network, if it is of a kind that may end in logits for a text or for its tokens.
+    pub(super) fn labeller(&self) -> Option<&dyn Labeller> {
+        match self {
+            Architecture::Encoder(encoder) => Some(encoder),
+            Architecture::Imported(graph) => Some(graph),
+            _ => None,
         }
     }
 
@@ -60,10 +67,9 @@ impl Architecture {
         let endings: &[&str] = match self {
             // A head goes unread only if it equals the embeddings. The rest are masks and angles, computed here.
             Architecture::Decoder(_) => &["lm_head.weight", ".attn.bias", ".attn.masked_bias", ".inv_freq"],
-            Architecture::Encoder(_) => {
-                &[".position_ids", ".token_type_ids", "pooler.dense.weight", "pooler.dense.bias"]
-            }
-            Architecture::Vision(_) => &[".num_batches_tracked", "pooler.dense.weight", "pooler.dense.bias"],
+            Architecture::Encoder(_) => encoders::SPARE,
+            Architecture::Vision(_) | Architecture::Dual(_) => vision::SPARE,
+            Architecture::Imported(_) => return true,
         };
         endings.iter().any(|ending| name.ends_with(ending))
     }
@@ -72,15 +78,17 @@ impl Architecture {
 pub(super) type Activation = for<'g> fn(Wire<'g>) -> Wire<'g>;
 
 fn activation(config: &Config, key: &str, default: &str) -> Result<Activation> {
-    let table: [(&str, Activation); 8] = [
+    let table: [(&str, Activation); 10] = [
         ("gelu", |x| x.gelu()),
         ("gelu_new", |x| x.gelu_tanh()),
         ("gelu_fast", |x| x.gelu_tanh()),
         ("gelu_pytorch_tanh", |x| x.gelu_tanh()),
+        ("quick_gelu", |x| x * (x * 1.702).sigmoid()),
         ("relu", |x| x.relu()),
         ("relu2", |x| x.relu() * x.relu()),
         ("silu", |x| x.silu()),
         ("swish", |x| x.silu()),
+        ("tanh", |x| x.tanh()),
     ];
     config.choice(key, default, &table)
 }

@@ -54,8 +54,9 @@ impl Family {
     pub(super) fn of(config: &Config, model: &Config) -> Result<Family> {
         let class: Option<String> = config.get("tokenizer_class")?.or(model.get("tokenizer_class")?);
         let class = class.as_deref().map(|class| class.trim_end_matches("Fast"));
-        Ok(match (class, model.need::<String>("model_type")?.as_str()) {
-            (Some("BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer"), _) | (None, "bert") => Family::Bert,
+        Ok(match (class, model.get_or("model_type", String::new())?.as_str()) {
+            (Some("BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer"), _) => Family::Bert,
+            (None, "bert" | "distilbert" | "electra" | "nomic_bert") => Family::Bert,
             (Some("GPT2Tokenizer"), _) | (None, "gpt2") => Family::Gpt2,
             (Some("Qwen2Tokenizer"), _) | (None, "qwen2" | "qwen3") => Family::Qwen2,
             (Some("LlamaTokenizer"), model_type) if model_type != "mistral" => Family::Llama,

@@ -6,6 +6,7 @@ mod disguise;
 mod family;
 pub(super) mod gguf;
 mod load;
+mod words;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,6 +20,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::hub::read_json;
 
 pub(super) use disguise::Disguise;
+pub(super) use words::Word;
 
 /// Turns texts into tokens and back.
 ///

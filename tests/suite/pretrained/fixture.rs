@@ -8,7 +8,10 @@ use serde_json::Value;
 
 use crate::scratch::Folder;
 
-static ANSWERS: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(include_str!("answers.json")).unwrap());
+static ANSWERS: LazyLock<Value> = LazyLock::new(|| {
+    let files = [include_str!("answers.json"), include_str!("tasks.json")];
+    files.into_iter().flat_map(|file| serde_json::from_str::<serde_json::Map<_, _>>(file).unwrap()).collect()
+});
 
 pub fn noise(name: &str) -> impl Iterator<Item = u8> + use<> {
     let mut state = name.bytes().fold(0u64, |state, byte| state.wrapping_mul(31).wrapping_add(byte.into()));

@@ -9,9 +9,11 @@ mod families;
 pub mod fixture;
 mod gguf;
 mod hub;
+mod onnx_only;
 mod published;
 #[cfg(feature = "serve")]
 mod server;
 mod settings;
+mod tasks;
 mod vision;
 mod warnings;

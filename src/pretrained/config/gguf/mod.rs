@@ -38,13 +38,14 @@ const SAMPLING: &[(&str, &str)] = &[
 pub(crate) fn document(gguf: &Gguf, name: &str) -> Result<Option<Value>> {
     let module =
         |class: &str, path: &str| json!({"type": format!("sentence_transformers.models.{class}"), "path": path});
-    let pooling = gguf.metadata.get("bert.pooling_type").and_then(Value::as_u64);
+    let pooling = gguf.metadata.get(&format!("{}.pooling_type", gguf.architecture())).and_then(Value::as_u64);
+    let embeds = gguf.architecture() == "bert" || matches!(pooling, Some(1..=3));
     Ok(match name {
         "config.json" => Some(config(gguf)?.into()),
         "tokenizer_config.json" => Some(vocabulary::settings(gguf)?.into()),
         // GGUF does not say whether embeddings are normalised; llama.cpp's always are.
-        "modules.json" => Some(json!([module("Pooling", "1_Pooling"), module("Normalize", "")])),
-        "1_Pooling/config.json" => Some(json!({"pooling_mode": match pooling {
+        "modules.json" if embeds => Some(json!([module("Pooling", "1_Pooling"), module("Normalize", "")])),
+        "1_Pooling/config.json" if embeds => Some(json!({"pooling_mode": match pooling {
             Some(2) => "cls",
             Some(3) => "lasttoken",
             _ => "mean",
@@ -60,6 +61,7 @@ fn config(gguf: &Gguf) -> Result<Map<String, Value>> {
     let own = gguf.metadata.iter().filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value)));
     let renamed = |key| RENAMED.iter().find(|(own, _)| *own == key).map_or(key, |(_, theirs)| *theirs);
     let mut config: Map<String, Value> = own.map(|(key, value)| (renamed(key).into(), value.clone())).collect();
+    config.remove("pooling_type");
     config.insert("model_type".into(), architecture.into());
     config.insert("vocab_size".into(), gguf.shape("token_embd.weight").and_then(<[_]>::first).copied().into());
     match architecture {
@@ -92,7 +94,7 @@ fn config(gguf: &Gguf) -> Result<Map<String, Value>> {
 const ROPE_DIVISORS: &str = "rope_freqs.weight";
 
 fn bert(gguf: &Gguf, mut config: Map<String, Value>) -> Result<Map<String, Value>> {
-    config.retain(|key, _| !["pooling_type", "classifier.output_labels"].contains(&key.as_str()));
+    config.remove("classifier.output_labels");
     let is_causal = config.remove("attention.causal");
     config.insert("is_causal".into(), is_causal.into());
     config.insert("type_vocab_size".into(), gguf.metadata.get("tokenizer.ggml.token_type_count").cloned().into());

@@ -10,7 +10,9 @@ use std::time::Duration;
 use self::mock::{COMMIT, Hub, Reply, Request, mute, sha256};
 use super::fixture::Tiny;
 use super::gguf::writer::File;
-use crate::scratch::assert_mentions;
+use super::onnx_only;
+use crate::onnx_writer::{Message, tensor, tensor_header};
+use crate::scratch::{assert_mentions, marline};
 
 const MODEL: &str = "tiny/model";
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -300,4 +302,21 @@ fn a_blob_may_be_a_link_into_a_shared_store() {
     fs::remove_file(shared).unwrap();
     succeeds(&mut hub.generate(MODEL));
     assert!(hub.has_delivered_the_weights());
+}
+
+#[test]
+fn a_lone_onnx_graph_arrives_with_its_external_data() {
+    let scale = tensor("f32[2]", "[10, 1]");
+    let location = Message::default().bytes(1, "location").bytes(2, "model.onnx_data");
+    let graph = onnx_only::graph(onnx_only::INPUTS, "last_hidden_state = Mul states scale", "last_hidden_state");
+    let graph = graph.initializer(tensor_header("scale", &scale).int(14, 1).bytes(13, location));
+    let tiny = onnx_only::repository("model.onnx", &graph);
+    tiny.folder.with("model.onnx_data", scale.as_bytes());
+    let hub = Hub::serving(tiny);
+    for is_offline in ["0", "1"] {
+        let mut embed = marline(&["embed", MODEL, "a"]);
+        embed.env("HF_ENDPOINT", &hub.endpoint).env("HF_HOME", hub.home.path()).env("HF_HUB_OFFLINE", is_offline);
+        let Output { stdout, stderr, .. } = embed.output().unwrap();
+        assert_eq!([stdout, stderr].map(|text| String::from_utf8(text).unwrap()), ["30 0\n", ""]);
+    }
 }
