@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::Settings;
 use super::pooling::Pooling;
 use crate::error::{Error, Result, ensure, error};
 use crate::hub::read_json;
 use crate::nn::linear_no_bias;
-use crate::pretrained::architectures::{Activation, Bert, Encoded, project};
+use crate::pretrained::Task;
+use crate::pretrained::architectures::{Activation, Encoded, Encoder, project};
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::{Config, gguf};
 use crate::{Weights, Wire, keepdims};
@@ -148,6 +150,18 @@ impl Dense {
     }
 }
 
+/// The settings of the pooling of a model whose modules name none.
+fn unlisted_pooling(checkpoint: &Checkpoint) -> Result<Config> {
+    let config = checkpoint.optional("1_Pooling/config.json")?;
+    // Only a decoder's last token has seen the whole text.
+    if config.is_empty() && checkpoint.architecture.task() == Task::Generate {
+        let files = &checkpoint.files;
+        checkpoint.warn(format!("{files} names no pooling, and may not be trained to embed; its last token is used"));
+        return Ok(config.or(json!({"pooling_mode": "lasttoken"})));
+    }
+    Ok(config)
+}
+
 impl Modules {
     pub(crate) fn read(checkpoint: &Checkpoint, settings: &Settings) -> Result<Modules> {
         settings.encoder.only("transformer_task", "feature-extraction")?;
@@ -157,7 +171,7 @@ impl Modules {
             modules.extend(entry.module(checkpoint)?);
         }
         if !starts_pooled && modules.iter().all(|module| matches!(module.kind, Kind::Normalize)) {
-            modules.insert(0, Module::pooling(&checkpoint.optional("1_Pooling/config.json")?)?);
+            modules.insert(0, Module::pooling(&unlisted_pooling(checkpoint)?)?);
         }
         let usual_feature = if starts_pooled { SENTENCE } else { TOKENS };
         Ok(Modules {
@@ -169,14 +183,28 @@ impl Modules {
     }
 
     /// `f32[batch, dimensions]`
-    pub(crate) fn apply<'g>(&self, bert: &Bert, encoded: Encoded<'g>, weights: &Weights) -> Result<Wire<'g>> {
-        let first = if self.starts_pooled { bert.pooled(encoded, weights) } else { encoded.states };
+    pub(crate) fn after_encoder<'g>(
+        &self,
+        encoder: &Encoder,
+        encoded: Encoded<'g>,
+        weights: &Weights,
+    ) -> Result<Wire<'g>> {
+        self.apply(if self.starts_pooled { encoder.pooled(encoded, weights) } else { encoded.states }, encoded.is_token)
+    }
+
+    /// The same after a network that has no pooler.
+    pub(crate) fn after_states<'g>(&self, encoded: Encoded<'g>) -> Result<Wire<'g>> {
+        ensure!(!self.starts_pooled, Unsupported, "`method_output_name` is pooler_output, but the model has no pooler");
+        self.apply(encoded.states, encoded.is_token)
+    }
+
+    fn apply<'g>(&self, first: Wire<'g>, is_token: Wire<'g>) -> Result<Wire<'g>> {
         let mut features = HashMap::from([(self.first_feature.as_str(), first)]);
         let absent = |name: &str| error!(Model, "none of the modules in modules.json gives `{name}`");
         for Module { input, output, kind } in &self.modules {
             let x = *features.get(input.as_str()).ok_or_else(|| absent(input))?;
             let y = match kind {
-                Kind::Pooling(pooling) => pooling.apply(x, encoded.is_token),
+                Kind::Pooling(pooling) => pooling.apply(x, is_token),
                 Kind::Dense(dense) => dense.apply(x),
                 Kind::Normalize => x / x.norm(keepdims(-1)).maximum(1e-12),
             };
