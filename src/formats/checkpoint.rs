@@ -11,19 +11,23 @@ use super::{parse_json, read_text, tensor_file};
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::weights::{Tensors, Weights};
 
-const SINGLE_FILE: &str = "model.safetensors";
-const SHARD_INDEX: &str = "model.safetensors.index.json";
+/// What a checkpoint's weights may be called, in order of preference.
+const FILES: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+/// What follows such a name, for the list of its shards.
+const SHARD_INDEX: &str = ".index.json";
 
 impl Weights {
-    /// Opens a `.safetensors`, `.gguf`, `.npz`, `.npy` or `.json` file, or a checkpoint: a folder with
-    /// `model.safetensors`, or with the shards that `model.safetensors.index.json` names.
+    /// Opens a `.safetensors`, `.gguf`, `.npz`, `.npy` or `.json` file, PyTorch's `.bin`, `.pt` or `.pth`, or a
+    /// checkpoint: a folder with `model.safetensors` or `pytorch_model.bin`, whole or in shards. Nothing in a file is
+    /// ever executed.
     pub fn open(path: impl AsRef<Path>) -> Result<Weights> {
         let path = path.as_ref();
         let is_folder = path.metadata().map_err(|cause| Error::io("read", path, cause))?.is_dir();
         if !is_folder && Format::of(path).is_ok_and(|format| format == Format::Gguf) {
             return Gguf::open(path)?.weights();
         }
-        if !is_folder && !path.ends_with(SHARD_INDEX) {
+        let is_index = FILES.iter().any(|file| path.ends_with(format!("{file}{SHARD_INDEX}")));
+        if !is_folder && !is_index {
             return open_file(path).map(Weights::from_stored);
         }
         let folder = if is_folder { path.to_owned() } else { path.with_file_name(".") };
@@ -55,12 +59,17 @@ type Lacks<'a> = &'a dyn Fn(&str) -> Error;
 
 /// A checkpoint's weights, whole or in shards, wherever its files are.
 pub(crate) fn open_checkpoint(find: Find, lacks: Lacks) -> Result<Weights> {
-    if let Some(single) = find(SINGLE_FILE)? {
-        return open_file(&single).map(Weights::from_stored);
+    for file in FILES {
+        if let Some(single) = find(file)? {
+            return open_file(&single).map(Weights::from_stored);
+        }
+        if let Some(index) = find(&format!("{file}{SHARD_INDEX}"))? {
+            return open_shards(&index, find, lacks);
+        }
     }
-    let note = format!("weights are read from that file, or from the shards that {SHARD_INDEX} names");
-    let index = find(SHARD_INDEX)?.ok_or_else(|| lacks(SINGLE_FILE).note(note))?;
-    open_shards(&index, find, lacks)
+    let [usual, older] = FILES;
+    let shards = format!("the shards that {usual}{SHARD_INDEX} or {older}{SHARD_INDEX} names");
+    Err(lacks(usual).note(format!("weights are read from that file, from {older}, or from {shards}")))
 }
 
 fn open_shards(index: &Path, find: Find, lacks: Lacks) -> Result<Weights> {

@@ -12,6 +12,7 @@ mod literal;
 mod memory;
 mod npy;
 mod npz;
+mod pytorch;
 mod safetensors;
 mod source;
 mod tensor_file;

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::gguf::Gguf;
 use super::json::Wanted;
 use super::text::{excerpt, in_tensor};
-use super::{AtomicFile, json, npy, npz, read_text, safetensors};
+use super::{AtomicFile, json, npy, npz, pytorch, read_text, safetensors};
 use crate::diagram::Port;
 use crate::error::{Result, bail, error, listed};
 use crate::tensor::Tensor;
@@ -19,6 +19,7 @@ use crate::weights::{Stored, Tensors, Weights};
 pub(super) enum Format {
     Safetensors,
     Gguf,
+    PyTorch,
     Npy,
     Npz,
     Json,
@@ -30,13 +31,15 @@ impl Format {
         Ok(match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "safetensors" => Format::Safetensors,
             "gguf" => Format::Gguf,
+            "bin" | "pt" | "pth" => Format::PyTorch,
             "npy" => Format::Npy,
             "npz" => Format::Npz,
             "json" => Format::Json,
             "csv" | "tsv" => Format::Csv,
             _ => bail!(
                 Format,
-                "cannot tell the format of {}: tensor files end in .safetensors, .gguf, .npy, .npz, .json or .csv",
+                "cannot tell the format of {}: tensor files end in .safetensors, .gguf, .bin, .pt, .npy, .npz, .json \
+                 or .csv",
                 path.display()
             ),
         })
@@ -48,6 +51,7 @@ pub(super) fn open(path: &Path, wanted: Wanted) -> Result<Tensors> {
     let tensors = match Format::of(path)? {
         Format::Safetensors => safetensors::open(path),
         Format::Gguf => return Ok(Gguf::open(path)?.weights()?.stored().clone()),
+        Format::PyTorch => pytorch::open(path),
         Format::Npz => npz::open(path),
         Format::Npy => npy::open(path).map(|tensor| [(stem(path), Stored::Ready(tensor))].into()),
         Format::Json => json::named(&read_text(path)?, &stem(path), wanted),
@@ -104,7 +108,7 @@ fn writer(path: &Path, dtypes: &DTypes) -> Result<fn(&mut AtomicFile, &Tensors) 
             let names = excerpt(&listed(dtypes.keys()));
             bail!(Format, "a .npy file holds one tensor, not {} ({names}); use .npz or .safetensors", dtypes.len())
         }
-        Format::Csv | Format::Gguf => {
+        Format::Csv | Format::Gguf | Format::PyTorch => {
             bail!(Format, "cannot write {}: use .safetensors, .npy, .npz or .json", path.display())
         }
         Format::Safetensors => Ok(safetensors::write),

@@ -6,7 +6,7 @@ use marline::Weights;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
-    for name in ["x.npy", "x.npz", "x.safetensors", "x.gguf", "x.json"] {
+    for name in ["x.npy", "x.npz", "x.safetensors", "x.gguf", "x.bin", "x.json"] {
         let path = folder.path().join(name);
         std::fs::write(&path, bytes).unwrap();
         let Ok(weights) = Weights::open(path) else { continue };
