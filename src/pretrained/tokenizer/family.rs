@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::{DecoderWrapper, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper};
 
-use super::failed;
+use super::sentencepiece::Pieces;
+use super::{failed, marian};
 use crate::error::{Result, error};
 use crate::formats::read_text;
 use crate::hub::{Files, read_json};
@@ -20,6 +21,12 @@ pub(super) enum Family {
     Gpt2,
     Qwen2,
     Llama,
+    /// And BART.
+    Roberta,
+    XlmRoberta,
+    DebertaV2,
+    T5,
+    Marian,
     /// Whatever `tokenizer.json` says.
     Other,
 }
@@ -55,8 +62,14 @@ impl Family {
         let class: Option<String> = config.get("tokenizer_class")?.or(model.get("tokenizer_class")?);
         let class = class.as_deref().map(|class| class.trim_end_matches("Fast"));
         Ok(match (class, model.need::<String>("model_type")?.as_str()) {
-            (Some("BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer"), _) | (None, "bert") => Family::Bert,
-            (Some("GPT2Tokenizer"), _) | (None, "gpt2") => Family::Gpt2,
+            (Some("BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer"), _)
+            | (None, "bert" | "distilbert" | "electra") => Family::Bert,
+            (Some("GPT2Tokenizer" | "WhisperTokenizer"), _) | (None, "gpt2" | "whisper") => Family::Gpt2,
+            (Some("RobertaTokenizer" | "BartTokenizer"), _) | (None, "roberta" | "bart") => Family::Roberta,
+            (Some("XLMRobertaTokenizer"), _) | (None, "xlm-roberta") => Family::XlmRoberta,
+            (Some("DebertaV2Tokenizer"), _) | (None, "deberta-v2") => Family::DebertaV2,
+            (Some("T5Tokenizer" | "MT5Tokenizer"), _) | (None, "t5" | "mt5") => Family::T5,
+            (Some("MarianTokenizer"), _) | (None, "marian") => Family::Marian,
             (Some("Qwen2Tokenizer"), _) | (None, "qwen2" | "qwen3") => Family::Qwen2,
             (Some("LlamaTokenizer"), model_type) if model_type != "mistral" => Family::Llama,
             _ => Family::Other,
@@ -67,7 +80,7 @@ impl Family {
     pub(super) fn usual_tokens(self) -> &'static [(&'static str, &'static str)] {
         const END: &str = "<|endoftext|>";
         match self {
-            Family::Bert => &[
+            Family::Bert | Family::DebertaV2 => &[
                 ("unk_token", "[UNK]"),
                 ("sep_token", "[SEP]"),
                 ("pad_token", "[PAD]"),
@@ -77,12 +90,43 @@ impl Family {
             Family::Gpt2 => &[("bos_token", END), ("eos_token", END), ("unk_token", END)],
             Family::Qwen2 => &[("eos_token", END), ("unk_token", END), ("pad_token", END)],
             Family::Llama => &[("bos_token", "<s>"), ("eos_token", "</s>"), ("unk_token", "<unk>")],
+            Family::Roberta | Family::XlmRoberta => &[
+                ("bos_token", "<s>"),
+                ("eos_token", "</s>"),
+                ("unk_token", "<unk>"),
+                ("sep_token", "</s>"),
+                ("pad_token", "<pad>"),
+                ("cls_token", "<s>"),
+                ("mask_token", "<mask>"),
+            ],
+            Family::T5 | Family::Marian => &[("eos_token", "</s>"), ("unk_token", "<unk>"), ("pad_token", "<pad>")],
             Family::Other => &[],
         }
     }
 
     /// The tokenizer of a model that has no `tokenizer.json`, without its special tokens.
-    pub(super) fn assemble(self, files: &Files, unknown: Option<&str>) -> Result<tokenizers::Tokenizer> {
+    pub(super) fn assemble(
+        self,
+        files: &Files,
+        config: &Config,
+        unknown: Option<&str>,
+    ) -> Result<tokenizers::Tokenizer> {
+        match self {
+            Family::T5 => Pieces::read(files, "spiece.model")?.for_t5(config)?.tokenizer(None, None),
+            Family::XlmRoberta => {
+                Pieces::read(files, "sentencepiece.bpe.model")?.for_xlm_roberta().tokenizer(None, None)
+            }
+            Family::DebertaV2 => {
+                let lower_case = config.get_or("do_lower_case", false)?.then(|| json!({"type": "Lowercase"}));
+                let punctuation = config.get_or("split_by_punct", false)?.then(|| json!({"type": "Punctuation"}));
+                Pieces::read(files, "spm.model")?.tokenizer(lower_case, punctuation)
+            }
+            Family::Marian => marian::target_side(files, config),
+            _ => self.assemble_from_vocabulary(files, unknown),
+        }
+    }
+
+    fn assemble_from_vocabulary(self, files: &Files, unknown: Option<&str>) -> Result<tokenizers::Tokenizer> {
         let name = if self == Family::Bert { "vocab.txt" } else { "vocab.json" };
         let path = if matches!(self, Family::Llama | Family::Other) { None } else { files.find(name)? };
         let Some(path) = path else {
@@ -128,7 +172,7 @@ impl Family {
                 let normalizer = BertNormalizer::new(true, splits_chinese, config.get("strip_accents")?, lowers_case);
                 tokenizer.with_normalizer(Some(normalizer)).map(drop).map_err(failed)
             }
-            (Family::Gpt2 | Family::Qwen2, _) => {
+            (Family::Gpt2 | Family::Qwen2 | Family::Roberta, _) => {
                 if let (Some(adds), Some(splitter)) = (config.get("add_prefix_space")?, tokenizer.get_pre_tokenizer()) {
                     let mut splitter = splitter.clone();
                     set_prefix_space(&mut splitter, adds);

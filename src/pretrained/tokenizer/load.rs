@@ -1,11 +1,13 @@
 //! A tokenizer from its files: `tokenizer_config.json` applies over `tokenizer.json`, or over an older vocabulary.
 
 use tokenizers::processors::bert::BertProcessing;
+use tokenizers::processors::roberta::RobertaProcessing;
 use tokenizers::processors::template::{SpecialToken, TemplateProcessing};
-use tokenizers::{PaddingDirection, TruncationDirection};
+use tokenizers::{ModelWrapper, PaddingDirection, TruncationDirection};
 
 use super::added::Added;
 use super::family::Family;
+use super::marian::SourceSide;
 use super::{Tokenizer, failed, gguf};
 use crate::Result;
 use crate::hub::read_json;
@@ -25,16 +27,23 @@ const INERT: &[&str] = &[
     "merges_file",
     "name_or_path",
     "processor_class",
+    "source_lang",
+    "source_spm",
     "special_tokens_map_file",
+    "target_lang",
+    "target_spm",
+    "target_vocab_file",
     "tokenizer_file",
     "use_fast",
     "vocab_file",
     "vocab_size",
+    "vocab_type",
     // Left over from the last call before it was saved.
     "max_length",
     "pad_to_multiple_of",
     "pad_token_type_id",
     "padding",
+    "return_attention_mask",
     "stride",
     "truncation",
     "truncation_strategy",
@@ -45,8 +54,10 @@ const INERT: &[&str] = &[
     "sp_model_kwargs",
     "spaces_between_special_tokens",
     "use_default_system_prompt",
-    // Transformers does not clean up what byte pairs decode to.
-    "clean_up_tokenization_spaces",
+    // Already a part of `tokenizer.json`, where there is one.
+    "extra_ids",
+    "split_by_punct",
+    "trim_offsets",
     // Read by the tasks that they matter to.
     "add_bos_token",
     "add_eos_token",
@@ -68,7 +79,7 @@ impl Tokenizer {
         let mut inner = match (&file, checkpoint.files.gguf()) {
             (Some(path), _) => read_json(path)?,
             (None, Some(file)) => gguf::assemble(file)?,
-            (None, None) => family.assemble(&checkpoint.files, added.named("unk_token"))?,
+            (None, None) => family.assemble(&checkpoint.files, &config, added.named("unk_token"))?,
         };
         family.configure(&mut inner, &config)?;
         inner.set_encode_special_tokens(config.get_or("split_special_tokens", false)?);
@@ -77,7 +88,12 @@ impl Tokenizer {
         let cuts_left = inner.get_truncation().is_some_and(|rule| rule.direction == TruncationDirection::Left);
         let pads_left = inner.get_padding().is_some_and(|rule| matches!(rule.direction, PaddingDirection::Left));
         let inputs = config.get::<Vec<String>>("model_input_names")?;
+        let is_marian = family == Family::Marian && file.is_none();
+        // Transformers does not clean up what byte pairs decode to, and word pieces clean up after themselves.
+        let can_tidy = is_marian || matches!(inner.get_model(), ModelWrapper::Unigram(_));
         let mut tokenizer = Tokenizer {
+            source_side: is_marian.then(|| SourceSide::read(&checkpoint.files).map(Box::new)).transpose()?,
+            tidies_spaces: config.get_or("clean_up_tokenization_spaces", false)? && can_tidy,
             named: added.add_to(&mut inner, family, checkpoint)?,
             cuts_left: is_left("truncation_side", cuts_left)?,
             pads_left: is_left("padding_side", pads_left)?,
@@ -85,10 +101,13 @@ impl Tokenizer {
             ..Tokenizer::plain(inner)?
         };
         let has_frame = tokenizer.inner.get_post_processor().is_some();
-        if family == Family::Bert && !has_frame {
-            tokenizer.frame_as_bert();
-        } else if file.is_none() && !has_frame {
-            tokenizer.frame_as_asked(&config)?;
+        match family {
+            _ if has_frame => {}
+            Family::Bert => tokenizer.frame_as_bert(),
+            _ if file.is_some() => {}
+            Family::DebertaV2 => tokenizer.frame_as_bert(),
+            Family::Roberta | Family::XlmRoberta => tokenizer.frame_as_roberta(),
+            _ => tokenizer.frame_as_asked(&config, family == Family::T5)?,
         }
         Ok((tokenizer, config))
     }
@@ -102,12 +121,19 @@ impl Tokenizer {
         self.inner.with_post_processor(frame.map(|(sep, cls)| BertProcessing::new(sep, cls)));
     }
 
+    fn frame_as_roberta(&mut self) {
+        let frame = self.with_id("sep_token").zip(self.with_id("cls_token"));
+        let frame = frame.map(|(sep, cls)| RobertaProcessing::new(sep, cls).trim_offsets(false));
+        self.inner.with_post_processor(frame);
+    }
+
     /// Puts the start and end tokens around each text, if the settings ask for them.
-    fn frame_as_asked(&mut self, config: &Config) -> Result<()> {
+    fn frame_as_asked(&mut self, config: &Config, ends_by_default: bool) -> Result<()> {
         let mut pieces = vec!["$A"];
         let mut tokens = Vec::new();
         for (name, opens) in [("bos_token", true), ("eos_token", false)] {
-            if let (true, Some((text, id))) = (config.get_or(&format!("add_{name}"), false)?, self.with_id(name)) {
+            let is_asked = config.get_or(&format!("add_{name}"), ends_by_default && !opens)?;
+            if let (true, Some((text, id))) = (is_asked, self.with_id(name)) {
                 pieces.insert(if opens { 0 } else { pieces.len() }, name);
                 tokens.push(SpecialToken::new(name.into(), vec![id], vec![text]).map_err(failed)?);
             }

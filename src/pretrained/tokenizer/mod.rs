@@ -6,6 +6,9 @@ mod disguise;
 mod family;
 pub(super) mod gguf;
 mod load;
+mod marian;
+mod sentencepiece;
+mod spacing;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -30,6 +33,9 @@ pub(super) use disguise::Disguise;
 #[derive(Clone)]
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
+    /// What encodes in its place, for a model that reads one language and writes another.
+    source_side: Option<Box<marian::SourceSide>>,
+    tidies_spaces: bool,
     /// The special tokens that have names, such as `eos_token`.
     pub(super) named: BTreeMap<String, String>,
     /// Whether a text that is too long loses its start.
@@ -74,6 +80,8 @@ impl Tokenizer {
         let (bytes, longest_token) = Default::default();
         Ok(Tokenizer {
             inner,
+            source_side: None,
+            tidies_spaces: false,
             named: BTreeMap::new(),
             cuts_left: false,
             pads_left: false,
@@ -91,7 +99,16 @@ impl Tokenizer {
 
     /// A text's tokens, with those that the model expects around it.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.inner.encode_fast(text, true).map_err(failed)?.get_ids().to_vec())
+        match &self.source_side {
+            Some(source_side) => source_side.encode(text),
+            None => Ok(self.inner.encode_fast(text, true).map_err(failed)?.get_ids().to_vec()),
+        }
+    }
+
+    /// The tokens of a text in which nothing is special, with nothing added around it.
+    pub(super) fn encode_as_text(&self, text: &str) -> Result<Vec<u32>> {
+        let disguise = Disguise::new(self.inner.get_added_vocabulary().get_vocab().keys().map(String::as_str), &[text]);
+        self.encode_disguised(&disguise.hide(text), &disguise)
     }
 
     /// A way to hide the special tokens that these texts spell.
@@ -117,7 +134,13 @@ impl Tokenizer {
 
     /// The text of these tokens, without the special ones.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
-        self.inner.decode(ids, true).map_err(failed)
+        let text = self.inner.decode(ids, true).map_err(failed)?;
+        Ok(if self.tidies_spaces { spacing::tidy(text) } else { text })
+    }
+
+    /// Whether the end of this decoded text may still change with the next token.
+    pub(super) fn is_unsettled(&self, text: &str) -> bool {
+        text.ends_with(char::REPLACEMENT_CHARACTER) || (self.tidies_spaces && spacing::is_unsettled(text))
     }
 
     /// The number of a token, as the vocabulary spells it.
