@@ -12,6 +12,8 @@ use super::model::{self, ModelArgs};
 use super::parse::{assignment, within};
 use super::{conversation, output};
 
+const MAX_TOKENS: usize = 512;
+
 #[derive(clap::Args)]
 pub struct LanguageArgs {
     #[command(flatten)]
@@ -38,9 +40,12 @@ impl LanguageArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling (by default the model's own settings, else greedy)")]
 pub struct SamplingArgs {
-    /// Stop after this many new tokens
-    #[arg(long, value_name = "N", default_value_t = 512)]
-    pub max_tokens: usize,
+    /// Stop after this many new tokens [default: an encoder-decoder's own length, else 512]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<usize>,
+    /// Search for the likeliest text by following this many at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
+    beams: Option<u8>,
     /// Higher is more random; 0 always takes the likeliest token
     #[arg(long, value_name = "T", value_parser = |text: &str| within(text, 0.0, 100.0))]
     temperature: Option<f32>,
@@ -91,8 +96,14 @@ fn bias(text: &str) -> Result<(u32, f32), String> {
 }
 
 impl SamplingArgs {
+    pub fn max_tokens(&self, generator: &Generator<impl Backend>) -> usize {
+        self.max_tokens.or(generator.max_tokens()).unwrap_or(MAX_TOKENS)
+    }
+
+    /// All but the length, which may be the model's.
     pub fn settings(&self) -> Outcome<Sampling> {
-        let mut sampling = Sampling::new().max_tokens(self.max_tokens).ignore_eos(self.ignore_eos);
+        let mut sampling = Sampling::new().ignore_eos(self.ignore_eos);
+        sampling = self.beams.map(usize::from).into_iter().fold(sampling, Sampling::beams);
         sampling = sampling.presence_penalty(self.presence_penalty).frequency_penalty(self.frequency_penalty);
         sampling =
             self.logit_bias.iter().fold(sampling, |sampling, &(token, amount)| sampling.logit_bias(token, amount));

@@ -83,6 +83,12 @@ op! {
 }
 
 impl PagedAttention {
+    /// The mask for queries that `sees` some keys, so far behind them: each head's bias for that distance.
+    pub(crate) fn biased<'g>(sees: Wire<'g>, distances: Wire<'g>, biases: Wire<'g>) -> Wire<'g> {
+        let farthest = biases.builder().dim(biases.dim(1) - 1);
+        sees.select(biases.gather(distances.maximum(0).minimum(farthest), 1), f64::NEG_INFINITY)
+    }
+
     /// The same attention on keys and values that lie in order, `[b, g, t, ..]`, for queries that `sees` some of them.
     pub(crate) fn in_order<'g>(&self, [q, k, v]: [Wire<'g>; 3], sees: Wire<'g>, sinks: Option<Wire<'g>>) -> Wire<'g> {
         if self.cap.is_none() && sinks.is_none() {
@@ -141,7 +147,12 @@ impl Rule for PagedAttention {
         ensure!(self.window.is_none_or(|window| window > 0), Attribute, "needs a `window` of at least 1");
         self.scale.iter().chain(&self.cap).try_for_each(|&number| check::literal(number, DType::F64))?;
         ensure!(self.cap.is_none_or(|cap| cap.to_f64() > 0.0), Attribute, "needs a `cap` above 0");
-        if let Some(sinks) = operands.get(6) {
+        if let Some(biases) = operands.get(6).filter(|last| last.rank() == 2) {
+            let wanted = operands[0].with_shape([heads, biases.shape()[1]]);
+            ensure!(*biases == wanted, Shape, "needs its biases as {wanted}, not {biases}");
+            ensure!(self.cap.is_none(), Attribute, "takes a `cap` or biases, not both");
+            check.require(biases.shape()[1], Relation::AtLeast, Dim::ONE, "a bias for at least one distance")?;
+        } else if let Some(sinks) = operands.get(6) {
             let wanted = operands[0].with_shape([heads]);
             ensure!(*sinks == wanted, Shape, "needs its sinks as {wanted}, not {sinks}");
         }
@@ -162,6 +173,13 @@ impl Rule for PagedAttention {
         let sees = own.eq(g.arange(DType::I64, 0, texts, 1).unsqueeze(1)) & places.le(position);
         let sees = self.window.map_or(sees, |window| sees & (position - places).lt(window));
         let (all, sees) = ([q.swap_axes(0, 1).unsqueeze(0), keys, values], sees.reshape((tokens, texts * length)));
-        vec![self.in_order(all, sees, operands.get(6).copied()).squeeze(0).swap_axes(0, 1)]
+        let attended = match operands.get(6).copied() {
+            Some(biases) if biases.rank() == 2 => {
+                let distances = (position - places).broadcast((tokens, texts, length)).reshape(sees.shape());
+                self.in_order(all, PagedAttention::biased(sees, distances, biases), None)
+            }
+            sinks => self.in_order(all, sees, sinks),
+        };
+        vec![attended.squeeze(0).swap_axes(0, 1)]
     }
 }

@@ -28,6 +28,8 @@ pub fn run(args: Args) -> Outcome {
 fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
     let sampling = args.sampling.settings()?;
     let generator = args.load(backend)?;
+    let max_tokens = args.sampling.max_tokens(&generator);
+    let sampling = sampling.max_tokens(max_tokens);
     let mut messages: Vec<_> = args.system.iter().map(Message::system).collect();
     let opening = messages.len();
     // A model that cannot chat says so before anything is typed.
@@ -49,7 +51,7 @@ fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
             "/clear" => messages.truncate(opening),
             line => {
                 let mut asked = [&messages[..], &[Message::user(line)]].concat();
-                make_room(&generator, &mut asked, opening, args.sampling.max_tokens)?;
+                make_room(&generator, &mut asked, opening, max_tokens)?;
                 match language::print(&generator, Prompt::Chat(&asked), &sampling) {
                     Ok(reply) => messages = [asked, vec![Message::assistant(reply.text)]].concat(),
                     Err(Failure::Fault(error)) if is_typed && error.kind() == ErrorKind::Limit => output::error(error),

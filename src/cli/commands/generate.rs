@@ -21,6 +21,7 @@ const LINES_AHEAD: usize = 512;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   marline generate distilbert/distilgpt2 --prompt 'A rope is made of' --max-tokens 20
+  marline generate google-t5/t5-small --prompt 'translate English to German: Good morning.' --beams 4
   marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt 'What is a rainbow?'
   marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --batch questions.jsonl > answers.jsonl")]
 pub struct Args {
@@ -42,7 +43,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Source {
-    /// The text to carry on or, with --chat, the user's message
+    /// The text to carry on, an encoder-decoder's source or, with --chat, the user's message
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
     /// Read that from a file, or from standard input if it is -
@@ -118,6 +119,7 @@ fn generate(args: &Args, backend: impl Backend) -> Outcome {
     let lines = args.source.batch.as_ref().map(|path| Texts::open(path, Some(Format::Jsonl), "")).transpose()?;
     let asked = args.asked()?;
     let generator = args.language.load(backend)?;
+    let sampling = sampling.max_tokens(args.language.sampling.max_tokens(&generator));
     let Some(asked) = asked else { return lines.map_or(Ok(()), |lines| batch(args, &generator, lines, &sampling)) };
     if !args.json && args.logprobs.is_none() {
         return language::print(&generator, asked.prompt(), &sampling).map(drop);

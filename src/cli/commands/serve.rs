@@ -20,7 +20,7 @@ const KEY_VARIABLE: &str = "MARLINE_API_KEY";
 
 Ctrl-C lets running requests finish; a second one does not.")]
 pub struct Args {
-    /// Language, embedding and reranking models. Requests name each as it is given here
+    /// Language, embedding, reranking and speech models. Requests name each as it is given here
     #[arg(value_name = "MODEL", required = true)]
     models: Vec<PathBuf>,
     /// The address to listen on

@@ -1,6 +1,7 @@
 //! JSON in and out, within the limits on size and time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{FromRequest, Request};
 use axum::http::{StatusCode, header};
@@ -8,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::refusal::{Refusal, Reply};
 use super::{Server, limits};
@@ -41,8 +43,7 @@ impl FromRequest<Arc<Server>> for Body {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, server: &Arc<Server>) -> Reply<Body> {
-        let late = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time");
-        let bytes = tokio::time::timeout(limits::PATIENCE, read(request, server)).await.map_err(late)??;
+        let (bytes, _) = read(request, &server.body_bytes, limits::BODY_BYTES, limits::PATIENCE).await?;
         let text = str::from_utf8(&bytes)
             .map_err(|_| Refusal::invalid("the body is not UTF-8"))?
             .trim_start_matches('\u{feff}');
@@ -59,31 +60,42 @@ impl FromRequest<Arc<Server>> for Body {
     }
 }
 
-async fn read(request: Request, server: &Server) -> Reply<Vec<u8>> {
+/// A body of up to `most` bytes, with a permit of `room` for each.
+pub async fn read(
+    request: Request,
+    room: &Arc<Semaphore>,
+    most: usize,
+    time: Duration,
+) -> Reply<(Vec<u8>, OwnedSemaphorePermit)> {
+    let late = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time");
+    tokio::time::timeout(time, read_chunks(request, room, most)).await.map_err(late)?
+}
+
+async fn read_chunks(request: Request, room: &Arc<Semaphore>, most: usize) -> Reply<(Vec<u8>, OwnedSemaphorePermit)> {
     let too_large = || {
         Refusal::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             "body_too_large",
-            format!("the body is larger than the limit of {} bytes", limits::BODY_BYTES),
+            format!("the body is larger than the limit of {most} bytes"),
         )
     };
     let stated =
         request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-    if stated.is_some_and(|length| length > limits::BODY_BYTES as u64) {
+    if stated.is_some_and(|length| length > most as u64) {
         return Err(too_large());
     }
     let (mut chunks, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
     let full = |_| Refusal::busy("the server is receiving too much at once");
-    let mut held = server.body_bytes.try_acquire_many(0).map_err(full)?;
+    let mut held = room.clone().try_acquire_many_owned(0).map_err(full)?;
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Refusal::invalid("the body was cut short"))?;
-        if bytes.len() + chunk.len() > limits::BODY_BYTES {
+        if bytes.len() + chunk.len() > most {
             return Err(too_large());
         }
-        held.merge(server.body_bytes.try_acquire_many(chunk.len() as u32).map_err(full)?);
+        held.merge(room.clone().try_acquire_many_owned(chunk.len() as u32).map_err(full)?);
         bytes.extend_from_slice(&chunk);
     }
-    Ok(bytes)
+    Ok((bytes, held))
 }
 
 pub fn json(value: &impl Serialize) -> Response {

@@ -5,8 +5,13 @@ use std::time::Duration;
 pub const BODY_BYTES: usize = 8 << 20;
 /// Of all the bodies that are being read at one time.
 pub const ALL_BODY_BYTES: usize = 128 << 20;
+/// The same for forms with a recording, which count until they have been transcribed.
+pub const UPLOAD_BYTES: usize = 64 << 20;
+pub const ALL_UPLOAD_BYTES: usize = 512 << 20;
+pub const UPLOAD_TIME: Duration = Duration::from_secs(120);
+pub const AUDIO_SECONDS: usize = 6 * 3600;
 pub const CONNECTIONS: usize = 2048;
-/// Each request that generates has one while it waits or runs.
+/// Each request that generates or transcribes has one while it waits or runs.
 pub const THREADS: usize = CONNECTIONS + 64;
 
 /// Texts to embed or rerank.

@@ -16,8 +16,17 @@ use super::models::Worker;
 use super::{Server, Shared};
 use crate::cli::output;
 
-const ROUTES: [&str; 7] =
-    ["/health", "/metrics", "/v1/models", "/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/rerank"];
+const ROUTES: [&str; 9] = [
+    "/health",
+    "/metrics",
+    "/v1/models",
+    "/v1/chat/completions",
+    "/v1/completions",
+    "/v1/embeddings",
+    "/v1/rerank",
+    "/v1/audio/transcriptions",
+    "/v1/audio/translations",
+];
 const BUCKETS: [f64; 9] = [0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, f64::INFINITY];
 /// As nginx logs a client that left before its reply.
 const LEFT: u16 = 499;
@@ -127,6 +136,7 @@ pub async fn report(State(server): Shared) -> Response {
     );
     let activities = Vec::from_iter(models.filter_map(|(label, model)| match &model.worker {
         Worker::Generator(generator) => Some((label, generator.activity())),
+        Worker::Transcriber(transcriber) => Some((label, transcriber.activity())),
         _ => None,
     }));
     let gauge = |value: fn(&marline::pretrained::Activity) -> usize| {

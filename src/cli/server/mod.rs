@@ -1,12 +1,14 @@
 //! The HTTP server. One thread moves the bytes; models run on others.
 
 mod access;
+mod audio;
 mod batcher;
 mod body;
 mod chat;
 mod completions;
 mod connections;
 mod embeddings;
+mod form;
 mod generating;
 mod limits;
 mod metrics;
@@ -43,7 +45,8 @@ struct Server {
     models: OnceLock<Vec<Served>>,
     metrics: Metrics,
     /// A permit for each byte of the bodies that are being read.
-    body_bytes: Semaphore,
+    body_bytes: Arc<Semaphore>,
+    upload_bytes: Arc<Semaphore>,
 }
 
 type Shared = State<Arc<Server>>;
@@ -65,8 +68,10 @@ pub fn run(
         .block_on(tokio::net::TcpListener::bind(address))
         .map_err(|cause| failed(&format!("listen on {address}"), cause))?;
     let address = listener.local_addr().unwrap_or(address);
-    let body_bytes = Semaphore::new(limits::ALL_BODY_BYTES);
-    let server = Arc::new(Server { access, models: OnceLock::new(), metrics: Metrics::default(), body_bytes });
+    let [body_bytes, upload_bytes] =
+        [limits::ALL_BODY_BYTES, limits::ALL_UPLOAD_BYTES].map(|bytes| Arc::new(Semaphore::new(bytes)));
+    let server =
+        Arc::new(Server { access, models: OnceLock::new(), metrics: Metrics::default(), body_bytes, upload_bytes });
 
     let stop = Arc::new(Notify::new());
     let ready = (server.clone(), stop.clone());
@@ -95,6 +100,8 @@ fn routes(server: Arc<Server>) -> Router {
         .route("/v1/completions", post(completions::answer))
         .route("/v1/embeddings", post(embeddings::answer))
         .route("/v1/rerank", post(rerank::answer))
+        .route("/v1/audio/transcriptions", post(audio::transcribe))
+        .route("/v1/audio/translations", post(audio::translate))
         .fallback(async || {
             Refusal::new(StatusCode::NOT_FOUND, "unknown_url", "there is no such route; OpenAI's start with /v1")
         })

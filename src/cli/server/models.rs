@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::Response;
-use marline::pretrained::{Embedder, EngineOptions, Generator, Model, Reranker, Task};
+use marline::pretrained::{Embedder, EngineOptions, Generator, Model, Reranker, Task, Transcriber};
 use marline::{ErrorKind, Native};
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -27,6 +27,7 @@ pub struct Served {
 
 pub(super) enum Worker {
     Generator(Arc<Generator<Native>>),
+    Transcriber(Arc<Transcriber<Native>>),
     /// From a text to its vector.
     Embedder(Batcher<String>),
     /// From a query and a text to one logit.
@@ -47,6 +48,11 @@ impl Served {
                 model::warn(generator.warnings());
                 Worker::Generator(Arc::new(generator))
             }
+            Task::Transcribe => {
+                let transcriber = Transcriber::new(backend, model, options)?;
+                model::warn(transcriber.warnings());
+                Worker::Transcriber(Arc::new(transcriber))
+            }
             Task::Embed => {
                 let embedder = Embedder::load(backend, model)?;
                 model::warn(embedder.warnings());
@@ -66,7 +72,7 @@ impl Served {
             _ => {
                 return Err(Failure::fault(
                     ErrorKind::Unsupported,
-                    format!("{name} cannot be served: it neither generates, embeds nor reranks"),
+                    format!("{name} cannot be served: it neither generates, embeds, reranks nor transcribes"),
                 ));
             }
         };
@@ -97,6 +103,7 @@ impl Served {
     pub(super) fn cannot(&self, task: &str) -> Refusal {
         let route = match self.worker {
             Worker::Generator(_) => "/v1/chat/completions or /v1/completions",
+            Worker::Transcriber(_) => "/v1/audio/transcriptions",
             Worker::Embedder(_) => "/v1/embeddings",
             Worker::Reranker(_) => "/v1/rerank",
         };

@@ -39,6 +39,7 @@ impl Settings {
         for (key, set) in numbers {
             sampling = body.get(key)?.into_iter().fold(sampling, set);
         }
+        sampling = body.get("num_beams")?.into_iter().fold(sampling, Sampling::beams);
         // Other servers take -1 for no limit.
         sampling =
             body.get::<i64>("top_k")?.into_iter().fold(sampling, |sampling, k| sampling.top_k(k.max(0) as usize));

@@ -3,8 +3,8 @@
 use crate::Result;
 use crate::pretrained::config::Config;
 
-/// Every setting of generation. Those that `read` leaves alone concern speed, what is reported, beam search, or how
-/// much is written, which is the caller's to say.
+/// Every setting of generation. Those that `read` leaves alone concern speed, what is reported, or how much is
+/// written.
 #[rustfmt::skip]
 pub(crate) const SETTINGS: &[&str] = &[
     "assistant_confidence_threshold", "assistant_early_exit", "assistant_ensemble_weight", "assistant_lookbehind",
@@ -22,6 +22,16 @@ pub(crate) const SETTINGS: &[&str] = &[
     "target_lookbehind", "temperature", "token_healing", "top_h", "top_k", "top_p", "transformers_version", "typical_p",
     "use_cache", "use_mtp", "watermarking_config",
 ];
+
+/// How long a beam search goes on once it has as many ended texts as beams: `early_stopping`.
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    None,
+    /// While the best beam would beat the worst of them if it ended now.
+    Usual,
+    /// While it could at any length.
+    Full,
+}
 
 pub(super) struct Defaults {
     pub(super) guidance: Option<f32>,
@@ -44,6 +54,12 @@ pub(super) struct Defaults {
     pub(super) suppressed_first: Vec<u32>,
     pub(super) stop_strings: Vec<String>,
 
+    pub(super) beams: usize,
+    /// The power of its length that an ended beam's score is divided by.
+    pub(super) length_penalty: f64,
+    pub(super) patience: Patience,
+    pub(super) renormalises: bool,
+
     pub(super) samples: bool,
     pub(super) temperature: f32,
     pub(super) top_h: Option<f64>,
@@ -64,10 +80,10 @@ impl Defaults {
     /// For a model with this many tokens, of which these end a text.
     pub(super) fn read(config: &Config, vocabulary: usize, end_tokens: &[u32]) -> Result<Defaults> {
         config.ignore(SETTINGS);
-        config.only("num_beams", 1)?;
+        config.only("num_beam_groups", 1)?;
         config.only("token_healing", false)?;
         let searches = ["constraints", "force_words_ids", "dola_layers", "watermarking_config"];
-        config.refuse(&searches, "greedy search and sampling")?;
+        config.refuse(&searches, "greedy search, beam search and sampling")?;
         let samples = config.get_or("do_sample", false)?;
         // Other servers write -1 for no limit, and the cast makes that zero.
         let top_k = config.get_or("top_k", 50.0f64)? as usize;
@@ -105,6 +121,14 @@ impl Defaults {
             suppressed: token_ids(config, "suppress_tokens")?,
             suppressed_first: token_ids(config, "begin_suppress_tokens")?,
             stop_strings: config.list("stop_strings")?,
+            beams: config.size_or("num_beams", 1)?,
+            length_penalty: config.get_or("length_penalty", 1.0)?,
+            patience: match config.raw("early_stopping") {
+                Some(value) if value == "never" => Patience::Full,
+                _ if config.get_or("early_stopping", false)? => Patience::None,
+                _ => Patience::Usual,
+            },
+            renormalises: config.get_or("renormalize_logits", false)?,
             samples,
             temperature: config.get_or("temperature", 1.0)?,
             top_h: config.get("top_h")?,

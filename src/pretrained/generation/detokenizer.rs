@@ -31,7 +31,7 @@ impl Detokenizer {
     pub(super) fn push(&mut self, tokenizer: &Tokenizer, token: u32) -> Result<String> {
         self.window.push(token);
         let piece = self.pending(tokenizer)?;
-        if piece.is_empty() || piece.ends_with(char::REPLACEMENT_CHARACTER) {
+        if piece.is_empty() || tokenizer.is_unsettled(&piece) {
             return Ok(String::new());
         }
         self.window.drain(..self.settled);

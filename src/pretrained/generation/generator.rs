@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::engine::{Activity, Engine, EngineOptions};
-use super::text::TextSide;
+use super::engine::{Activity, Engine, EngineOptions, Source};
+use super::text::{EncoderSide, Takes, TextSide};
 use super::{Completion, Finish, Generation, LanguageModel, Prompt, Sampling};
 use crate::Backend;
 use crate::error::{Result, ensure};
-use crate::pretrained::{Model, Tokenizer};
+use crate::pretrained::{Model, Task, Tokenizer, speech};
 
 /// A language model with its tokenizer, chat template and KV cache. Threads that share one are batched together, and
 /// each text has the same bits as it has alone. A prompt that starts as an earlier one did costs only its new tokens.
@@ -29,17 +29,28 @@ pub struct Generator<B: Backend> {
 }
 
 impl<B: Backend> Generator<B> {
-    /// Loads a GPT-2, Llama, Mistral, Qwen2 or Qwen3 model, downloading it if need be.
+    /// Loads a decoder, or an encoder-decoder such as T5, whose prompt is its source. It is downloaded if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Generator<B>> {
         Generator::new(backend, model.into(), EngineOptions::new())
     }
 
     /// Loads a published model or one's own, with settings for the engine.
-    pub fn new(backend: B, model: impl Into<LanguageModel>, mut options: EngineOptions) -> Result<Generator<B>> {
-        let (described, mut text) = model.into().open(options.cache_dtype)?;
+    pub fn new(backend: B, model: impl Into<LanguageModel>, options: EngineOptions) -> Result<Generator<B>> {
+        Generator::for_task(backend, model.into(), options, Task::Generate)
+    }
+
+    pub(crate) fn for_task(
+        backend: B,
+        model: LanguageModel,
+        mut options: EngineOptions,
+        task: Task,
+    ) -> Result<Generator<B>> {
+        let (described, mut text) = model.open(options.cache_dtype, task)?;
         let mut draft = None;
         if let Some(model) = options.draft.take() {
-            let (described, own) = model.open(options.cache_dtype)?;
+            let (described, own) = model.open(options.cache_dtype, Task::Generate)?;
+            let are_decoders = text.encoder.is_none() && own.encoder.is_none();
+            ensure!(are_decoders, Unsupported, "an encoder-decoder can neither have a draft model nor be one");
             ensure!(
                 own.tokenizer.has_tokens_of(&text.tokenizer),
                 Model,
@@ -48,13 +59,19 @@ impl<B: Backend> Generator<B> {
             text.warnings.extend(own.warnings);
             draft = Some(described);
         }
-        let own_context = described.context;
+        let (own_context, own_source) = (described.context, described.longest_source);
         let engine = Engine::new(backend, described, draft, text.defaults.guidance, &options)?;
         if engine.context < own_context {
             text.warnings.push(format!(
                 "the cache has room for {} of the model's {own_context} tokens of context",
                 engine.context
             ));
+        }
+        if engine.longest_source < own_source {
+            let lack = format!("the cache has room for {} of a source's {own_source} positions", engine.longest_source);
+            // A sound always takes them all.
+            ensure!(task == Task::Generate, Limit, "{lack}");
+            text.warnings.push(lack);
         }
         Ok(Generator { engine: Arc::new(engine), text: Arc::new(text), backend: PhantomData })
     }
@@ -64,9 +81,15 @@ impl<B: Backend> Generator<B> {
         &self.text.warnings
     }
 
-    /// The most tokens that a prompt and its continuation may have together.
+    /// The most tokens that a prompt and its continuation may have together. An encoder-decoder's source does not
+    /// count towards them.
     pub fn context_length(&self) -> usize {
         self.engine.context
+    }
+
+    /// The most new tokens when [`Sampling`] sets none: an encoder-decoder's own length, if its checkpoint has one.
+    pub fn max_tokens(&self) -> Option<usize> {
+        self.text.max_tokens()
     }
 
     /// The model's tokenizer.
@@ -93,6 +116,20 @@ impl<B: Backend> Generator<B> {
     /// start many and then finish each.
     pub fn start<'a>(&self, prompt: impl Into<Prompt<'a>>, sampling: &Sampling) -> Result<Generation> {
         Generation::start(&self.engine, &self.text, prompt.into(), sampling)
+    }
+
+    pub(crate) fn speech(&self) -> Option<&speech::Settings> {
+        if let Some(EncoderSide { takes: Takes::Sound(settings), .. }) = &self.text.encoder {
+            Some(settings)
+        } else {
+            None
+        }
+    }
+
+    /// Queues the text that the decoder writes after these tokens. A source that is kept is encoded only once.
+    pub(crate) fn start_on(&self, source: &Arc<Source>, tokens: &[u32], sampling: &Sampling) -> Result<Generation> {
+        let prompt = Prompt::Tokens(tokens);
+        Generation::queue(&self.engine, &self.text, prompt, tokens.to_vec(), Some(source.clone()), sampling)
     }
 
     /// A handle that streams to a callback.

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use super::defaults::{Defaults, token_ids};
+use super::defaults::Defaults;
+use super::published;
 use super::template::Template;
 use super::text::TextSide;
 use crate::error::{Result, bail, ensure};
-use crate::pretrained::architectures::Architecture;
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::Config;
 use crate::pretrained::state::{self, Form, Ports, State};
-use crate::pretrained::{Model, Tokenizer};
+use crate::pretrained::{Model, Task, Tokenizer};
 use crate::{DType, Diagram, Quantization, Weights, Wire};
 
 type Logits = Box<dyn for<'g> Fn(Wire<'g>, &mut State<'g>) -> Result<Wire<'g>> + Send + Sync>;
@@ -62,6 +62,8 @@ pub(super) struct Described {
     pub ports: Ports,
     pub cache_dtype: DType,
     pub context: usize,
+    /// Zero if it has no encoder.
+    pub longest_source: usize,
 }
 
 impl LanguageModel {
@@ -118,7 +120,7 @@ impl LanguageModel {
         }
     }
 
-    pub(super) fn open(self, cache_dtype: Option<DType>) -> Result<(Described, TextSide)> {
+    pub(super) fn open(self, cache_dtype: Option<DType>, task: Task) -> Result<(Described, TextSide)> {
         let LanguageModel { origin, weights, tokenizer, end_tokens, chat_template, quantization } = self;
         let quantization =
             quantization.or(if let Origin::Published(model) = &origin { model.quantization() } else { None });
@@ -131,7 +133,7 @@ impl LanguageModel {
         let (mut described, mut text) = match origin {
             Origin::Published(model) => {
                 let checkpoint = Checkpoint::open(model.files()?, None)?;
-                published(&checkpoint, tokenizer, cache_dtype(checkpoint.has_blocks()))?
+                published::describe(&checkpoint, task, tokenizer, cache_dtype(checkpoint.has_blocks()))?
             }
             Origin::Own { context, logits } => {
                 let cache_dtype = cache_dtype(false);
@@ -141,7 +143,7 @@ impl LanguageModel {
                 let (diagram, ports) = state::diagram(Form::Paged(cache_dtype), logits)?;
                 let defaults = Defaults::read(&Config::default(), 0, &[])?;
                 (
-                    Described { diagram, weights: Weights::new(), ports, cache_dtype, context },
+                    Described { diagram, weights: Weights::new(), ports, cache_dtype, context, longest_source: 0 },
                     TextSide::new(tokenizer, defaults),
                 )
             }
@@ -154,39 +156,6 @@ impl LanguageModel {
         text.template = chat_template.as_deref().map(Template::new).or(text.template);
         Ok((described, text))
     }
-}
-
-fn published(checkpoint: &Checkpoint, given: Option<Tokenizer>, cache_dtype: DType) -> Result<(Described, TextSide)> {
-    let Architecture::Decoder(decoder) = &checkpoint.architecture else {
-        return Err(checkpoint.cannot("generate"));
-    };
-    let config = &checkpoint.config;
-    let name = "generation_config.json";
-    let generation = if checkpoint.files.find(name)?.is_some() { checkpoint.require(name)? } else { config.clone() };
-    let (tokenizer, tokenizer_config) =
-        given.map_or_else(|| Tokenizer::of_checkpoint(checkpoint), |given| Ok((given, Config::default())))?;
-    let template = Template::load(&checkpoint.files, &tokenizer_config)?;
-    let named_in = |key| [&generation, config].into_iter().find(|settings| settings.raw(key).is_some());
-    let ids = |key| named_in(key).map(|settings| token_ids(settings, key)).transpose();
-    let end_tokens = ids("eos_token_id")?.unwrap_or_else(|| tokenizer.id_of("eos_token").into_iter().collect());
-    let start_token = ids("bos_token_id")?.and_then(|ids| ids.first().copied());
-    let defaults = Defaults::read(&generation, config.size("vocab_size")?, &end_tokens)?;
-
-    let mut ports = Ports::default();
-    let (diagram, weights) = checkpoint.build(|weights| {
-        let (diagram, own) =
-            state::diagram(Form::Paged(cache_dtype), |ids, state| decoder.logits(ids, state, weights))?;
-        ports = own;
-        Ok(diagram)
-    })?;
-    let text = TextSide {
-        end_tokens,
-        start_token,
-        template,
-        warnings: checkpoint.warnings(),
-        ..TextSide::new(tokenizer, defaults)
-    };
-    Ok((Described { diagram, weights, ports, cache_dtype, context: decoder.context_length() }, text))
 }
 
 impl fmt::Debug for LanguageModel {

@@ -17,6 +17,7 @@ use super::Grammar;
 pub struct Sampling {
     pub(super) max_tokens: Option<usize>,
     pub(super) ignore_eos: bool,
+    pub(super) beams: Option<usize>,
     pub(super) temperature: Option<f32>,
     pub(super) top_k: Option<usize>,
     pub(super) top_p: Option<f32>,
@@ -50,7 +51,7 @@ impl Sampling {
         Sampling::default()
     }
 
-    /// Stops after this many new tokens.
+    /// Stops after this many new tokens, in place of an encoder-decoder's own length.
     pub fn max_tokens(self, count: usize) -> Sampling {
         Sampling { max_tokens: Some(count), ..self }
     }
@@ -58,6 +59,12 @@ impl Sampling {
     /// Carries on past the model's end tokens.
     pub fn ignore_eos(self, ignore: bool) -> Sampling {
         Sampling { ignore_eos: ignore, ..self }
+    }
+
+    /// Searches for the likeliest text by following this many at once, up to 64. With more than one, nothing is drawn
+    /// at random, and the pieces all come at the end.
+    pub fn beams(self, count: usize) -> Sampling {
+        Sampling { beams: Some(count), ..self }
     }
 
     /// Divides the logits. Zero always takes the likeliest token.

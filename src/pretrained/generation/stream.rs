@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::engine::{Cost, Engine, Job, Mailbox};
+use super::engine::{Cost, Engine, Job, Mailbox, Source};
 use super::reply::Reply;
-use super::text::TextSide;
+use super::text::{EncoderSide, Takes, TextSide};
 use super::writer::Writer;
 use super::{Completion, Finish, Piece, Prompt, Sampling};
 use crate::error::{Result, bail, ensure};
@@ -44,6 +44,13 @@ impl Canceller {
     }
 }
 
+fn check_range<'a>(tokens: impl IntoIterator<Item = &'a u32>, vocabulary: usize) -> Result<()> {
+    match tokens.into_iter().find(|&&token| token as usize >= vocabulary) {
+        Some(token) => bail!(Value, "the token {token} is out of range for the model's {vocabulary}"),
+        None => Ok(()),
+    }
+}
+
 impl Generation {
     pub(super) fn start(
         engine: &Arc<Engine>,
@@ -51,21 +58,39 @@ impl Generation {
         prompt: Prompt,
         sampling: &Sampling,
     ) -> Result<Generation> {
-        let (context, bytes) = (engine.context, prompt.bytes());
+        let context = if text.encoder.is_some() { engine.longest_source } else { engine.context };
+        let bytes = prompt.bytes();
         // Tokenizing a book takes seconds.
         let may_fit = bytes <= 1 << 16 || bytes / text.tokenizer.longest_token() <= context;
         ensure!(may_fit, Limit, "the prompt has {bytes} bytes, but the model's context holds {context} tokens");
         let tokens = text.encode(prompt)?;
         let length = tokens.len();
         ensure!(length <= context, Limit, "the prompt has {length} tokens, but the model's context holds {context}");
-        let mut named = tokens.iter().chain(sampling.biases.iter().map(|(token, _)| token));
-        if let Some(token) = named.find(|&&token| token as usize >= engine.vocabulary) {
-            bail!(Value, "the token {token} is out of range for the model's {}", engine.vocabulary);
+        match text.encoder {
+            Some(EncoderSide { start_token, takes: Takes::Text { vocabulary }, .. }) => {
+                check_range(&tokens, vocabulary)?;
+                Generation::queue(engine, text, prompt, vec![start_token], Some(Source::of_text(tokens)), sampling)
+            }
+            _ => Generation::queue(engine, text, prompt, tokens, None, sampling),
         }
+    }
+
+    /// The text that follows these tokens, which stand for the prompt unless the source does.
+    pub(super) fn queue(
+        engine: &Arc<Engine>,
+        text: &Arc<TextSide>,
+        prompt: Prompt,
+        tokens: Vec<u32>,
+        source: Option<Arc<Source>>,
+        sampling: &Sampling,
+    ) -> Result<Generation> {
+        check_range(tokens.iter().chain(sampling.biases.iter().map(|(token, _)| token)), engine.vocabulary)?;
+        let source_tokens = source.as_ref().map_or(&[][..], |source| &source.tokens);
         let reply = Reply::new(text, prompt, &tokens, sampling)?;
-        let writer = Writer::new(text.clone(), prompt, &tokens, sampling, context - length)?;
+        let writer = Writer::new(text.clone(), prompt, &tokens, source_tokens, sampling, engine)?;
+        let prompt_tokens = if source_tokens.is_empty() { tokens.clone() } else { source_tokens.to_vec() };
         let mailbox = Arc::new(Mailbox::default());
-        engine.submit(Job::new(tokens.clone(), writer, mailbox.clone()));
+        engine.submit(Job::new(tokens, source, writer, mailbox.clone()));
         let completion = Completion {
             text: String::new(),
             content: String::new(),
@@ -73,7 +98,7 @@ impl Generation {
             tool_calls: Vec::new(),
             tokens: Vec::new(),
             logprobs: Vec::new(),
-            prompt_tokens: tokens,
+            prompt_tokens,
             cached_tokens: 0,
             guessed_tokens: 0,
             finish: Finish::Cancelled,

@@ -7,7 +7,21 @@ use super::defaults::Defaults;
 use super::grammar::Grammars;
 use super::template::Template;
 use crate::error::{Result, bail, ensure};
-use crate::pretrained::Tokenizer;
+use crate::pretrained::{Tokenizer, speech};
+
+/// What only an encoder-decoder has.
+pub(super) struct EncoderSide {
+    /// The decoder's first token.
+    pub start_token: u32,
+    /// The checkpoint's own limit on the new tokens.
+    pub max_tokens: Option<usize>,
+    pub takes: Takes,
+}
+
+pub(super) enum Takes {
+    Text { vocabulary: usize },
+    Sound(speech::Settings),
+}
 
 pub(super) struct TextSide {
     pub tokenizer: Tokenizer,
@@ -16,6 +30,7 @@ pub(super) struct TextSide {
     pub end_tokens: Vec<u32>,
     pub start_token: Option<u32>,
     pub template: Option<Template>,
+    pub encoder: Option<EncoderSide>,
     /// Made when the first text asks for a grammar.
     pub grammars: OnceLock<Result<Grammars>>,
 }
@@ -29,6 +44,7 @@ impl TextSide {
             end_tokens: Vec::new(),
             start_token: None,
             template: None,
+            encoder: None,
             grammars: OnceLock::new(),
         }
     }
@@ -38,6 +54,10 @@ impl TextSide {
         let end_of_turn =
             self.tokenizer.id_of("eos_token").filter(|token| is_reply && !self.end_tokens.contains(token));
         self.end_tokens.iter().copied().chain(end_of_turn).collect()
+    }
+
+    pub fn max_tokens(&self) -> Option<usize> {
+        self.encoder.as_ref()?.max_tokens
     }
 
     pub fn grammars(&self) -> Result<&Grammars> {

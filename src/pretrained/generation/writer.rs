@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use super::detokenizer::Detokenizer;
-use super::sampler::{Sampler, logprob};
+use super::engine::Engine;
+use super::sampler::{Branch, Sampler, Search, Searched, logprob};
 use super::text::TextSide;
-use super::{Finish, Piece, Prompt, Sampling};
-use crate::error::{Result, ensure};
+use super::{Finish, Logprob, Piece, Prompt, Sampling};
+use crate::error::{Result, bail, ensure};
 
 pub(super) struct Writer {
     side: Arc<TextSide>,
     sampler: Sampler,
+    search: Option<Search>,
     detokenizer: Detokenizer,
     end_tokens: Vec<u32>,
     ignores_end: bool,
@@ -37,19 +39,16 @@ pub(super) fn settled_length<'a>(text: &str, markers: impl IntoIterator<Item = &
 }
 
 impl Writer {
-    /// After these tokens, the context has room for so many more.
+    /// For the text that follows these tokens, and any that an encoder has read.
     pub fn new(
         side: Arc<TextSide>,
         prompt: Prompt,
         tokens: &[u32],
+        source: &[u32],
         sampling: &Sampling,
-        room: usize,
+        engine: &Engine,
     ) -> Result<Writer> {
         ensure!(sampling.stops.iter().all(|stop| !stop.is_empty()), Attribute, "a stop string cannot be empty");
-        let most = match sampling.max_tokens {
-            Some(count) if count <= room => (count, Finish::MaxTokens),
-            _ => (room, Finish::ContextFull),
-        };
         let end_tokens = side.end_tokens(prompt.is_chat());
         let calls = prompt.callable_tools().zip(side.template.as_ref().map(|template| template.dialect));
         let grammar = match calls {
@@ -57,9 +56,21 @@ impl Writer {
             None => sampling.grammar.clone(),
         };
         let constraint = grammar.map(|grammar| side.grammars()?.constraint(&grammar)).transpose()?;
+        let search = Search::new(&side, sampling, constraint.is_some())?;
+        let context = search.as_ref().map_or(engine.context, |search| engine.context_for(search.width));
+        let Some(room) = context.checked_sub(tokens.len()) else {
+            bail!(Limit, "the prompt has {} tokens, but for so many beams the context holds {context}", tokens.len())
+        };
+        let most = match sampling.max_tokens.or(side.max_tokens()) {
+            Some(count) if count <= room => (count, Finish::MaxTokens),
+            _ => (room, Finish::ContextFull),
+        };
+        let sampler = Sampler::with_defaults(sampling, &side.defaults, tokens, most.0, &end_tokens, constraint)?;
+        let carries_on = !prompt.is_chat() && side.encoder.is_none();
         Ok(Writer {
-            sampler: Sampler::with_defaults(sampling, &side.defaults, tokens, most.0, &end_tokens, constraint)?,
-            detokenizer: Detokenizer::after(&side.tokenizer, if prompt.is_chat() { &[] } else { tokens })?,
+            sampler: sampler.with_source(source),
+            search,
+            detokenizer: Detokenizer::after(&side.tokenizer, if carries_on { tokens } else { &[] })?,
             spoken: calls.map(|(_, dialect)| dialect.special_markers(&side.tokenizer)).unwrap_or_default(),
             // A grammar has to be able to end.
             ignores_end: sampling.ignore_eos && calls.is_none() && sampling.grammar.is_none(),
@@ -83,9 +94,43 @@ impl Writer {
         self.most.0 - self.chosen.len()
     }
 
+    pub fn beams(&self) -> usize {
+        self.search.as_ref().map_or(1, |search| search.width)
+    }
+
     /// Chooses one token, unless the text ends first. Says why it has ended, if it has.
     pub fn write(&mut self, logits: &[f32], pieces: &mut Vec<Piece>) -> Result<Option<Finish>> {
-        let finish = if self.room() == 0 { Some(self.most.1) } else { self.choose(logits, pieces)? };
+        if self.room() == 0 {
+            return Ok(Some(self.most.1));
+        }
+        let token = self.sampler.sample(logits)?;
+        self.take(token, self.logprobs.map(|top| logprob(logits, token, top)), pieces)
+    }
+
+    /// Takes a row of logits for each beam. Either gives the next beams, or writes all of the best text.
+    pub fn search(
+        &mut self,
+        rows: &[&[f32]],
+        pieces: &mut Vec<Piece>,
+        next: &mut Vec<Branch>,
+    ) -> Result<Option<Finish>> {
+        let Some(search) = self.search.as_mut().filter(|_| self.most.0 > 0) else { return self.write(rows[0], pieces) };
+        match search.advance(rows, &self.sampler)? {
+            Searched::Goes(branches) => *next = branches,
+            Searched::Found(best) => {
+                let mut logprobs = best.logprobs.into_iter();
+                for token in best.tokens {
+                    if let Some(finish) = self.take(token, logprobs.next(), pieces)? {
+                        return Ok(Some(finish));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn take(&mut self, token: u32, logprob: Option<Logprob>, pieces: &mut Vec<Piece>) -> Result<Option<Finish>> {
+        let finish = self.spell(token, logprob, pieces)?;
         if finish.is_some_and(|finish| finish != Finish::StopString) {
             // A character that the model had no room to complete is left out.
             self.text += self.detokenizer.pending(&self.side.tokenizer)?.trim_end_matches(char::REPLACEMENT_CHARACTER);
@@ -95,8 +140,7 @@ impl Writer {
         Ok(finish)
     }
 
-    fn choose(&mut self, logits: &[f32], pieces: &mut Vec<Piece>) -> Result<Option<Finish>> {
-        let token = self.sampler.sample(logits)?;
+    fn spell(&mut self, token: u32, logprob: Option<Logprob>, pieces: &mut Vec<Piece>) -> Result<Option<Finish>> {
         if !self.ignores_end && self.end_tokens.contains(&token) {
             return Ok(Some(Finish::EndToken));
         }
@@ -113,7 +157,6 @@ impl Writer {
             [..stop.unwrap_or_else(|| settled_length(unsettled, self.stops.iter().map(String::as_str)))]
             .to_owned();
         self.given += text.len();
-        let logprob = self.logprobs.map(|top| logprob(logits, token, top));
         pieces.push(Piece { text, token: Some(token), logprob, ..Piece::default() });
         Ok(match () {
             () if stop.is_some() => Some(Finish::StopString),

@@ -31,6 +31,14 @@ impl Attend {
     pub fn cap(self, cap: f64) -> Attend {
         Attend { cap: Some(cap), ..self }
     }
+
+    pub(super) fn op(self) -> PagedAttention {
+        PagedAttention {
+            scale: self.scale.map(Into::into),
+            window: self.window.map(|window| window as i64),
+            cap: self.cap.map(Into::into),
+        }
+    }
 }
 
 impl<'g> State<'g> {
@@ -41,17 +49,36 @@ impl<'g> State<'g> {
         self.recall(q, None, settings)
     }
 
-    /// The first half of [`attend`](Self::attend).
+    /// As [`attend`](Self::attend), adding to each score its head's bias for the key's distance, from `[heads, n]`.
     #[track_caller]
-    pub(crate) fn remember(&mut self, k: Wire<'g>, v: Wire<'g>, Attend { window, .. }: Attend) {
+    pub(crate) fn attend_with_biases(
+        &mut self,
+        [q, k, v]: [Wire<'g>; 3],
+        biases: Wire<'g>,
+        settings: Attend,
+    ) -> Wire<'g> {
+        self.remember(k, v, settings);
+        self.look_back(q, None, Some(biases), settings)
+    }
+
+    /// None if they have no fixed size, which is the builder's error.
+    #[track_caller]
+    pub(super) fn slot_for(&self, k: Wire<'g>, v: Wire<'g>, window: Option<usize>) -> Option<Slot> {
         let [Some(heads), Some(key_width), Some(value_width)] =
             [k.dim(1), k.dim(3), v.dim(3)].map(|size| size.constant().map(|size| size as usize))
         else {
             self.g.fail(error!(Shape, "`attend` needs keys and values with a fixed number and width of heads"));
-            return;
+            return None;
         };
+        Some(Slot { heads, key_width, value_width, window })
+    }
+
+    /// The first half of [`attend`](Self::attend).
+    #[track_caller]
+    pub(crate) fn remember(&mut self, k: Wire<'g>, v: Wire<'g>, Attend { window, .. }: Attend) {
+        let Some(slot) = self.slot_for(k, v, window) else { return };
         let feeds = [Feed::Keys(self.ports.slots.len()), Feed::Values(self.ports.slots.len())];
-        self.ports.slots.push(Slot { heads, key_width, value_width, window });
+        self.ports.slots.push(slot);
         let all = match self.form {
             Form::Whole | Form::TwoWay => return self.remembered.push((window, [k, v])),
             Form::Past => [self.input(feeds[0]).concat(k, 2), self.input(feeds[1]).concat(v, 2)],
@@ -70,21 +97,28 @@ impl<'g> State<'g> {
     /// sink is the score of one more key, whose value is zero.
     #[track_caller]
     pub(crate) fn recall(&mut self, q: Wire<'g>, sinks: Option<Wire<'g>>, settings: Attend) -> Wire<'g> {
+        self.look_back(q, sinks, None, settings)
+    }
+
+    #[track_caller]
+    fn look_back(
+        &mut self,
+        q: Wire<'g>,
+        sinks: Option<Wire<'g>>,
+        biases: Option<Wire<'g>>,
+        settings: Attend,
+    ) -> Wire<'g> {
         let Attend { window, scale, cap } = settings;
         let Some(&(_, [k, v])) = self.remembered.iter().rfind(|(own, _)| *own == window) else {
             return self
                 .g
                 .fail(error!(Model, "a layer shares the keys and values of an earlier one, but there is none"));
         };
-        let op = PagedAttention {
-            scale: scale.map(Into::into),
-            window: window.map(|window| window as i64),
-            cap: cap.map(Into::into),
-        };
+        let op = settings.op();
         if let Form::Paged(_) = self.form {
             let ([batch, heads, length, _], rows) = (q.shape_n(), by_token(q));
             let tables = [Feed::Pages(window), Feed::Texts, Feed::Positions].map(|feed| self.input(feed));
-            let attended = rows.then(op, &[&[k, v], &tables[..], sinks.as_slice()].concat());
+            let attended = rows.then(op, &[&[k, v], &tables[..], sinks.or(biases).as_slice()].concat());
             return attended.reshape((batch, length, heads, v.dim(3))).swap_axes(1, 2);
         }
         let (g, past) = (self.g, self.past());
@@ -96,15 +130,17 @@ impl<'g> State<'g> {
             let sees = near.zip(window).map_or(real, |(near, window)| real & near & places().lt(own() + window as i64));
             return op.in_order([q, k, v], sees, sinks);
         }
-        if cap.is_some() || sinks.is_some() {
+        if cap.is_some() || sinks.is_some() || biases.is_some() {
             let earlier = places().le(own());
-            return op.in_order([q, k, v], near.map_or(earlier, |near| near & earlier), sinks);
+            let sees = near.map_or(earlier, |near| near & earlier);
+            let mask = biases.map_or(sees, |biases| PagedAttention::biased(sees, own() - places(), biases));
+            return op.in_order([q, k, v], mask, sinks);
         }
         let causal = Attention::default().causal(true);
         q.attention(k, v, near, scale.map_or(causal.clone(), |scale| causal.scale(scale)))
     }
 }
 
-fn by_token(x: Wire) -> Wire {
+pub(super) fn by_token(x: Wire) -> Wire {
     x.swap_axes(1, 2).reshape((x.dim(0) * x.dim(2), x.dim(1), x.dim(3)))
 }

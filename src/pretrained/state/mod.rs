@@ -4,6 +4,7 @@
 mod attention;
 mod ports;
 mod recurrence;
+mod source;
 
 pub use attention::Attend;
 pub(super) use ports::{Feed, PAGE, Ports, Slot};
@@ -118,7 +119,7 @@ impl<'g> State<'g> {
         let mut state = State::new(&g, self.form, true);
         let y = body(&g, &mut state);
         let (diagram, ports) = state.finish("y", y)?;
-        let feed_of = |name: &str| ports.feeds.iter().copied().find(|feed| feed.name("past", true) == name);
+        let feed_of = |name: &str| ports.feeds.iter().copied().find(|feed| feed.input_name(true) == name);
         let feeds = diagram.inputs().iter().map(|port| feed_of(port.name())).collect();
         Ok(Layer { definition: diagram.define(name), ports, feeds })
     }
@@ -147,14 +148,13 @@ impl<'g> State<'g> {
         if let Some(&(_, wire)) = self.inputs.iter().find(|(own, _)| *own == feed) {
             return wire;
         }
-        let name = feed.name(if self.is_layer { "past" } else { "past_key_values" }, self.is_layer);
-        let wire = self.g.input(&name, self.ports.type_of(feed, self.form));
+        let wire = self.g.input(&feed.input_name(self.is_layer), self.ports.type_of(feed, self.form));
         self.inputs.push((feed, wire));
         wire
     }
 
     fn finish(self, name: &str, result: Wire<'g>) -> Result<(Diagram, Ports)> {
-        let present = self.results.iter().map(|&(feed, wire)| (feed.name("present", self.is_layer), wire));
+        let present = self.results.iter().map(|&(feed, wire)| (feed.output_name(self.is_layer), wire));
         let diagram = self.g.finish([(name.to_owned(), result)].into_iter().chain(present))?;
         let [feeds, results] = [self.inputs, self.results].map(|all| all.iter().map(|&(feed, _)| feed).collect());
         Ok((diagram, Ports { feeds, results, ..self.ports }))

@@ -15,6 +15,22 @@ pub(crate) struct Slot {
     pub window: Option<usize>,
 }
 
+impl Slot {
+    pub fn page_bytes(&self, dtype: DType) -> usize {
+        self.heads * (self.key_width + self.value_width) * PAGE * dtype.size()
+    }
+
+    /// Of its keys or its values, in a cache whose pages have this symbol.
+    fn type_of(self, is_key: bool, pages: &str, form: Form) -> Type {
+        let (Slot { heads, key_width, value_width, .. }, pages) = (self, Dim::symbol(pages));
+        match (form, is_key) {
+            (Form::Paged(dtype), true) => Type::new(dtype, (pages, heads, key_width, PAGE)),
+            (Form::Paged(dtype), false) => Type::new(dtype, (pages, heads, PAGE, value_width)),
+            _ => Type::new(DType::F32, ("batch", heads, "past", if is_key { key_width } else { value_width })),
+        }
+    }
+}
+
 /// An input that the state has added to a diagram. Attentions with one window have their pages in common, and all
 /// recurrent layers the numbers of their cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +53,17 @@ pub(crate) enum Feed {
     IsLong,
     /// Which tokens are no padding.
     Mask,
+    /// Of one cross-attention.
+    SourceKeys(usize),
+    SourceValues(usize),
+    /// Where the keys and values go of the source that is being read.
+    SourcePlaces,
+    SourcePages,
+    /// For each token, its source's row in that table, and its source's last position.
+    Sources,
+    SourceEnds,
+    /// Which of the sources' tokens are no padding.
+    SourceMask,
 }
 
 /// What a diagram takes after its tokens, and gives after its logits.
@@ -46,6 +73,7 @@ pub(crate) struct Ports {
     /// The feeds whose next values it gives.
     pub results: Vec<Feed>,
     pub slots: Vec<Slot>,
+    pub source_slots: Vec<Slot>,
     /// The shape of each recurrent layer's cell.
     pub cells: Vec<Vec<usize>>,
     /// The length beyond which all of a text is read in another way.
@@ -55,7 +83,8 @@ pub(crate) struct Ports {
 impl Ports {
     /// Takes on the state of one call of a layer. Gives what each of the layer's feeds is here.
     pub(super) fn add(&mut self, layer: &Ports) -> impl Fn(Feed) -> Feed + use<> {
-        let (slots, cells) = (self.slots.len(), self.cells.len());
+        let (slots, source_slots, cells) = (self.slots.len(), self.source_slots.len(), self.cells.len());
+        self.source_slots.extend(&layer.source_slots);
         self.slots.extend(&layer.slots);
         self.cells.extend_from_slice(&layer.cells);
         self.threshold = self.threshold.or(layer.threshold);
@@ -63,6 +92,8 @@ impl Ports {
             Feed::Keys(slot) => Feed::Keys(slots + slot),
             Feed::Values(slot) => Feed::Values(slots + slot),
             Feed::Cells(layer) => Feed::Cells(cells + layer),
+            Feed::SourceKeys(slot) => Feed::SourceKeys(source_slots + slot),
+            Feed::SourceValues(slot) => Feed::SourceValues(source_slots + slot),
             shared => shared,
         }
     }
@@ -72,13 +103,11 @@ impl Ports {
             |shape: &[&str]| Type::new(DType::I64, Vec::from_iter(shape.iter().map(|&name| Dim::symbol(name))));
         match feed {
             Feed::Keys(slot) | Feed::Values(slot) => {
-                let Slot { heads, key_width, value_width, window } = self.slots[slot];
-                let (is_key, pages) = (feed == Feed::Keys(slot), Dim::symbol(&format!("cached{}", pool(window))));
-                match (form, is_key) {
-                    (Form::Paged(dtype), true) => Type::new(dtype, (pages, heads, key_width, PAGE)),
-                    (Form::Paged(dtype), false) => Type::new(dtype, (pages, heads, PAGE, value_width)),
-                    _ => Type::new(DType::F32, ("batch", heads, "past", if is_key { key_width } else { value_width })),
-                }
+                let own = self.slots[slot];
+                own.type_of(feed == Feed::Keys(slot), &format!("cached{}", pool(own.window)), form)
+            }
+            Feed::SourceKeys(slot) | Feed::SourceValues(slot) => {
+                self.source_slots[slot].type_of(feed == Feed::SourceKeys(slot), "encoded", form)
             }
             Feed::Cells(layer) => {
                 let count = Dim::symbol(if form == Form::Past { "batch" } else { "cells" });
@@ -88,6 +117,9 @@ impl Ports {
             Feed::Wanted => numbers(&["wanted"]),
             Feed::Pages(_) => numbers(&["texts", "pages"]),
             Feed::Mask => Type::new(DType::Bool, ("batch", "length")),
+            Feed::SourcePlaces => numbers(&["source_slots"]),
+            Feed::SourcePages => numbers(&["sources", "source_pages"]),
+            Feed::SourceMask => Type::new(DType::Bool, ("batch", "source")),
             _ => numbers(&["tokens"]),
         }
     }
@@ -98,8 +130,20 @@ fn pool(window: Option<usize>) -> String {
 }
 
 impl Feed {
+    pub fn is_source_cache(self) -> bool {
+        matches!(self, Feed::SourceKeys(_) | Feed::SourceValues(_))
+    }
+
+    pub fn input_name(self, is_layer: bool) -> String {
+        self.name(if is_layer { "past" } else { "past_key_values" }, is_layer)
+    }
+
+    pub fn output_name(self, is_layer: bool) -> String {
+        self.name("present", is_layer)
+    }
+
     /// The name of its port. One that holds state has this prefix, and a number unless it is a layer's first.
-    pub(super) fn name(self, prefix: &str, is_layer: bool) -> String {
+    fn name(self, prefix: &str, is_layer: bool) -> String {
         let own = |index: usize, part: &str| match is_layer && index == 0 {
             true => format!("{prefix}.{part}"),
             false => format!("{prefix}.{index}.{part}"),
@@ -117,6 +161,13 @@ impl Feed {
             Feed::Writes => "step.writes".into(),
             Feed::IsLong => "step.is_long".into(),
             Feed::Mask => "step.mask".into(),
+            Feed::SourceKeys(slot) => own(slot, "source_key"),
+            Feed::SourceValues(slot) => own(slot, "source_value"),
+            Feed::SourcePlaces => "source.slots".into(),
+            Feed::SourcePages => "source.pages".into(),
+            Feed::Sources => "step.sources".into(),
+            Feed::SourceEnds => "step.source_ends".into(),
+            Feed::SourceMask => "source.mask".into(),
         }
     }
 }

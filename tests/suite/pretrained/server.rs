@@ -8,14 +8,16 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::control::PLAIN;
+use super::encoder_decoders::tiny;
 use super::fixture::Tiny;
+use super::speech::{sound, wav};
 use crate::scratch::{assert_mentions, marline};
 
 struct Server {
     process: Child,
     log: BufReader<ChildStderr>,
     address: String,
-    models: [Tiny; 3],
+    models: [Tiny; 4],
 }
 
 impl Drop for Server {
@@ -27,7 +29,7 @@ impl Drop for Server {
 
 impl Server {
     fn start(flags: &[&str]) -> Server {
-        let models = ["llama3", "bert", "cross-encoder"].map(Tiny::new);
+        let models = [Tiny::new("llama3"), Tiny::new("bert"), Tiny::new("cross-encoder"), tiny("whisper")];
         models[0].write("chat_template.jinja", PLAIN);
         models[0].set(json!({"max_position_embeddings": 1_000_000}));
         let names = models.each_ref().map(Tiny::name);
@@ -39,7 +41,8 @@ impl Server {
         Server { process, log, address: address.unwrap_or_default(), models }
     }
 
-    fn send(&self, start: &str, headers: &str, body: &str) -> TcpStream {
+    fn send(&self, start: &str, headers: &str, body: impl AsRef<[u8]>) -> TcpStream {
+        let body = body.as_ref();
         let mut stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         let length = if headers.contains("Content-Length") {
@@ -47,7 +50,8 @@ impl Server {
         } else {
             format!("Content-Length: {}\r\n", body.len())
         };
-        write!(stream, "{start} HTTP/1.0\r\n{length}{headers}\r\n{body}").unwrap();
+        write!(stream, "{start} HTTP/1.0\r\n{length}{headers}\r\n").unwrap();
+        stream.write_all(body).unwrap();
         stream
     }
 
@@ -57,12 +61,23 @@ impl Server {
 
     fn open(&self, route: &str, model: usize, mut body: Value) -> TcpStream {
         body["model"] = self.models[model].name().into();
-        self.send(&format!("POST /v1/{route}"), "", &body.to_string())
+        self.send(&format!("POST /v1/{route}"), "", body.to_string())
     }
 
     fn post(&self, route: &str, model: usize, body: Value) -> (u16, Value) {
         let (status, reply) = whole(self.open(route, model, body));
         (status, serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap())
+    }
+
+    /// The status and the body of the reply to a form with a recording.
+    fn upload(&self, route: &str, fields: &[(&str, &str)], file: &[u8]) -> (u16, String) {
+        let part = |name: &str| format!("--edge\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
+        let all = [&[("model", self.models[3].name())], fields].concat();
+        let start: String = all.iter().map(|(name, value)| part(name) + value + "\r\n").chain([part("file")]).collect();
+        let form = [start.as_bytes(), file, b"\r\n--edge--\r\n"].concat();
+        let kind = "Content-Type: multipart/form-data; boundary=edge\r\n";
+        let (status, reply) = whole(self.send(&format!("POST /v1/audio/{route}"), kind, form));
+        (status, reply.split_once("\r\n\r\n").unwrap().1.into())
     }
 
     fn await_metric(&self, name: &str, value: usize) {
@@ -201,4 +216,38 @@ fn a_signal_lets_running_requests_finish_and_the_log_holds_no_prompt() {
     assert!(reply.contains(r#""finish_reason":"length""#) && server.process.wait().unwrap().success());
     server.log.read_to_string(&mut log).unwrap();
     assert!(log.contains("/v1/chat/completions 200") && !log.contains("secret"), "{log}");
+}
+
+#[test]
+fn a_recording_is_transcribed_as_the_command_does_it() {
+    let (server, file) = (Server::start(&[]), wav(&sound(2), 16_000));
+    let folder = &server.models[3].folder;
+    folder.with("a.wav", &file);
+    let reply = |route, format| server.upload(route, &[("response_format", format), ("language", "fr")], &file).1;
+    let command = |flags: &str| folder.stdout(&format!("transcribe . a.wav --language fr {flags}"));
+    assert_eq!(reply("transcriptions", "srt"), command("--format srt"));
+    assert_eq!(reply("translations", "vtt"), command("--format vtt --translate"));
+    let [plain, verbose] =
+        ["json", "verbose_json"].map(|format| reply("transcriptions", format).parse::<Value>().unwrap());
+    assert_eq!(reply("transcriptions", "text"), format!("{}\n", plain["text"].as_str().unwrap()));
+    assert_eq!(
+        [&verbose["text"], &verbose["language"], &verbose["duration"]],
+        [&plain["text"], &json!("french"), &json!(2.0)]
+    );
+    assert!(verbose["segments"][0]["avg_logprob"].as_f64().unwrap() < 0.0);
+
+    for (field, file, word) in [
+        (("language", "Klingon"), &file[..], "Klingon"),
+        (("temperature", "warm"), &file, "temperature"),
+        (("response_format", "mp3"), &file, "verbose_json"),
+        (("timestamp_granularities[]", "word"), &file, "segments only"),
+        (("model", server.models[0].name()), &file, "cannot transcribe"),
+        (("prompt", ""), b"no sound", "WAV"),
+    ] {
+        let (status, reply) = server.upload("transcriptions", &[field], file);
+        assert!(status == 400 && reply.contains(word), "{status} {reply}");
+    }
+    assert_eq!(server.post("audio/transcriptions", 3, json!({})).0, 400);
+    let too_large = "Content-Type: multipart/form-data; boundary=edge\r\nContent-Length: 70000000\r\n";
+    assert_eq!(whole(server.send("POST /v1/audio/transcriptions", too_large, "")).0, 413);
 }

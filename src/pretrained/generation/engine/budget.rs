@@ -85,3 +85,10 @@ pub(super) fn plan(
     };
     Ok((fits, pools.iter().map(share).collect()))
 }
+
+/// How many pages the sources may have, each of so many bytes: up to half of a budget.
+pub(super) fn source_pages(page_bytes: usize, longest: usize, max_batch: usize, budget: Option<usize>) -> usize {
+    let (for_one, bytes) = (longest.div_ceil(PAGE), budget.map_or(RETAINED_BYTES, |bytes| bytes / 2));
+    let affordable = bytes.checked_div(page_bytes).unwrap_or(0).min(for_one.saturating_mul(max_batch));
+    if budget.is_some() { affordable } else { affordable.max(for_one) }
+}

@@ -69,6 +69,12 @@ impl Cells {
         (Trail { states: vec![(read, cell)], marks: marks.collect(), kept: read }, read)
     }
 
+    /// A second hold on the state that a text has kept. The first of them to write takes another cell.
+    pub fn fork(&mut self, trail: &Trail) -> Trail {
+        trail.states.iter().for_each(|&(_, cell)| self.holders[cell] += 1);
+        Trail { states: trail.states.clone(), marks: Vec::new(), kept: trail.kept }
+    }
+
     /// The cell that each of the text's next tokens reads, and the one that it writes. It may end after any of the
     /// last `wanted`.
     pub fn advance(&mut self, trail: &mut Trail, positions: Range<usize>, wanted: usize) -> Result<Vec<[usize; 2]>> {

@@ -33,7 +33,7 @@ pub(super) fn from_draft(draft: &mut Reader, jobs: Vec<(&mut Job, usize)>, vocab
         }
         let sequence = match &mut job.drafted {
             Some(sequence) => sequence,
-            empty => empty.insert(draft.attach(&job.tokens)?),
+            empty => empty.insert(draft.attach(&job.tokens, None)?),
         };
         while job.tokens.len() - sequence.read() > CHUNK / 2 {
             let end = sequence.read() + CHUNK / 2;

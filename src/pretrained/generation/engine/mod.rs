@@ -7,8 +7,10 @@ mod cells;
 mod guess;
 mod job;
 mod options;
+mod part;
 mod reader;
 mod scheduler;
+mod sources;
 mod step;
 mod tree;
 
@@ -16,16 +18,18 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 pub(super) use job::{Cost, Job, Mailbox};
 pub use options::EngineOptions;
+pub(crate) use sources::Source;
 
 use self::budget::CellPlan;
 use self::cells::CELLS_PER_TEXT;
 use self::guess::MOST_GUESSES;
 use self::reader::Reader;
 use self::scheduler::Scheduler;
-use self::step::{OnBackend, Step};
+use self::step::{OnBackend, Pool, Step};
 use super::language_model::Described;
 use crate::Backend;
 use crate::error::{Result, ensure};
+use crate::pretrained::state::PAGE;
 
 const MAX_BATCH: usize = 64;
 
@@ -46,7 +50,12 @@ pub(super) struct Engine {
     stepped: Condvar,
     /// The longest text that the model and the cache allow.
     pub context: usize,
+    /// The same for a source; zero if the model has no encoder.
+    pub longest_source: usize,
     pub vocabulary: usize,
+    /// Each pool of the model and of its draft, with the most pages that it may have.
+    pools: Vec<(Pool, usize)>,
+    is_guided: bool,
 }
 
 struct Desk {
@@ -67,9 +76,11 @@ impl Engine {
         let max_batch = options.max_batch.unwrap_or(MAX_BATCH);
         ensure!(max_batch > 0, Attribute, "a batch needs room for at least one text");
         let backend = Arc::new(backend);
-        let prepare = |Described { diagram, weights, ports, cache_dtype, context }| -> Result<(Box<dyn Step>, usize)> {
-            Ok((Box::new(OnBackend::new(&backend, &diagram, &weights, ports, cache_dtype)?), context))
-        };
+        let prepare =
+            |Described { diagram, weights, ports, cache_dtype, context, .. }| -> Result<(Box<dyn Step>, usize)> {
+                Ok((Box::new(OnBackend::new(&backend, &diagram, &weights, ports, cache_dtype)?), context))
+            };
+        let own_longest_source = model.longest_source;
         let (step, own_context) = prepare(model)?;
         let draft = draft.map(prepare).transpose()?;
         let pools = [step.pools(), draft.as_ref().map_or(&[], |(step, _)| step.pools())].concat();
@@ -77,9 +88,14 @@ impl Engine {
         let guesses = if options.prompt_lookup || draft.is_some() { MOST_GUESSES } else { 0 };
         let cell_bytes = step.cell_bytes() + draft.as_ref().map_or(0, |(step, _)| step.cell_bytes());
         let cells = CellPlan::new(cell_bytes, copies * CELLS_PER_TEXT + guesses, max_batch, options.cache_bytes);
-        let (context, shares) = budget::plan(&pools, own_context, copies, options.cache_bytes, &cells)?;
-        let draft = draft.map(|(own, context)| Reader::new(own, context, &shares[step.pools().len()..], cells.cells()));
-        let (vocabulary, reader) = (step.vocabulary(), Reader::new(step, own_context, &shares, cells.cells()));
+        let source_pages =
+            budget::source_pages(step.source_page_bytes(), own_longest_source, max_batch, options.cache_bytes);
+        let budget = options.cache_bytes.map(|bytes| bytes - source_pages * step.source_page_bytes());
+        let (context, shares) = budget::plan(&pools, own_context, copies, budget, &cells)?;
+        let draft =
+            draft.map(|(own, context)| Reader::new(own, context, &shares[step.pools().len()..], cells.cells(), 0));
+        let (vocabulary, reader) =
+            (step.vocabulary(), Reader::new(step, own_context, &shares, cells.cells(), source_pages));
         let scheduler = Scheduler {
             reader,
             draft,
@@ -90,14 +106,34 @@ impl Engine {
             guidance,
         };
         let desk = Desk { scheduler: Some(Box::new(scheduler)), arrivals: Vec::new(), activity: Activity::default() };
-        Ok(Engine { desk: Mutex::new(desk), stepped: Condvar::new(), context, vocabulary })
+        Ok(Engine {
+            desk: Mutex::new(desk),
+            stepped: Condvar::new(),
+            context,
+            longest_source: own_longest_source.min(source_pages * PAGE),
+            vocabulary,
+            pools: pools.into_iter().zip(shares.iter().map(|share| share.most)).collect(),
+            is_guided: guidance.is_some(),
+        })
+    }
+
+    /// The longest text of which the cache holds so many beams, if they share no page.
+    pub fn context_for(&self, beams: usize) -> usize {
+        let longest = |&(pool, most): &(Pool, usize)| match pool.pages_for(self.context) <= most / beams {
+            true => self.context,
+            false => (most / beams).saturating_sub(1) * PAGE,
+        };
+        self.pools.iter().map(longest).fold(self.context, usize::min)
     }
 
     fn desk(&self) -> MutexGuard<'_, Desk> {
         self.desk.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn submit(&self, job: Job) {
+    pub fn submit(&self, mut job: Job) {
+        if self.is_guided {
+            job.add_unprompted();
+        }
         self.desk().arrivals.push(job);
     }
 

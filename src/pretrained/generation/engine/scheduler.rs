@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::Activity;
 use super::budget::CHUNK;
 use super::guess::{self, MOST_GUESSES};
-use super::job::Job;
+use super::job::{Companion, Job};
 use super::reader::Reader;
 use crate::error::{Result, error};
 
@@ -44,7 +44,7 @@ impl Scheduler {
         if let Err(cause) =
             outcome.unwrap_or_else(|_| Err(error!(Backend, "the backend panicked in a step of the model")))
         {
-            let failed = self.jobs.iter().take_while(|job| job.sequence.is_some()).count().max(1);
+            let failed = self.jobs.iter().rposition(Job::is_running).map_or(1, |last| last + 1);
             for job in self.jobs.drain(..failed.min(self.jobs.len())) {
                 job.mailbox.open().outcome.get_or_insert(Err(cause.clone()));
             }
@@ -91,19 +91,20 @@ impl Scheduler {
             if let Some(sequence) = &mut job.sequence {
                 self.reader.keep(sequence, &job.tokens[..right]);
             }
-            if let Some(sequence) = &mut job.unprompted {
-                self.reader.keep(sequence, &job.tokens[job.prompt_length - 1..][..sequence.read()]);
+            for Companion { tokens, sequence } in &mut job.companions {
+                sequence.iter_mut().for_each(|own| self.reader.keep(own, &tokens[..own.read()]));
             }
             if let Some((draft, sequence)) = self.draft.as_mut().zip(job.drafted.as_mut()) {
                 draft.keep(sequence, &job.tokens[..sequence.read().min(right)]);
             }
+            job.branch(&mut self.reader)?;
         }
         Ok(())
     }
 
     /// How many of the first texts the cache has room for, if none shares a page. The first always fits.
     fn admitted(&self) -> usize {
-        let copies = 1 + usize::from(self.guidance.is_some());
+        let mut source_pages = 0;
         let stocks = [&self.reader].into_iter().chain(&self.draft);
         let mut stocks = Vec::from_iter(stocks.flat_map(|reader| {
             reader.pools().iter().enumerate().map(|(index, pool)| (pool, reader.most_pages(index)))
@@ -111,23 +112,27 @@ impl Scheduler {
         let fits = |job: &&Job| {
             let growth = if job.sequence.is_some() { MOST_GUESSES } else { HEADROOM };
             let length = self.context.min(job.tokens.len() + growth);
-            stocks.iter_mut().all(|(pool, left)| {
-                left.checked_sub(copies * pool.pages_for(length)).map(|rest| *left = rest).is_some()
-            })
+            source_pages += job.source.as_ref().map_or(0, |source| source.pages());
+            let has_room = stocks.iter_mut().all(|(pool, left)| {
+                left.checked_sub(job.copies() * pool.pages_for(length)).map(|rest| *left = rest).is_some()
+            });
+            has_room && source_pages <= self.reader.most_source_pages()
         };
-        self.jobs.iter().take(self.max_batch).take_while(fits).count()
+        // Beams are held to a length at which they fit with no room to grow.
+        self.jobs.iter().take(self.max_batch).take_while(fits).count().max(self.jobs.len().min(1))
     }
 
     /// Whether the text has grown so long that the model reads all of it in another way.
     fn has_crossed_threshold(&self, job: &Job) -> bool {
-        let lengths = [job.tokens.len(), job.tokens.len() + 1 - job.prompt_length];
-        let mut sequences = [&job.sequence, &job.unprompted].into_iter().zip(lengths);
-        sequences.any(|(sequence, length)| sequence.as_ref().is_some_and(|own| !self.reader.holds_for(own, length)))
+        let companions = job.companions.iter().map(|companion| (&companion.sequence, &companion.tokens));
+        let mut all = [(&job.sequence, &job.tokens)].into_iter().chain(companions);
+        all.any(|(sequence, tokens)| sequence.as_ref().is_some_and(|own| !self.reader.holds_for(own, tokens.len())))
     }
 
     fn put_out(&mut self, index: usize) {
         let job = &mut self.jobs[index];
-        for sequence in [job.sequence.take(), job.unprompted.take()].into_iter().flatten() {
+        let companions = job.companions.iter_mut().filter_map(|companion| companion.sequence.take());
+        for sequence in job.sequence.take().into_iter().chain(companions) {
             self.reader.release(sequence);
         }
         if let Some((draft, sequence)) = self.draft.as_mut().zip(job.drafted.take()) {
@@ -141,9 +146,14 @@ impl Scheduler {
         for job in self.jobs[..admitted].iter_mut().filter(|job| job.sequence.is_some() && job.unread() == 1) {
             let count = each.min(job.room_for_guesses());
             let holds = job.sequence.as_ref().is_some_and(|own| self.reader.holds_for(own, job.tokens.len() + count));
-            let count = if holds && self.guidance.is_none() { count } else { 0 };
+            let count = if holds { count } else { 0 };
             if self.looks_up && count > 0 {
-                job.guesses = guess::from_text(&job.tokens, count);
+                job.guesses = match &job.source {
+                    Some(source) => guess::from_text(&[&source.tokens[..], &job.tokens].concat(), count),
+                    None => guess::from_text(&job.tokens, count),
+                };
+                // A source may be in another vocabulary.
+                job.guesses.retain(|&token| (token as usize) < self.reader.vocabulary());
             }
             if job.guesses.is_empty() && count > 0 {
                 unguessed.push((job, count));
@@ -162,35 +172,47 @@ impl Scheduler {
                 continue;
             }
             // Only now, so that it finds what the prompts before it have read.
+            let mut encoded = 0;
             if job.sequence.is_none() {
-                job.start(self.reader.attach(&job.tokens)?);
+                job.start(&mut self.reader)?;
+                encoded = job.source.as_ref().map_or(0, |source| source.length);
             }
             let unread = job.unread();
             // Chunks of even length, since a short last one would read all the weights for a few tokens.
             let mut count = unread.div_ceil(unread.div_ceil(budget.max(1)));
-            budget = if count < unread { 0 } else { budget.saturating_sub(count - 1) };
+            budget = if count < unread { 0 } else { budget.saturating_sub(count - 1 + encoded) };
             let mut rows = if count == unread { 1 + job.guesses.len() } else { 0 };
-            let unprompted = &job.tokens[job.prompt_length - 1..];
-            if self.guidance.is_some() && rows > 0 {
-                let sequence = match &mut job.unprompted {
-                    Some(sequence) => sequence,
-                    empty => empty.insert(self.reader.attach(unprompted)?),
-                };
-                // Both have to reach their ends in one step.
-                if unprompted.len() - sequence.read() > CHUNK {
-                    self.reader.add(sequence, &unprompted[sequence.read()..][..CHUNK], 0)?;
-                    (count, rows) = (0, 0);
-                }
+            if rows > 0 && catch_up(&mut self.reader, job)? {
+                (count, rows) = (0, 0);
             }
             let Some(sequence) = &mut job.sequence else { continue };
             let read = sequence.read() + count;
             self.reader.add(sequence, &[&job.tokens[sequence.read()..read], &job.guesses].concat(), rows)?;
-            if let Some(sequence) = job.unprompted.as_mut().filter(|_| rows > 0) {
-                self.reader.add(sequence, &unprompted[sequence.read()..], 1)?;
-                rows += 1;
+            for Companion { tokens, sequence } in &mut job.companions {
+                if let Some(own) = sequence.as_mut().filter(|_| rows > 0) {
+                    self.reader.add(own, &tokens[own.read()..], 1)?;
+                    rows += 1;
+                }
             }
             turns.push(Turn { job: index, read, rows });
         }
         Ok(turns)
     }
+}
+
+/// A job and its companions have to reach their ends in one step. Adds a chunk of each that is too far behind for
+/// that, and says whether there was any.
+fn catch_up(reader: &mut Reader, job: &mut Job) -> Result<bool> {
+    let mut is_behind = false;
+    for Companion { tokens, sequence } in &mut job.companions {
+        let sequence = match sequence {
+            Some(sequence) => sequence,
+            empty => empty.insert(reader.attach(tokens, job.source.as_ref())?),
+        };
+        if tokens.len() - sequence.read() > CHUNK {
+            reader.add(sequence, &tokens[sequence.read()..][..CHUNK], 0)?;
+            is_behind = true;
+        }
+    }
+    Ok(is_behind)
 }

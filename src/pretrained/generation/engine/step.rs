@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::part::Part;
 use crate::error::{Result, ensure, error};
 use crate::pretrained::state::{Feed, Form, PAGE, Ports};
 use crate::{Backend, Builder, DType, Diagram, Dim, Program, Resident, Tensor, Type, Weights};
@@ -30,6 +31,12 @@ pub(super) struct Batch {
     pub reads: Vec<i64>,
     pub writes: Vec<i64>,
     pub is_long: Vec<i64>,
+    /// Each source's pages; and for each token, its source's place among those and its source's last position.
+    pub source_pages: Vec<Vec<i64>>,
+    pub sources: Vec<i64>,
+    pub source_ends: Vec<i64>,
+    /// For the encoder: the slot of each position of its source.
+    pub source_places: Vec<i64>,
 }
 
 pub(super) trait Step: Send {
@@ -39,16 +46,22 @@ pub(super) trait Step: Send {
     fn cell_bytes(&self) -> usize;
     /// The length beyond which all of a text is read in another way.
     fn threshold(&self) -> Option<usize>;
+    /// The size of a page of a source in all the layers; zero if the model has no encoder.
+    fn source_page_bytes(&self) -> usize;
     /// The wanted rows of logits. After an error in this or any method below, the cache has to be cleared.
     fn run(&mut self, batch: Batch) -> Result<Tensor>;
     fn add_pages(&mut self, pool: usize, count: usize) -> Result<()>;
     fn copy_page(&mut self, pool: usize, from: usize, to: usize) -> Result<()>;
     fn add_cells(&mut self, count: usize) -> Result<()>;
+    fn add_source_pages(&mut self, count: usize) -> Result<()>;
+    /// Writes the keys and values of a source to these slots.
+    fn encode(&mut self, source: &Tensor, places: Vec<i64>) -> Result<()>;
     fn clear(&mut self);
 }
 
 pub(super) struct OnBackend<B: Backend> {
-    step: Program<Arc<B>>,
+    step: Arc<Part<B>>,
+    encoder: Option<Arc<Part<B>>>,
     grow: Program<Arc<B>>,
     /// One for each rank of cells.
     grow_cells: HashMap<usize, Program<Arc<B>>>,
@@ -72,7 +85,7 @@ impl<B: Backend> OnBackend<B> {
         ensure!(!ports.slots.is_empty(), Model, "a language model has to `attend` at least once");
         let mut pools: Vec<Pool> = Vec::new();
         for slot in &ports.slots {
-            let page_bytes = slot.heads * (slot.key_width + slot.value_width) * PAGE * dtype.size();
+            let page_bytes = slot.page_bytes(dtype);
             match pools.iter_mut().find(|pool| pool.window == slot.window) {
                 Some(pool) => pool.page_bytes += page_bytes,
                 None => pools.push(Pool { window: slot.window, page_bytes }),
@@ -80,8 +93,10 @@ impl<B: Backend> OnBackend<B> {
         }
         let grow = |dtype, rank| growing(dtype, rank)?.prepare(backend.clone(), &Weights::new());
         let ranks: HashSet<usize> = ports.cells.iter().map(Vec::len).collect();
+        let (step, encoder) = Part::split(backend, diagram, weights, &ports)?;
         Ok(OnBackend {
-            step: diagram.prepare(backend.clone(), weights)?,
+            step: Arc::new(step),
+            encoder: encoder.map(Arc::new),
             grow: grow(dtype, 3)?,
             grow_cells: ranks.into_iter().map(|rank| Ok((rank, grow(DType::F32, rank)?))).collect::<Result<_>>()?,
             copy: copying(dtype)?.prepare(backend.clone(), &Weights::new())?,
@@ -97,8 +112,55 @@ impl<B: Backend> OnBackend<B> {
     fn take(&mut self, feed: Feed) -> Result<Resident<Arc<B>>> {
         self.caches.remove(&feed).map(Ok).unwrap_or_else(|| {
             let ty = self.ports.type_of(feed, Form::Paged(self.dtype)).with_dim(0, 0.into());
-            self.step.upload(&Tensor::zeros(ty.dtype(), ty.sizes().unwrap_or_default())?)
+            self.step.program.upload(&Tensor::zeros(ty.dtype(), ty.sizes().unwrap_or_default())?)
         })
+    }
+
+    /// Keeps the state that the part gives, and returns its other outputs.
+    fn run_part(&mut self, part: &Part<B>, own: Resident<Arc<B>>, batch: &Batch) -> Result<Vec<Resident<Arc<B>>>> {
+        let mut inputs = Vec::new();
+        for feed in &part.feeds {
+            let input = feed.map_or_else(|| Ok(own.clone()), |feed| self.input(feed, batch))?;
+            // A step only reads the sources, and so does not give them back.
+            if let Some(feed) = feed.filter(|feed| feed.is_source_cache() && !part.results.contains(feed)) {
+                self.caches.insert(feed, input.clone());
+            }
+            inputs.push(input);
+        }
+        let mut outputs = part.program.step(inputs)?;
+        self.caches.extend(part.results.iter().copied().zip(outputs.drain(outputs.len() - part.results.len()..)));
+        Ok(outputs)
+    }
+
+    fn input(&mut self, feed: Feed, batch: &Batch) -> Result<Resident<Arc<B>>> {
+        let pool = |window| self.pools.iter().take_while(|pool| pool.window != window).count();
+        match feed {
+            Feed::Keys(_) | Feed::Values(_) | Feed::Cells(_) => self.take(feed),
+            Feed::SourceKeys(_) | Feed::SourceValues(_) => self.take(feed),
+            Feed::Reads => self.numbers(&batch.reads),
+            Feed::Writes => self.numbers(&batch.writes),
+            Feed::IsLong => self.numbers(&batch.is_long),
+            Feed::Mask | Feed::SourceMask => unreachable!("a step has no padding"),
+            Feed::Positions => self.numbers(&batch.positions),
+            Feed::Texts => self.numbers(&batch.texts),
+            Feed::Wanted => self.numbers(&batch.wanted),
+            Feed::Places(window) => self.numbers(&batch.places[pool(window)]),
+            Feed::Pages(window) => self.table(&batch.pages[pool(window)]),
+            Feed::SourcePlaces => self.numbers(&batch.source_places),
+            Feed::SourcePages => self.table(&batch.source_pages),
+            Feed::Sources => self.numbers(&batch.sources),
+            Feed::SourceEnds => self.numbers(&batch.source_ends),
+        }
+    }
+
+    /// Adds so many pages to each of these.
+    fn grow_by(&mut self, count: usize, feeds: impl Iterator<Item = Feed>) -> Result<()> {
+        let added = self.grow.upload(&Tensor::zeros(DType::Bool, [count, 0])?)?;
+        for feed in feeds {
+            let inputs = vec![self.take(feed)?, added.clone()];
+            self.caches.insert(feed, self.grow.step(inputs)?.remove(0));
+        }
+        Ok(())
     }
 
     fn slots_of(&self, pool: usize) -> Vec<usize> {
@@ -106,13 +168,13 @@ impl<B: Backend> OnBackend<B> {
     }
 
     fn numbers(&self, numbers: &[i64]) -> Result<Resident<Arc<B>>> {
-        self.step.upload(&Tensor::new([numbers.len()], numbers.to_vec())?)
+        self.step.program.upload(&Tensor::new([numbers.len()], numbers.to_vec())?)
     }
 
     fn table(&self, texts: &[Vec<i64>]) -> Result<Resident<Arc<B>>> {
         let width = texts.iter().map(Vec::len).max().unwrap_or(0);
         let padded = texts.iter().flat_map(|pages| pages.iter().copied().chain(std::iter::repeat(0)).take(width));
-        self.step.upload(&Tensor::new([texts.len(), width], padded.collect())?)
+        self.step.program.upload(&Tensor::new([texts.len(), width], padded.collect())?)
     }
 }
 
@@ -157,35 +219,28 @@ impl<B: Backend> Step for OnBackend<B> {
         self.ports.threshold
     }
 
+    fn source_page_bytes(&self) -> usize {
+        self.ports.source_slots.iter().map(|slot| slot.page_bytes(self.dtype)).sum()
+    }
+
     fn run(&mut self, batch: Batch) -> Result<Tensor> {
-        let mut inputs = vec![self.numbers(&batch.tokens)?];
-        for index in 0..self.ports.feeds.len() {
-            let pool = |window| self.pools.iter().take_while(|pool| pool.window != window).count();
-            inputs.push(match self.ports.feeds[index] {
-                feed @ (Feed::Keys(_) | Feed::Values(_) | Feed::Cells(_)) => self.take(feed),
-                Feed::Reads => self.numbers(&batch.reads),
-                Feed::Writes => self.numbers(&batch.writes),
-                Feed::IsLong => self.numbers(&batch.is_long),
-                Feed::Mask => unreachable!("a step has no padding"),
-                Feed::Positions => self.numbers(&batch.positions),
-                Feed::Texts => self.numbers(&batch.texts),
-                Feed::Wanted => self.numbers(&batch.wanted),
-                Feed::Places(window) => self.numbers(&batch.places[pool(window)]),
-                Feed::Pages(window) => self.table(&batch.pages[pool(window)]),
-            }?);
-        }
-        let mut outputs = self.step.step(inputs)?;
-        self.caches.extend(self.ports.results.iter().copied().zip(outputs.drain(1..)));
-        self.step.download(outputs.remove(0))
+        let logits = self.run_part(&self.step.clone(), self.numbers(&batch.tokens)?, &batch)?.remove(0);
+        self.step.program.download(logits)
+    }
+
+    fn encode(&mut self, source: &Tensor, source_places: Vec<i64>) -> Result<()> {
+        let encoder = self.encoder.clone().ok_or_else(|| error!(Model, "the model has no encoder"))?;
+        let batch = Batch { source_places, ..Batch::default() };
+        self.run_part(&encoder, encoder.program.upload(source)?, &batch).map(drop)
     }
 
     fn add_pages(&mut self, pool: usize, count: usize) -> Result<()> {
-        let added = self.grow.upload(&Tensor::zeros(DType::Bool, [count, 0])?)?;
-        for feed in self.slots_of(pool).into_iter().flat_map(|slot| [Feed::Keys(slot), Feed::Values(slot)]) {
-            let inputs = vec![self.take(feed)?, added.clone()];
-            self.caches.insert(feed, self.grow.step(inputs)?.remove(0));
-        }
-        Ok(())
+        self.grow_by(count, self.slots_of(pool).into_iter().flat_map(|slot| [Feed::Keys(slot), Feed::Values(slot)]))
+    }
+
+    fn add_source_pages(&mut self, count: usize) -> Result<()> {
+        let slots = 0..self.ports.source_slots.len();
+        self.grow_by(count, slots.flat_map(|slot| [Feed::SourceKeys(slot), Feed::SourceValues(slot)]))
     }
 
     fn add_cells(&mut self, count: usize) -> Result<()> {

@@ -73,8 +73,18 @@ impl Tree {
 
     /// A hold that has read as many of these tokens as the tree knows.
     pub fn attach(&mut self, tokens: &[u32]) -> Result<(Hold, Copies)> {
-        let (mut path, known) = self.longest_prefix(tokens);
+        let (path, known) = self.longest_prefix(tokens);
         let read = self.usable(&path, known);
+        self.hold_path(path, &tokens[..read])
+    }
+
+    /// A second hold on the tokens that one has kept, which then goes its own way.
+    pub fn fork(&mut self, hold: &Hold, tokens: &[u32]) -> Result<(Hold, Copies)> {
+        self.hold_path(hold.path.clone(), tokens)
+    }
+
+    fn hold_path(&mut self, mut path: Vec<usize>, tokens: &[u32]) -> Result<(Hold, Copies)> {
+        let read = tokens.len();
         path.truncate(read.div_ceil(PAGE));
         let mut hold = Hold { path: Vec::new(), used_from: vec![0; self.stocks.len()], read, kept: read };
         let unfinished = path.last().map(|&last| &self.nodes[last]).filter(|_| !read.is_multiple_of(PAGE));
@@ -167,6 +177,16 @@ impl Tree {
     pub fn release(&mut self, mut hold: Hold) {
         while !hold.path.is_empty() {
             self.let_go_of_last(&mut hold);
+        }
+    }
+
+    /// As [`release`](Self::release), but what no other text has a claim to is forgotten at once.
+    pub fn discard(&mut self, mut hold: Hold) {
+        while let Some(&last) = hold.path.last() {
+            self.let_go_of_last(&mut hold);
+            if self.idle.remove(&(self.nodes[last].last_used, last)) {
+                self.remove(last);
+            }
         }
     }
 

@@ -6,6 +6,8 @@ use crate::error::{Result, ensure};
 use crate::pretrained::generation::Sampling;
 use crate::pretrained::generation::defaults::Defaults;
 
+const MOST_BEAMS: usize = 64;
+
 pub(super) fn steps(asked: &Sampling, model: &Defaults) -> Result<Vec<Step>> {
     let penalty = asked.repetition_penalty.unwrap_or(model.repetition_penalty);
     ensure!(penalty > 0.0 && penalty.is_finite(), Attribute, "the repetition penalty is {penalty}; use more than 0");
@@ -72,13 +74,28 @@ pub(super) fn steps(asked: &Sampling, model: &Defaults) -> Result<Vec<Step>> {
     Ok(chain)
 }
 
+fn asks_to_sample(asked: &Sampling) -> bool {
+    let has_cut = asked.top_k.is_some() || asked.top_p.is_some() || asked.min_p.is_some();
+    asked.temperature.map_or(has_cut || asked.seed.is_some(), |temperature| temperature > 0.0)
+}
+
+/// How many texts are followed at once. The model's own number gives way to what a search cannot do.
+pub(super) fn beams(asked: &Sampling, model: &Defaults, has_grammar: bool) -> Result<usize> {
+    let needs_one = asks_to_sample(asked) || has_grammar || model.guidance.is_some();
+    let beams = asked.beams.unwrap_or(if needs_one { 1 } else { model.beams });
+    ensure!((1..=MOST_BEAMS).contains(&beams), Limit, "there are {beams} beams; use from 1 to {MOST_BEAMS}");
+    ensure!(beams == 1 || !needs_one, Attribute, "beam search cannot sample, nor follow a grammar or guidance");
+    ensure!(
+        beams == 1 || !model.samples || asked.beams.is_some() || asked.temperature.is_some(),
+        Unsupported,
+        "the model asks for both `do_sample` and `num_beams`, which is not supported; set the beams or the temperature"
+    );
+    Ok(beams)
+}
+
 /// Zero if the likeliest token is always taken.
 pub(super) fn temperature(asked: &Sampling, model: &Defaults) -> Result<f32> {
-    let samples = model.samples
-        || asked.top_k.is_some()
-        || asked.top_p.is_some()
-        || asked.min_p.is_some()
-        || asked.seed.is_some();
+    let samples = model.samples || asks_to_sample(asked);
     let temperature = asked.temperature.unwrap_or(if samples { model.temperature } else { 0.0 });
     ensure!(
         temperature >= 0.0 && temperature.is_finite(),

@@ -3,6 +3,7 @@
 //! The logits pass through a chain: first the [steps](steps::Step), which see the text and every logit; then, unless the
 //! choice is greedy, the temperature and the [cuts](cuts::Cut). A sampler knows nothing of how logits are computed.
 
+mod beams;
 mod chain;
 mod cuts;
 mod logprobs;
@@ -16,6 +17,8 @@ use super::defaults::Defaults;
 use super::grammar::Constraint;
 use crate::error::{Result, ensure, error};
 
+pub(super) use beams::{Branch, Search, Searched};
+pub(crate) use logprobs::log_total;
 pub(super) use logprobs::logprob;
 pub(super) use steps::guide;
 
@@ -36,6 +39,8 @@ pub struct Sampler {
     /// The prompt's tokens, then those chosen.
     tokens: Vec<u32>,
     prompt_length: usize,
+    /// What an encoder read, if it read a text.
+    source: Vec<u32>,
     room: usize,
     end_tokens: Vec<u32>,
 }
@@ -65,9 +70,19 @@ impl Sampler {
             random: asked.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
             tokens: prompt.to_vec(),
             prompt_length: prompt.len(),
+            source: Vec::new(),
             room,
             end_tokens: end_tokens.to_vec(),
         })
+    }
+
+    pub(super) fn with_source(self, source: &[u32]) -> Sampler {
+        Sampler { source: source.to_vec(), ..self }
+    }
+
+    fn text(&self) -> Text<'_> {
+        let Sampler { prompt_length, room, .. } = *self;
+        Text { tokens: &self.tokens, prompt_length, source: &self.source, room, end_tokens: &self.end_tokens }
     }
 
     /// Whether its grammar allows nothing more.
@@ -77,12 +92,12 @@ impl Sampler {
 
     /// The next token, which then counts as a part of the text.
     pub fn sample(&mut self, logits: &[f32]) -> Result<u32> {
-        let Sampler { prompt_length, room, .. } = *self;
-        let text = Text { tokens: &self.tokens, prompt_length, room, end_tokens: &self.end_tokens };
         let mut changed = std::borrow::Cow::Borrowed(logits);
-        for step in &mut self.steps {
-            step(&text, changed.to_mut());
+        let mut steps = std::mem::take(&mut self.steps);
+        for step in &mut steps {
+            step(&self.text(), changed.to_mut());
         }
+        self.steps = steps;
         if let Some(constraint) = &mut self.constraint {
             constraint.restrict(changed.to_mut(), &self.end_tokens)?;
         }
@@ -110,7 +125,7 @@ impl std::fmt::Debug for Sampler {
 }
 
 /// The first greatest value, if it is finite. Blocks are scanned lane by lane so that the loop is vectorised.
-pub(super) fn argmax(values: &[f32]) -> Option<usize> {
+pub(crate) fn argmax(values: &[f32]) -> Option<usize> {
     const BLOCK: usize = 512;
     let greater = |a: f32, b: f32| if b > a { b } else { a };
     let (mut top, mut start) = (f32::NEG_INFINITY, 0);

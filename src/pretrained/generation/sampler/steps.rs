@@ -9,6 +9,8 @@ pub(super) struct Text<'a> {
     /// The prompt's tokens, then the new ones.
     pub(super) tokens: &'a [u32],
     pub(super) prompt_length: usize,
+    /// What an encoder read, which then counts as the prompt for the settings that are named after it.
+    pub(super) source: &'a [u32],
     /// How many new tokens there may be in all.
     pub(super) room: usize,
     pub(super) end_tokens: &'a [u32],
@@ -20,7 +22,7 @@ impl Text<'_> {
     }
 }
 
-/// Called once for each new token of one text, so it may keep state. It rules a token out with minus infinity.
+/// Called on one text as it grows, so it may keep state. It rules a token out with minus infinity.
 pub(super) type Step = Box<dyn FnMut(&Text, &mut [f32]) + Send>;
 
 /// Which tokens a step counts as already said.
@@ -33,6 +35,7 @@ pub(super) enum Said {
 impl Said {
     fn of<'a>(self, text: &'a Text) -> &'a [u32] {
         match self {
+            Said::InPrompt if !text.source.is_empty() => text.source,
             Said::InPrompt => &text.tokens[..text.prompt_length],
             Said::Anywhere => text.tokens,
         }
@@ -77,10 +80,12 @@ pub(super) fn penalise(said: Said, penalty: f32) -> Step {
 /// Takes from the logit of each token in the new text: `once`, and `each` for every time that it is there.
 pub(super) fn discourage(once: f32, each: f32) -> Step {
     let mut counts = BTreeMap::<u32, f32>::new();
+    let mut counted = 0;
     Box::new(move |text, logits| {
-        if let Some(&last) = text.tokens[text.prompt_length..].last() {
-            *counts.entry(last).or_default() += 1.0;
+        for &token in &text.tokens[text.prompt_length + counted..] {
+            *counts.entry(token).or_default() += 1.0;
         }
+        counted = text.written();
         counts.iter().for_each(|(token, count)| change(logits, [token], |logit| logit - once - each * count));
     })
 }

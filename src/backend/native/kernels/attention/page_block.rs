@@ -19,11 +19,14 @@ pub(super) const BLOCK: usize = 16 * PAGE;
 /// A partial is a weighted sum of values, then the largest score and the sum of the weights.
 pub(super) const AFTER_VALUES: usize = 2;
 
-pub(super) struct Query {
+pub(super) struct Query<'a> {
     /// In the result.
     pub row: usize,
     pub start: *const f32,
     pub seen: Range<usize>,
+    pub position: usize,
+    /// What to add to a key's score, by its distance. The last serves all that are farther.
+    pub biases: Option<&'a [f32]>,
 }
 
 /// One head's block of keys and values.
@@ -129,6 +132,11 @@ unsafe fn strip<V: Lanes, W: Weight<V> + Default, const R: usize>(
             score::<V, W, R, P>(block, queries, page, weights)
         });
         for (row, query) in queries.iter().enumerate() {
+            if let Some(biases) = query.biases {
+                for key in block.part(&query.seen) {
+                    weights[row][key] += biases[(query.position - block.first - key).min(biases.len() - 1)];
+                }
+            }
             let own = &mut weights[row][pages.start * PAGE..pages.end * PAGE];
             if let Some(cap) = block.cap.map(V::splat) {
                 for page in own.as_chunks_mut::<PAGE>().0 {

@@ -37,6 +37,8 @@ struct Operands {
     scale: f32,
     cap: Option<f32>,
     sinks: Option<Value>,
+    biases: Option<Value>,
+    positions: Value,
     sharing: usize,
     result: Value,
 }
@@ -73,7 +75,7 @@ impl Cpu {
         Ok(operands)
     }
 
-    /// Takes the queries, both caches, each text's pages, and each token's text and position, and any sinks.
+    /// Takes the queries, both caches, each text's pages, and each token's text and position, and any sinks or biases.
     pub fn paged_attention(
         &self,
         operands: Vec<Value>,
@@ -82,6 +84,7 @@ impl Cpu {
         shape: &[usize],
     ) -> Result<Value> {
         let mut operands = operands.into_iter().map(|x| self.contiguous(x)).collect::<Result<Vec<_>>>()?;
+        let biases = operands.pop_if(|last| last.rank() == 2);
         let sinks = operands.drain(6..).next();
         let [queries, keys, values, pages, texts, positions] =
             operands.try_into().expect("the operands have been counted");
@@ -100,6 +103,8 @@ impl Cpu {
             result: Value::new(DType::F32, shape)?,
             cap,
             sinks,
+            biases,
+            positions,
             queries,
             keys,
             values,
@@ -196,13 +201,17 @@ impl Operands {
         tile.tokens.len() * self.sharing * (self.result.width() + AFTER_VALUES)
     }
 
-    fn queries_of(&self, tile: &Tile) -> Vec<Query> {
+    fn queries_of(&self, tile: &Tile) -> Vec<Query<'_>> {
+        let heads = self.queries.shape[1];
         let query = |token: usize, within: usize| {
-            let row = token * self.queries.shape[1] + tile.head * self.sharing + within;
+            let head = tile.head * self.sharing + within;
+            let row = token * heads + head;
             Query {
                 row,
                 start: self.queries.start::<f32>().wrapping_add(row * self.queries.width()),
                 seen: self.seen[token].clone(),
+                position: self.positions.elements::<i64>()[token].max(0) as usize,
+                biases: self.biases.as_ref().map(|all| &all.elements()[head * all.width()..][..all.width()]),
             }
         };
         tile.tokens.clone().flat_map(|token| (0..self.sharing).map(move |within| query(token, within))).collect()
