@@ -16,9 +16,8 @@ import numpy as np
 import sentencepiece
 import torch
 import transformers
-from tokenizers import AddedToken
-
 from answers import DECODERS, PROMPT, Json, byte_tokenizer, checkpoint, noise, numbers
+from tokenizers import AddedToken
 
 TOKENS: Json = {"vocab_size": 259, "bos_token_id": 256, "eos_token_id": 257, "pad_token_id": 258}
 T5: Json = dict(
@@ -29,7 +28,9 @@ LAYERS: Json = {
     "d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "encoder_attention_heads": 4, "decoder_attention_heads": 2,
     "encoder_ffn_dim": 64, "decoder_ffn_dim": 32,
 }  # fmt: skip
-BART: Json = TOKENS | LAYERS | {"max_position_embeddings": 256, "decoder_start_token_id": 257, "forced_eos_token_id": None}
+BART: Json = (
+    TOKENS | LAYERS | {"max_position_embeddings": 256, "decoder_start_token_id": 257, "forced_eos_token_id": None}
+)
 MODELS: dict[str, tuple[str, Json]] = {
     "t5": ("T5ForConditionalGeneration", T5),
     "mt5": ("MT5ForConditionalGeneration", dict(T5, num_decoder_layers=1)),
@@ -48,8 +49,23 @@ SEARCHES: list[Json] = [
     {"max_length": 34, "num_beams": 2, "forced_bos_token_id": 256, "forced_eos_token_id": 257, "no_repeat_ngram_size": 1},
     {"max_new_tokens": 9, "encoder_repetition_penalty": 9.0, "encoder_no_repeat_ngram_size": 2, "no_repeat_ngram_size": 2},
 ]  # fmt: skip
-WHISPER_TOKENS = "endoftext startoftranscript en de fr translate transcribe startofprev nospeech notimestamps".split()
-SENTENCES = ["a rope is made of three strands .", "the ferry isn't at the old pier , is it ?", "ein seil hat drei teile"]
+WHISPER_TOKENS = [
+    "endoftext",
+    "startoftranscript",
+    "en",
+    "de",
+    "fr",
+    "translate",
+    "transcribe",
+    "startofprev",
+    "nospeech",
+    "notimestamps",
+]
+SENTENCES = [
+    "a rope is made of three strands .",
+    "the ferry isn't at the old pier , is it ?",
+    "ein seil hat drei teile",
+]
 TEXTS = ["a rope  is Ａ pier .", " the 東京 ferry</s> is", ">>deu<< the old <extra_id_1> seil", ""]
 
 
@@ -70,7 +86,10 @@ def models() -> Iterator[tuple[str, Json]]:
 
     model, entry = checkpoint("BartForSequenceClassification", dict(BART, num_labels=3))
     ids = torch.tensor([[256, 5, 257, 257, 9, 8, 257], [256, 7, 257, 257, 257, 258, 258]])
-    yield "bart-classifier", dict(entry, ids=ids.flatten().tolist(), logits=numbers(model(ids, (ids != 258).long()).logits))
+    yield (
+        "bart-classifier",
+        dict(entry, ids=ids.flatten().tolist(), logits=numbers(model(ids, (ids != 258).long()).logits)),
+    )
 
 
 def whisper() -> Json:
@@ -81,8 +100,15 @@ def whisper() -> Json:
     tokenizer.add_tokens([AddedToken(f"<|{step / 50:.2f}|>") for step in range(2)])
     end, first_time = ids["endoftext"], ids["notimestamps"] + 1
     tokens = {"eos_token_id": end, "pad_token_id": end, "decoder_start_token_id": ids["startoftranscript"]}
-    sizes = {"vocab_size": first_time + 101, "num_mel_bins": 20, "max_source_positions": 100, "max_target_positions": 48}
-    model, entry = checkpoint("WhisperForConditionalGeneration", LAYERS | sizes | tokens | {"begin_suppress_tokens": None})
+    sizes = {
+        "vocab_size": first_time + 101,
+        "num_mel_bins": 20,
+        "max_source_positions": 100,
+        "max_target_positions": 48,
+    }
+    model, entry = checkpoint(
+        "WhisperForConditionalGeneration", LAYERS | sizes | tokens | {"begin_suppress_tokens": None}
+    )
     generation = tokens | {
         "is_multilingual": True,
         "no_timestamps_token_id": ids["notimestamps"],

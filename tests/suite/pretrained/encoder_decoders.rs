@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::fixture::{Tiny, assert_close, noise};
 use crate::scratch::assert_refused;
 
-static ANSWERS: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(include_str!("encoder_decoders.json")).unwrap());
+static ANSWERS: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("encoder_decoders.json")).unwrap());
 
 const FAMILIES: [&str; 4] = ["t5", "mt5", "bart", "marian"];
 const PROMPT: &str = "A rope of three strands";
@@ -81,17 +82,25 @@ fn barts_head_reads_the_last_end_token() {
 
 #[test]
 fn a_text_has_the_same_bits_among_other_sources_and_beams() {
-    let sources = [1, 40, 17, 200, 40, 16].map(|length| Vec::from_iter(noise(&format!("{length}")).take(length).map(u32::from)));
+    let sources =
+        [1, 40, 17, 200, 40, 16].map(|length| Vec::from_iter(noise(&format!("{length}")).take(length).map(u32::from)));
     let sampling = |index: usize| Sampling::new().max_tokens(90).ignore_eos(true).beams(1 + index % 3).logprobs(1);
-    // The last two budgets are too small for all at once, so that beams lose their places and read their tokens again.
-    for (tiny, budget) in [(tiny("t5"), 300_000), (tiny("bart"), 400_000), (Tiny::new("mistral"), 250_000)] {
+    // The budgets are too small for all at once, so that beams lose their places and read their tokens again.
+    for (tiny, budget) in [
+        (tiny("t5"), 300_000),
+        (tiny("bart"), 400_000),
+        (Tiny::new("mistral"), 250_000),
+        (Tiny::new("nemotron"), 900_000),
+    ] {
         let start = |generator: &Generator<Native>, index: usize| {
             generator.start(Prompt::Tokens(&sources[index]), &sampling(index)).unwrap()
         };
         let alone = (0..sources.len()).map(|index| start(&load(&tiny, EngineOptions::new()), index).finish().unwrap());
         let alone = Vec::from_iter(alone.map(|completion| completion.logprobs));
         assert!(alone.iter().all(|logprobs| logprobs.len() == 90));
-        for options in [EngineOptions::new(), EngineOptions::new().prompt_lookup(true), EngineOptions::new().cache_bytes(budget)] {
+        for options in
+            [EngineOptions::new(), EngineOptions::new().prompt_lookup(true), EngineOptions::new().cache_bytes(budget)]
+        {
             let generator = load(&tiny, options);
             let started = Vec::from_iter((0..sources.len()).map(|index| start(&generator, index)));
             assert!(Vec::from_iter(started.into_iter().map(|text| text.finish().unwrap().logprobs)) == alone);
@@ -174,7 +183,9 @@ fn sentencepiece_files_give_transformers_tokens() {
         };
         files.keys().for_each(|name| drop(tiny.folder.with(name, bytes(name))));
         let tokenizer = Tokenizer::load(tiny.path()).unwrap();
-        for (text, ids, decoded) in serde_json::from_value::<Vec<(String, Vec<u32>, String)>>(entry["cases"].clone()).unwrap() {
+        for (text, ids, decoded) in
+            serde_json::from_value::<Vec<(String, Vec<u32>, String)>>(entry["cases"].clone()).unwrap()
+        {
             assert_eq!(tokenizer.encode(&text).unwrap(), ids, "{text}");
             assert_eq!(tokenizer.decode(&ids).unwrap(), decoded);
 

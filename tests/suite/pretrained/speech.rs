@@ -2,6 +2,7 @@
 
 use std::f32::consts::TAU;
 
+use marline::ErrorKind::{Format, Limit, Unsupported};
 use marline::Native;
 use marline::pretrained::*;
 use serde_json::{Value, json};
@@ -30,6 +31,17 @@ fn tone(hertz: f32, rate: usize) -> Vec<f32> {
     (0..rate / 2).map(|at| 0.4 * (TAU * (hertz as f64 * at as f64 / rate as f64).fract() as f32).sin()).collect()
 }
 
+/// Half a second of 440 Hz in each format.
+fn files() -> [Vec<u8>; 5] {
+    [
+        wav(&tone(440.0, 96_000), 96_000),
+        include_bytes!("../samples/tone.flac").to_vec(),
+        include_bytes!("../samples/tone.mp3").to_vec(),
+        include_bytes!("../samples/tone.m4a").to_vec(),
+        include_bytes!("../samples/tone.ogg").to_vec(),
+    ]
+}
+
 fn hear(samples: Vec<f32>, options: TranscribeOptions) -> Transcript {
     let transcriber = Transcriber::load(Native::new(), tiny("whisper").path()).unwrap();
     assert_eq!(transcriber.warnings(), [""; 0]);
@@ -39,7 +51,8 @@ fn hear(samples: Vec<f32>, options: TranscribeOptions) -> Transcript {
 #[test]
 fn resampling_keeps_what_the_new_rate_can_hold_and_nothing_else() {
     for rate in [4_000, 11_025, 16_000, 44_100, 44_101, 192_000] {
-        let resampled = |hertz| Audio::from_samples(tone(hertz, rate), rate as u32).unwrap().into_samples(16_000).unwrap();
+        let resampled =
+            |hertz| Audio::from_samples(tone(hertz, rate), rate as u32).unwrap().into_samples(16_000).unwrap();
         let (kept, want) = (resampled(1000.0), tone(1000.0, RATE));
         assert!(kept.len().abs_diff(want.len()) <= 1, "{rate}");
         assert!((400..7600).all(|at| (kept[at] - want[at]).abs() < 1e-4), "{rate}");
@@ -50,24 +63,33 @@ fn resampling_keeps_what_the_new_rate_can_hold_and_nothing_else() {
 
 #[test]
 fn every_format_gives_the_mean_of_its_channels() {
-    let files = [
-        wav(&tone(440.0, 96_000), 96_000),
-        include_bytes!("../samples/tone.flac").to_vec(),
-        include_bytes!("../samples/tone.mp3").to_vec(),
-        include_bytes!("../samples/tone.m4a").to_vec(),
-        include_bytes!("../samples/tone.ogg").to_vec(),
-    ];
-    for (index, bytes) in files.into_iter().enumerate() {
+    for (index, bytes) in files().into_iter().enumerate() {
         let audio = Audio::from_bytes(bytes).unwrap();
         assert!((audio.seconds().unwrap() - 0.5).abs() < 0.05, "file {index}");
         let samples = audio.into_samples(16_000).unwrap();
         // An encoder may delay the sound, so the phase is left open.
-        let along = |wave: fn(f32) -> f32| (2000..6000).map(|at| samples[at] * wave(TAU * 440.0 * at as f32 / 16e3)).sum();
+        let along =
+            |wave: fn(f32) -> f32| (2000..6000).map(|at| samples[at] * wave(TAU * 440.0 * at as f32 / 16e3)).sum();
         let amplitude = f32::hypot(along(f32::sin), along(f32::cos)) / 2000.0;
         assert!((amplitude - 0.4).abs() < 0.025 && samples.len().abs_diff(8000) < 800, "file {index}: {amplitude}");
     }
     for bytes in [&b""[..], b"no sound", &include_bytes!("../samples/tone.m4a")[..900]] {
         assert_refused(Audio::from_bytes(bytes), &["the audio", "Ogg Vorbis"]);
+    }
+}
+
+#[test]
+fn a_damaged_file_is_refused_or_gives_finite_samples() {
+    for file in files() {
+        for (index, change) in noise("damage").take(60).enumerate() {
+            // Half of the changes fall in the headers.
+            let (mut bytes, reach) = (file.clone(), if index % 2 == 0 { 64 } else { file.len() });
+            bytes[index * 7919 / 2 % reach] ^= change | 1;
+            match Audio::from_bytes(bytes).and_then(|audio| audio.into_samples(16_000)) {
+                Ok(samples) => assert!(samples.iter().all(|sample| sample.is_finite())),
+                Err(error) => assert!(matches!(error.kind(), Format | Unsupported | Limit), "{error}"),
+            }
+        }
     }
 }
 
@@ -82,7 +104,10 @@ fn a_window_is_heard_as_transformers_hears_it() {
         let times = Vec::from_iter(tokens.iter().filter_map(|token| token.checked_sub(first_time)));
         let texts = tokens.split(|&token| token >= first_time).filter(|text| !text.is_empty());
         for ((segment, times), text) in transcript.segments.iter().zip(times.as_chunks::<2>().0).zip(texts) {
-            assert_eq!(([segment.start, segment.end], &*segment.tokens), (times.map(|time| f64::from(time) / 50.0), text));
+            assert_eq!(
+                ([segment.start, segment.end], &*segment.tokens),
+                (times.map(|time| f64::from(time) / 50.0), text)
+            );
             assert!((f64::from(segment.mean_logprob) - want["mean_logprob"].as_f64().unwrap()).abs() < 1e-3);
         }
         assert!(transcript.segments.len() >= 2);
@@ -95,7 +120,8 @@ fn a_long_recording_is_heard_to_its_end_in_a_cache_that_stays_level() {
     let recording = [sound(5), vec![0.0; 9 * RATE], sound(5)].concat();
     let options = TranscribeOptions::new().language("French").prompt("<|en|> a rope").beams(2);
     let mut transcription = transcriber.start(Audio::from_bytes(wav(&recording, 16_000)).unwrap(), &options).unwrap();
-    let passages = Vec::from_iter(transcription.by_ref().map(|passage| (passage.end, transcriber.activity().cache_bytes)));
+    let passages =
+        Vec::from_iter(transcription.by_ref().map(|passage| (passage.end, transcriber.activity().cache_bytes)));
     assert!(passages.is_sorted_by(|a, b| a.0 < b.0 && a.1 == b.1), "{passages:?}");
 
     let transcript = transcription.finish().unwrap();
@@ -108,7 +134,9 @@ fn a_long_recording_is_heard_to_its_end_in_a_cache_that_stays_level() {
 #[test]
 fn silence_hum_and_hiss_give_no_text() {
     let hiss = noise("hiss").take(3 * RATE).map(|byte| (f32::from(byte) - 128.0) / 999.0).collect();
-    for samples in [vec![], vec![0.0; 5 * RATE], vec![0.3; RATE], vec![f32::NAN; RATE], tone(50.0, RATE).repeat(4), hiss] {
+    for samples in
+        [vec![], vec![0.0; 5 * RATE], vec![0.3; RATE], vec![f32::NAN; RATE], tone(50.0, RATE).repeat(4), hiss]
+    {
         let transcript = hear(samples, TranscribeOptions::new());
         assert_eq!((&*transcript.text, transcript.segments.len(), transcript.language), ("", 0, None));
     }

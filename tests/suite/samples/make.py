@@ -23,11 +23,17 @@ tensors = {
 }
 torch.save(tensors, HERE / "zip.bin")
 torch.save(tensors, HERE / "legacy.bin", _use_new_zipfile_serialization=False)
-torch.save(torch.nn.Linear(2, 1).state_dict() | {"wide": torch.tensor([9], dtype=torch.uint16)}, HERE / "state.pt", pickle_protocol=4)
+torch.save(
+    torch.nn.Linear(2, 1).state_dict() | {"wide": torch.tensor([9], dtype=torch.uint16)},
+    HERE / "state.pt",
+    pickle_protocol=4,
+)
 torch.save(torch.nn.Linear(2, 1), HERE / "module.pt")
 
 for name, (rate, channels) in RECORDINGS.items():
     waves = "|".join(f"{0.8 * (channel + 1) / (channels + 1)}*sin(880*PI*t)" for channel in range(channels))
     source = ["-f", "lavfi", "-i", f"aevalsrc={waves}:s={rate}:d=0.5"]
     settings = ["-sample_fmt", "s16"] if name.endswith("flac") else ["-b:a", "64k"]
+    # At that rate FFmpeg's AAC loses a tenth of the tone.
+    settings = ["-b:a", "192k", "-aac_is", "0", "-aac_pns", "0"] if name.endswith("m4a") else settings
     subprocess.run(["ffmpeg", "-v", "error", "-y", *source, *settings, "-bitexact", HERE / name], check=True)

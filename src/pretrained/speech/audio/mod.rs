@@ -12,6 +12,9 @@ use crate::error::{Result, ensure};
 /// Samples a second. No recording of speech is outside these, and the cost of resampling grows with the ratio.
 const RATES: std::ops::RangeInclusive<u32> = 1_000..=1_000_000;
 
+/// Far beyond full scale, which is 1, even for floats that were saved as if they were 16-bit integers.
+const LOUDEST: f32 = 1e6;
+
 /// A recording to [transcribe](crate::pretrained::Transcriber). A file is decoded as it is heard, so its length costs no
 /// memory.
 ///
@@ -93,8 +96,8 @@ impl Audio {
             }
             let Some(own_rate) = own_rate else { break };
             check_rate(own_rate)?;
-            // One NaN in a file of floats would spoil all that is heard with it.
-            own.iter_mut().filter(|sample| !sample.is_finite()).for_each(|sample| *sample = 0.0);
+            // One NaN or huge number in a file of floats would spoil all that is heard with it.
+            own.iter_mut().filter(|sample| sample.is_nan() || sample.abs() > LOUDEST).for_each(|sample| *sample = 0.0);
             self.resampler.get_or_insert_with(|| Resampler::new(own_rate, rate)).push(&own, samples);
         }
         Ok(())
