@@ -114,4 +114,7 @@ mod manual {
     #[cfg(feature = "pretrained")]
     #[doc = include_str!("../docs/generation.md")]
     struct Generation;
+    #[cfg(feature = "audio")]
+    #[doc = include_str!("../docs/speech.md")]
+    struct Speech;
 }

@@ -22,6 +22,7 @@ mod save;
 #[cfg(feature = "serve")]
 mod server;
 mod texts;
+mod transcripts;
 
 use std::process::ExitCode;
 

@@ -148,7 +148,7 @@ impl Repository {
 
     fn note_unknown(&self, name: &str) {
         // Weights are found in one form or another, or their absence is an error.
-        if !name.contains(".safetensors") {
+        if !name.contains(".safetensors") && !name.starts_with("pytorch_model") {
             self.unknown.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
         }
     }

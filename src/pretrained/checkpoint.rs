@@ -139,6 +139,7 @@ impl Checkpoint {
             Task::Rerank => ("a cross-encoder", "rerank"),
             Task::Embed => ("a text encoder without a one-logit head", "embed"),
             Task::Classify => ("an image classifier", "classify"),
+            Task::Transcribe => ("a speech model", "transcribe"),
         };
         error!(Unsupported, "{} cannot {task}: it is {kind}, which can {can}", self.files)
     }

@@ -26,6 +26,7 @@ mod generation;
 mod model;
 mod reranker;
 mod sentence;
+mod speech;
 mod state;
 mod tokenizer;
 mod vision;
@@ -38,6 +39,7 @@ pub use generation::{
 };
 pub use model::{Model, Task};
 pub use reranker::{Reranker, Scores};
+pub use speech::{Audio, Passage, Segment, TranscribeOptions, Transcriber, Transcript, Transcription};
 pub use state::{Attend, Layer, State};
 pub use tokenizer::Tokenizer;
 pub use vision::Image;

@@ -27,6 +27,8 @@ pub enum Task {
     Rerank,
     /// It loads as a [`Classifier`](super::Classifier).
     Classify,
+    /// It loads as a [`Transcriber`](super::Transcriber).
+    Transcribe,
 }
 
 impl<S: Into<Source>> From<S> for Model {
@@ -64,10 +66,13 @@ impl Model {
     /// last position's `logits` and each layer's `present.N.key` and `.value`.
     pub fn decoding_step(&self) -> Result<(Diagram, Weights)> {
         let checkpoint = self.open()?;
-        let Architecture::Decoder(decoder) = &checkpoint.architecture else {
-            return Err(checkpoint.cannot("generate"));
-        };
-        checkpoint.build(|weights| decoder.diagram(Form::Past, weights))
+        match &checkpoint.architecture {
+            Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(Form::Past, weights)),
+            Architecture::EncoderDecoder(_) => {
+                crate::error::bail!(Unsupported, "an encoder-decoder has a whole graph, but no step to export")
+            }
+            _ => Err(checkpoint.cannot("generate")),
+        }
     }
 
     /// What it is for, by its settings. Its weights are not read.
@@ -91,6 +96,7 @@ impl Model {
 fn whole_diagram(checkpoint: &Checkpoint) -> Result<(Diagram, Weights)> {
     match &checkpoint.architecture {
         Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(Form::Whole, weights)),
+        Architecture::EncoderDecoder(model) => checkpoint.build(|weights| model.diagram(weights)),
         Architecture::Vision(vision) => checkpoint.build(|weights| vision.diagram(weights)),
         Architecture::Encoder(bert @ Bert { head: BertHead::Sequence(labels), .. }) => {
             checkpoint.build(|weights| bert.classifier(*labels, weights))

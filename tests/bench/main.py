@@ -1,4 +1,4 @@
-"""Times marline beside ONNX Runtime, OpenVINO, PyTorch and llama.cpp on the same work, threads and precision.
+"""Times marline beside ONNX Runtime, OpenVINO, PyTorch, llama.cpp and CTranslate2 on the same work, threads and precision.
 
 Prints Markdown tables. A workload whose result is wrong is left out, and makes the exit status 1.
 Run it while the machine is otherwise idle.
@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import encoder_decoders
 import gguf_models
 import graphs
 import language
@@ -19,7 +20,8 @@ import serving
 from binary import BenchError
 from timing import Measurement, Settings
 
-MEASURES = {name: kind.measure for kind in (graphs, language, gguf_models, serving) for name in kind.WORKLOADS}
+KINDS = (graphs, language, gguf_models, encoder_decoders, serving)
+MEASURES = {name: kind.measure for kind in KINDS for name in kind.WORKLOADS}
 NAMES = list(MEASURES)
 
 

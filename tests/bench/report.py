@@ -12,7 +12,13 @@ from binary import marline
 from timing import Measurement, Settings
 
 # The package that each peer comes in.
-PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "PyTorch": "torch", "llama.cpp": "llama-cpp-python"}
+PEERS = {
+    "ONNX Runtime": "onnxruntime",
+    "OpenVINO": "openvino",
+    "PyTorch": "torch",
+    "llama.cpp": "llama-cpp-python",
+    "CTranslate2": "ctranslate2",
+}
 VECTOR_FEATURES = ["avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile", "asimd", "asimddp", "sve"]
 
 

@@ -31,6 +31,7 @@ mod onnx_writer;
 mod ops;
 #[cfg(feature = "cli")]
 mod pretrained;
+mod pytorch_files;
 mod rewriting;
 mod runs;
 #[cfg(feature = "cli")]

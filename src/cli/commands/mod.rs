@@ -19,6 +19,7 @@ mod run;
 mod serve;
 mod show;
 mod train;
+mod transcribe;
 mod verify;
 
 use super::failure::Outcome;
@@ -52,6 +53,7 @@ commands! {
     Embed embed,
     Rerank rerank,
     Classify classify,
+    Transcribe transcribe,
     #[cfg(feature = "serve")]
     Serve serve,
     Rewrite rewrite,

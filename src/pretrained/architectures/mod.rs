@@ -2,6 +2,7 @@
 
 mod bert;
 mod decoders;
+mod encoder_decoders;
 mod resnet;
 mod rotary;
 mod stack;
@@ -9,6 +10,7 @@ mod vit;
 
 pub(super) use bert::{Bert, BertHead, Encoded};
 pub(super) use decoders::{Decoder, text_settings};
+pub(super) use encoder_decoders::{EncoderDecoder, Medium};
 
 use super::Task;
 use super::config::Config;
@@ -19,6 +21,7 @@ use crate::{Builder, DType, Diagram, Result, Scope, Shape, Type, Weights, Wire};
 pub(super) enum Architecture {
     Decoder(Box<dyn Decoder>),
     Encoder(Bert),
+    EncoderDecoder(Box<dyn EncoderDecoder>),
     Vision(Box<dyn Vision>),
 }
 
@@ -35,15 +38,20 @@ const ARCHITECTURES: &[(&str, Reader)] = &[("bert", bert::read), ("resnet", resn
 
 impl Architecture {
     pub(super) fn read(config: &Config) -> Result<Architecture> {
-        let read = config.choice("model_type", "", &[decoders::DECODERS, ARCHITECTURES].concat())?;
+        let read = config.choice(
+            "model_type",
+            "",
+            &[decoders::DECODERS, encoder_decoders::ARCHITECTURES, ARCHITECTURES].concat(),
+        )?;
         if config.raw("quantization_config").is_some_and(|quantization| quantization["quant_method"] != "mxfp4") {
             return Err(config.unsupported("quantization_config", "weights in f32, f16, bf16 or MXFP4"));
         }
         config.only("transformers_weights", "model.safetensors")?;
         config.only("pruned_heads", serde_json::json!({}))?;
         config.only("add_cross_attention", false)?;
-        config.only("is_encoder_decoder", false)?;
-        read(config)
+        let architecture = read(config)?;
+        config.only("is_encoder_decoder", matches!(architecture, Architecture::EncoderDecoder(_)))?;
+        Ok(architecture)
     }
 
     pub(super) fn task(&self) -> Task {
@@ -51,6 +59,7 @@ impl Architecture {
             Architecture::Decoder(_) => Task::Generate,
             Architecture::Encoder(bert) if bert.head == BertHead::Sequence(1) => Task::Rerank,
             Architecture::Encoder(_) => Task::Embed,
+            Architecture::EncoderDecoder(model) => model.task(),
             Architecture::Vision(_) => Task::Classify,
         }
     }
@@ -63,6 +72,7 @@ impl Architecture {
             Architecture::Encoder(_) => {
                 &[".position_ids", ".token_type_ids", "pooler.dense.weight", "pooler.dense.bias"]
             }
+            Architecture::EncoderDecoder(_) => encoder_decoders::SPARE,
             Architecture::Vision(_) => &[".num_batches_tracked", "pooler.dense.weight", "pooler.dense.bias"],
         };
         endings.iter().any(|ending| name.ends_with(ending))

@@ -177,7 +177,7 @@ fn what_is_not_implemented_is_refused_by_name() {
         assert_refused(loaded(), words);
     }
     tiny.set(json!({}));
-    for (key, value) in [("num_beams", json!(4)), ("penalty_alpha", json!(0.6)), ("dola_layers", json!("low"))] {
+    for (key, value) in [("num_beam_groups", json!(4)), ("penalty_alpha", json!(0.6)), ("dola_layers", json!("low"))] {
         tiny.write("generation_config.json", json!({key: value}));
         assert_refused(loaded(), &[key, "not supported"]);
     }

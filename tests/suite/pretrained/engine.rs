@@ -49,8 +49,9 @@ fn assert_together_as_alone(generator: &Generator<Native>, alone: &[Completion])
 
 #[test]
 fn a_text_has_the_same_bits_alone_in_company_and_from_the_cache() {
-    // Mistral's window has moved on from the longest prompt's end, so it resumes where a shorter one stopped.
-    for (name, cached) in [("llama3", 559), ("mistral", 299), ("qwen2", 559)] {
+    // Where a layer slides, texts that find its pages gone start branches of their own. The longest prompt follows the
+    // latest of those, and so resumes where a shorter one stopped.
+    for (name, cached) in [("llama3", 559), ("mistral", 299), ("qwen2", 299)] {
         let tiny = Tiny::new(name);
         let alone = alone(|| load(&tiny, EngineOptions::new()));
         let generator = Generator::new(Native::with_threads(3), tiny.path(), EngineOptions::new()).unwrap();

@@ -3,6 +3,7 @@
 mod commands;
 mod control;
 mod decoders;
+mod encoder_decoders;
 mod encoders;
 mod engine;
 mod families;
@@ -13,5 +14,6 @@ mod published;
 #[cfg(feature = "serve")]
 mod server;
 mod settings;
+mod speech;
 mod vision;
 mod warnings;

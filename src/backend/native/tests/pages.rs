@@ -43,6 +43,21 @@ fn scores_can_be_capped_and_share_their_weight_with_sinks() {
 }
 
 #[test]
+fn scores_can_have_a_bias_by_distance() {
+    for (window, distances) in [(None, 1), (None, 290), (Some(40), 9)] {
+        Case::new(DType::F32, |g| {
+            let numbers = |values: Vec<i64>| g.constant(Tensor::vector(values));
+            let (keys, values) = (input(g, "k", &[40, 2, 5, 16]), input(g, "v", &[40, 2, 16, 7]));
+            let pages = numbers((0..40).collect()).reshape((2, 20));
+            let tokens = [numbers(vec![1, 1, 0, 0]), numbers(vec![300, 330, 4, -1])];
+            let (q, biases) = (input(g, "q", &[4, 4, 5]), input(g, "biases", &[4, distances]));
+            g.op("paged_attention", json!({"window": window}), &[q, keys, values, pages, tokens[0], tokens[1], biases])
+        })
+        .check(&["paged_attention("], CLOSE);
+    }
+}
+
+#[test]
 fn tokens_go_through_their_cells_in_order() {
     for (size, taps, has_rates) in [(5, 1, false), (53, 4, true), (64, 3, false)] {
         Case::new(DType::F32, |g| {
