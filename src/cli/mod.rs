@@ -23,6 +23,7 @@ mod save;
 #[cfg(feature = "serve")]
 mod server;
 mod texts;
+mod transcripts;
 mod windows;
 
 use std::process::ExitCode;

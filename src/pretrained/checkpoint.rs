@@ -166,6 +166,7 @@ impl Checkpoint {
                 ("a model of images and texts", "embed both, and classify images by labels that it is given")
             }
             Task::EmbedImage => ("an image encoder without a classifier's head", "embed images"),
+            Task::Transcribe => ("a speech model", "transcribe"),
         };
         error!(Unsupported, "{} cannot {task}: it is {kind}, which can {can}", self.files)
     }

@@ -36,6 +36,8 @@ pub enum Task {
     /// It loads as an [`Embedder`](super::Embedder), as an [`ImageEmbedder`](super::ImageEmbedder), and as a
     /// [`Classifier`](super::Classifier::with_labels) of the caller's labels.
     EmbedBoth,
+    /// It loads as a [`Transcriber`](super::Transcriber).
+    Transcribe,
 }
 
 impl<S: Into<Source>> From<S> for Model {
@@ -73,10 +75,13 @@ impl Model {
     /// last position's `logits` and each layer's `present.N.key` and `.value`.
     pub fn decoding_step(&self) -> Result<(Diagram, Weights)> {
         let checkpoint = self.open()?;
-        let Architecture::Decoder(decoder) = &checkpoint.architecture else {
-            return Err(checkpoint.cannot("generate"));
-        };
-        checkpoint.build(|weights| decoder.diagram(Form::Past, weights))
+        match &checkpoint.architecture {
+            Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(Form::Past, weights)),
+            Architecture::EncoderDecoder(_) => {
+                crate::error::bail!(Unsupported, "an encoder-decoder has a whole graph, but no step to export")
+            }
+            _ => Err(checkpoint.cannot("generate")),
+        }
     }
 
     /// What it is for, by its settings. Its weights are not read, unless an ONNX graph is all that it has.
@@ -108,6 +113,7 @@ fn whole_diagram(checkpoint: &Checkpoint) -> Result<(Diagram, Weights)> {
             sentence::diagram_of_decoder(checkpoint, decoder.as_ref())
         }
         Architecture::Decoder(decoder) => checkpoint.build(|weights| decoder.diagram(Form::Whole, weights)),
+        Architecture::EncoderDecoder(model) => checkpoint.build(|weights| model.diagram(weights)),
         Architecture::Vision(vision) => checkpoint.build(|weights| vision.diagram(weights)),
         Architecture::Dual(dual) => checkpoint.build(|_| dual.diagram()),
         Architecture::Encoder(encoder) => sentence::diagram(checkpoint, encoder),

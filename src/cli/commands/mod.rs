@@ -20,6 +20,7 @@ mod serve;
 mod show;
 mod tag;
 mod train;
+mod transcribe;
 mod verify;
 
 use super::failure::Outcome;
@@ -54,6 +55,7 @@ commands! {
     Rerank rerank,
     Classify classify,
     Tag tag,
+    Transcribe transcribe,
     #[cfg(feature = "serve")]
     Serve serve,
     Rewrite rewrite,

@@ -2,6 +2,7 @@
 
 mod block;
 mod decoders;
+mod encoder_decoders;
 mod encoders;
 mod imported;
 mod rotary;
@@ -9,6 +10,7 @@ mod stack;
 mod vision;
 
 pub(super) use decoders::{Decoder, text_settings};
+pub(super) use encoder_decoders::{EncoderDecoder, Medium};
 pub(super) use encoders::{Encoded, Encoder, Head, Labeller, PRETRAINING_HEADS, Text};
 pub(super) use imported::Imported;
 pub(super) use vision::{DualEncoder, Vision};
@@ -25,28 +27,34 @@ pub(super) enum Architecture {
     Imported(Imported),
     Vision(Vision),
     Dual(Box<dyn DualEncoder>),
+    EncoderDecoder(Box<dyn EncoderDecoder>),
 }
 
 type Reader = fn(&Config) -> Result<Architecture>;
 
 impl Architecture {
     pub(super) fn read(config: &Config) -> Result<Architecture> {
-        let read =
-            config.choice("model_type", "", &[decoders::DECODERS, encoders::ENCODERS, vision::VISION].concat())?;
+        let read = config.choice(
+            "model_type",
+            "",
+            &[decoders::DECODERS, encoders::ENCODERS, encoder_decoders::ARCHITECTURES, vision::VISION].concat(),
+        )?;
         if config.raw("quantization_config").is_some_and(|quantization| quantization["quant_method"] != "mxfp4") {
             return Err(config.unsupported("quantization_config", "weights in f32, f16, bf16 or MXFP4"));
         }
         config.only("transformers_weights", "model.safetensors")?;
         config.only("pruned_heads", serde_json::json!({}))?;
         config.only("add_cross_attention", false)?;
-        config.only("is_encoder_decoder", false)?;
-        read(config)
+        let architecture = read(config)?;
+        config.only("is_encoder_decoder", matches!(architecture, Architecture::EncoderDecoder(_)))?;
+        Ok(architecture)
     }
 
     pub(super) fn task(&self) -> Task {
         match self {
             Architecture::Decoder(decoder) if decoder.is_two_way() => Task::Embed,
             Architecture::Decoder(_) => Task::Generate,
+            Architecture::EncoderDecoder(model) => model.task(),
             Architecture::Encoder(Encoder { head, .. }) | Architecture::Imported(Imported { head, .. }) => head.task(),
             Architecture::Vision(vision) => vision.task(),
             Architecture::Dual(_) => Task::EmbedBoth,
@@ -70,6 +78,7 @@ impl Architecture {
             Architecture::Encoder(_) => encoders::SPARE,
             Architecture::Vision(_) | Architecture::Dual(_) => vision::SPARE,
             Architecture::Imported(_) => return true,
+            Architecture::EncoderDecoder(_) => encoder_decoders::SPARE,
         };
         endings.iter().any(|ending| name.ends_with(ending))
     }

@@ -23,6 +23,17 @@ const TEKKEN_WORDS: &str = concat!(
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|",
     r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 );
+const GPT4O_WORDS: &str = concat!(
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|",
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|",
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+);
+const QWEN3_5_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const DEEPSEEK_PARTS: &[&str] = &[
+    r"\p{N}{1,3}",
+    r"[\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+",
+    r"[[:punct:]][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+];
 
 /// How text is cut up before byte pairs are merged.
 struct Splitting {
@@ -44,14 +55,33 @@ const PLAIN: Splitting = Splitting {
 const SPLITTINGS: &[Splitting] = &[
     PLAIN,
     Splitting { names: &["smollm", "starcoder", "refact"], patterns: &[r"\p{N}", GPT2_WORDS], ..PLAIN },
-    Splitting { names: &["llama-bpe", "llama3", "llama-v3"], patterns: &[LLAMA3_WORDS], is_like_llama3: true, ..PLAIN },
+    Splitting {
+        names: &["llama-bpe", "llama3", "llama-v3", "lfm2"],
+        patterns: &[LLAMA3_WORDS],
+        is_like_llama3: true,
+        ..PLAIN
+    },
     Splitting { names: &["smaug-bpe", "dbrx"], patterns: &[LLAMA3_WORDS], ..PLAIN },
-    Splitting { names: &["tekken"], patterns: &[TEKKEN_WORDS], is_like_llama3: true, ..PLAIN },
+    Splitting { names: &["tekken", "pixtral"], patterns: &[TEKKEN_WORDS], is_like_llama3: true, ..PLAIN },
     Splitting { names: &["qwen2", "deepseek-r1-qwen"], patterns: &[QWEN2_WORDS], composes: true, ..PLAIN },
+    Splitting { names: &["qwen35"], patterns: &[QWEN3_5_WORDS], composes: true, ..PLAIN },
+    Splitting { names: &["gpt-4o"], patterns: &[GPT4O_WORDS], ..PLAIN },
+    Splitting { names: &["deepseek-v3"], patterns: DEEPSEEK_PARTS, ..PLAIN },
 ];
 
 /// Converters often leave these out of the tokens that end a text.
-const END_TOKENS: &[&str] = &["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>"];
+const END_TOKENS: &[&str] = &[
+    "<|im_end|>",
+    "<|endoftext|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end_of_text|>",
+    "<|end|>",
+    "<end_of_turn>",
+    "<turn|>",
+    "<|return|>",
+    "<|call|>",
+];
 
 const NAMED: &[(&str, &str)] =
     &[("bos", "bos"), ("eos", "eos"), ("unknown", "unk"), ("seperator", "sep"), ("padding", "pad"), ("mask", "mask")];
@@ -101,10 +131,13 @@ impl<'a> Keys<'a> {
 pub(in crate::pretrained) fn end_tokens(gguf: &Gguf) -> Vec<u32> {
     let keys = Keys(gguf);
     let named = ["eos", "eot", "eom"].into_iter().filter_map(|role| Some(keys.named(role)?.1));
-    let tokens = (0..).zip(keys.tokens().unwrap_or_default());
-    named
-        .chain(tokens.filter(|(_, (text, kind))| *kind == CONTROL && END_TOKENS.contains(text)).map(|(id, _)| id))
-        .collect()
+    let tokens = keys.tokens().unwrap_or_default();
+    // Where a reply is several messages, it goes on after each but the last.
+    let has_channels = tokens.contains(&("<|return|>", CONTROL));
+    let ends = |&(text, kind): &(&str, u64)| {
+        kind == CONTROL && END_TOKENS.contains(&text) && !(has_channels && text == "<|end|>")
+    };
+    named.chain((0..).zip(&tokens).filter(|(_, token)| ends(token)).map(|(id, _)| id)).collect()
 }
 
 /// What `tokenizer_config.json` would say.
@@ -117,7 +150,7 @@ pub(in crate::pretrained) fn settings(gguf: &Gguf) -> Result<Map<String, Value>>
     });
     let opens = model == "llama" || model == "gpt2" && keys.splitting()?.is_like_llama3;
     let class = match model {
-        "llama" => "LlamaTokenizer",
+        "llama" | "gemma4" => "LlamaTokenizer",
         "bert" => "BertTokenizer",
         _ => "PreTrainedTokenizer",
     };
@@ -144,6 +177,7 @@ pub(super) fn assemble(gguf: &Gguf) -> Result<Tokenizer> {
     let mut tokenizer = match keys.get("model").as_str().unwrap_or_default() {
         "gpt2" => byte_pairs(keys, &tokens)?,
         "llama" => sentence_pieces(keys, &tokens)?,
+        "gemma4" => with_byte_fallback(keys, vocabulary(&tokens), listed_merges(keys)?)?,
         "t5" => unigrams(keys, &tokens)?,
         "bert" => {
             // The file marks the pieces that start a word, and BERT those that do not.
@@ -154,7 +188,9 @@ pub(super) fn assemble(gguf: &Gguf) -> Result<Tokenizer> {
             };
             return word_pieces(tokens.iter().map(spelt), unknown.as_ref().map(|(text, _)| text.as_str()));
         }
-        other => bail!(Unsupported, "`tokenizer.ggml.model` is `{other}`; supported are bert, gpt2, llama and t5"),
+        other => {
+            bail!(Unsupported, "`tokenizer.ggml.model` is `{other}`; supported are bert, gemma4, gpt2, llama and t5")
+        }
     };
     if let (Some(start), Some(end), "bert") = (keys.named("bos"), keys.named("eos"), gguf.architecture()) {
         tokenizer.with_post_processor(Some(RobertaProcessing::new(end, start)));
@@ -167,9 +203,12 @@ fn vocabulary(tokens: &[(&str, u64)]) -> Vocab {
     tokens.iter().enumerate().rev().map(|(id, (text, _))| (text.to_string(), id as u32)).collect()
 }
 
+fn listed_merges(keys: Keys) -> Result<Vec<(String, String)>> {
+    keys.list("merges", |merge| merge.as_str()?.split_once(' ').map(|(a, b)| (a.into(), b.into())))
+}
+
 fn byte_pairs(keys: Keys, tokens: &[(&str, u64)]) -> Result<Tokenizer> {
-    let splitting = keys.splitting()?;
-    let merges = keys.list("merges", |merge| merge.as_str()?.split_once(' ').map(|(a, b)| (a.into(), b.into())))?;
+    let (splitting, merges) = (keys.splitting()?, listed_merges(keys)?);
     let model = BPE::builder().vocab_and_merges(vocabulary(tokens), merges).ignore_merges(splitting.is_like_llama3);
     let mut tokenizer = Tokenizer::new(model.build().map_err(failed)?);
     let bytes = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": false});
@@ -199,6 +238,10 @@ fn sentence_pieces(keys: Keys, tokens: &[(&str, u64)]) -> Result<Tokenizer> {
         .flat_map(|text| text.char_indices().skip(1).map(|(at, _)| text.split_at(at)));
     let merges = cuts.filter(|(a, b)| vocabulary.contains_key(*a) && vocabulary.contains_key(*b));
     let merges = merges.map(|(a, b)| (a.into(), b.into())).collect();
+    with_byte_fallback(keys, vocabulary, merges)
+}
+
+fn with_byte_fallback(keys: Keys, vocabulary: Vocab, merges: Vec<(String, String)>) -> Result<Tokenizer> {
     let unknown = keys.named("unknown").map_or_else(|| "<unk>".into(), |(text, _)| text);
     let model =
         BPE::builder().vocab_and_merges(vocabulary, merges).unk_token(unknown).fuse_unk(true).byte_fallback(true);
