@@ -18,7 +18,9 @@ mod run;
 #[cfg(feature = "serve")]
 mod serve;
 mod show;
+mod tag;
 mod train;
+mod transcribe;
 mod verify;
 
 use super::failure::Outcome;
@@ -52,6 +54,8 @@ commands! {
     Embed embed,
     Rerank rerank,
     Classify classify,
+    Tag tag,
+    Transcribe transcribe,
     #[cfg(feature = "serve")]
     Serve serve,
     Rewrite rewrite,

@@ -3,15 +3,19 @@
 mod commands;
 mod control;
 mod decoders;
+mod encoder_decoders;
 mod encoders;
 mod engine;
 mod families;
 pub mod fixture;
 mod gguf;
 mod hub;
+mod onnx_only;
 mod published;
 #[cfg(feature = "serve")]
 mod server;
 mod settings;
+mod speech;
+mod tasks;
 mod vision;
 mod warnings;
