@@ -12,9 +12,9 @@ use crate::error::{Error, Result, bail, ensure, error};
 use crate::weights::{Tensors, Weights};
 
 /// What a checkpoint's weights may be called, in order of preference.
-const FILES: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+pub(crate) const FILES: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
 /// What follows such a name, for the list of its shards.
-const SHARD_INDEX: &str = ".index.json";
+pub(crate) const SHARD_INDEX: &str = ".index.json";
 
 impl Weights {
     /// Opens a `.safetensors`, `.gguf`, `.npz`, `.npy` or `.json` file, PyTorch's `.bin`, `.pt` or `.pth`, or a

@@ -1,7 +1,7 @@
 //! The files that marline reads and writes.
 
 mod atomic;
-mod checkpoint;
+pub(crate) mod checkpoint;
 mod csv;
 pub mod files;
 mod gguf;

@@ -43,8 +43,10 @@ impl Files {
     /// The path of the model's ONNX graph, if it has its weights in no other form. Its external data comes with it.
     #[cfg(feature = "pretrained")]
     pub(crate) fn lone_onnx_graph(&self) -> Result<Option<PathBuf>> {
-        for name in ["model.safetensors", "pytorch_model.bin"] {
-            if self.has(name)? || self.has(&format!("{name}.index.json"))? {
+        use crate::formats::checkpoint;
+
+        for name in checkpoint::FILES {
+            if self.has(name)? || self.has(&format!("{name}{}", checkpoint::SHARD_INDEX))? {
                 return Ok(None);
             }
         }

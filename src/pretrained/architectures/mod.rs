@@ -30,15 +30,14 @@ pub(super) enum Architecture {
     EncoderDecoder(Box<dyn EncoderDecoder>),
 }
 
+const ONNX_ROUTE: &str = "to run another architecture, export it to ONNX (`optimum-cli export onnx --model MODEL FOLDER`) and use `marline run FILE.onnx`";
+
 type Reader = fn(&Config) -> Result<Architecture>;
 
 impl Architecture {
     pub(super) fn read(config: &Config) -> Result<Architecture> {
-        let read = config.choice(
-            "model_type",
-            "",
-            &[decoders::DECODERS, encoders::ENCODERS, encoder_decoders::ARCHITECTURES, vision::VISION].concat(),
-        )?;
+        let known = [decoders::DECODERS, encoders::ENCODERS, encoder_decoders::ARCHITECTURES, vision::VISION].concat();
+        let read = config.choice("model_type", "", &known).map_err(|refusal| refusal.note(ONNX_ROUTE))?;
         if config.raw("quantization_config").is_some_and(|quantization| quantization["quant_method"] != "mxfp4") {
             return Err(config.unsupported("quantization_config", "weights in f32, f16, bf16 or MXFP4"));
         }
@@ -66,6 +65,7 @@ impl Architecture {
         match self {
             Architecture::Encoder(encoder) => Some(encoder),
             Architecture::Imported(graph) => Some(graph),
+            Architecture::EncoderDecoder(model) => model.labeller(),
             _ => None,
         }
     }

@@ -104,7 +104,10 @@ fn text_side(checkpoint: &Checkpoint, generation: &Config, given: Option<Tokeniz
     let ids = |key| named_tokens(checkpoint, generation, key);
     let end_tokens = ids("eos_token_id")?.unwrap_or_else(|| tokenizer.id_of("eos_token").into_iter().collect());
     let start_token = ids("bos_token_id")?.and_then(|ids| ids.first().copied());
-    let vocabulary = checkpoint.config.size(checkpoint.config.either("decoder_vocab_size", "vocab_size"))?;
+    let vocabulary = match &checkpoint.architecture {
+        Architecture::Decoder(decoder) => decoder.vocabulary(),
+        _ => checkpoint.config.size(checkpoint.config.either("decoder_vocab_size", "vocab_size"))?,
+    };
     let defaults = Defaults::read(generation, vocabulary, &end_tokens)?;
     Ok(TextSide { end_tokens, start_token, template, ..TextSide::new(tokenizer, defaults) })
 }

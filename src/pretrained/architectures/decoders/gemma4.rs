@@ -94,6 +94,10 @@ fn read_layers(config: &Config, trunk: &Trunk) -> Result<Vec<Layer>> {
 }
 
 impl Decoder for Gemma4 {
+    fn vocabulary(&self) -> usize {
+        self.trunk.vocabulary
+    }
+
     fn context_length(&self) -> usize {
         self.trunk.context
     }

@@ -41,6 +41,10 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
 }
 
 impl Decoder for Gpt2 {
+    fn vocabulary(&self) -> usize {
+        self.vocabulary
+    }
+
     fn context_length(&self) -> usize {
         self.positions
     }

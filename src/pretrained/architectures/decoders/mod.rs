@@ -58,6 +58,8 @@ pub(super) const DECODERS: &[(&str, Reader)] = &[
 pub(crate) trait Decoder {
     fn context_length(&self) -> usize;
 
+    fn vocabulary(&self) -> usize;
+
     /// From `i64[batch, length]` to the last states that are wanted, and what makes logits of those.
     fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)>;
 

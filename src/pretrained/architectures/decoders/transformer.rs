@@ -81,6 +81,10 @@ impl Trunk {
 }
 
 impl Decoder for Transformer {
+    fn vocabulary(&self) -> usize {
+        self.trunk.vocabulary
+    }
+
     fn context_length(&self) -> usize {
         self.trunk.context
     }

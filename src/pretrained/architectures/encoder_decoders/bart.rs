@@ -4,7 +4,7 @@ use super::tables::Tables;
 use super::transformer::{EPS, Layers, Norm, OUTDATED, embedding_scale, with_final_bias};
 use super::{EncoderDecoder, Medium, Sizes, architecture};
 use crate::nn::{layer_norm, linear};
-use crate::pretrained::architectures::{Architecture, Config, body, label_count, require_head};
+use crate::pretrained::architectures::{Architecture, Config, Labeller, body, label_count, require_head};
 use crate::pretrained::{State, Task};
 use crate::{Builder, DType, Diagram, Result, Scope, Weights, Wire};
 
@@ -124,7 +124,11 @@ impl EncoderDecoder for Classifier {
     }
 
     fn task(&self) -> Task {
-        Task::Classify
+        if self.labels == 1 { Task::Rerank } else { Task::ClassifyText }
+    }
+
+    fn labeller(&self) -> Option<&dyn Labeller> {
+        Some(self)
     }
 
     /// From `input_ids` and `attention_mask`, padded on the right, to `logits`, `f32[batch, labels]`.
@@ -133,6 +137,19 @@ impl EncoderDecoder for Classifier {
         let [ids, mask] = ["input_ids", "attention_mask"].map(|name| g.input(name, "i64[batch, length]"));
         let is_token = mask.ne(0);
         let encoded = self.encode(ids, Some(is_token), weights)?;
-        g.finish([("logits", self.logits(ids, encoded, &mut State::of_whole_targets(is_token), weights)?)])
+        g.finish([(
+            "logits",
+            EncoderDecoder::logits(self, ids, encoded, &mut State::of_whole_targets(is_token), weights)?,
+        )])
+    }
+}
+
+impl Labeller for Classifier {
+    fn max_tokens(&self) -> usize {
+        self.bart.positions
+    }
+
+    fn logits(&self, weights: &Weights) -> Result<Diagram> {
+        self.diagram(weights)
     }
 }

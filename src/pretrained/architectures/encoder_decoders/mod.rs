@@ -7,7 +7,7 @@ mod tables;
 mod transformer;
 mod whisper;
 
-use super::{Architecture, Reader};
+use super::{Architecture, Labeller, Reader};
 use crate::pretrained::{State, Task};
 use crate::{Builder, DType, Diagram, Result, Weights, Wire};
 
@@ -64,6 +64,11 @@ pub(crate) trait EncoderDecoder {
 
     fn task(&self) -> Task {
         Task::Generate
+    }
+
+    /// Itself, if it labels texts in place of writing.
+    fn labeller(&self) -> Option<&dyn Labeller> {
+        None
     }
 
     /// The diagram whose ports have Transformers' names.
