@@ -21,8 +21,10 @@ PROMPT_TOKENS = 256
 DECODED_TOKENS = 64
 # In logits. A wrong model picks tokens that are ten or more below the best.
 NEAR_TIE = 1.0
-# Four tokens.
-PATTERN = " one two three four"
+PROSE = (
+    "A rope is made of strands, and each strand of yarns that are twisted the other way. Sailors wrap its ends in a"
+    " thin tarred cord, so that they do not fray in the wind and the rain. "
+)
 
 # marline's flags, and llama.cpp's formats with weights of the same width.
 WORKLOADS: dict[str, tuple[list[str], list[str]]] = {
@@ -118,8 +120,15 @@ def check_continuation(prompt: tuple[int, ...], tokens: tuple[int, ...]) -> None
         raise BenchError(f"marline chose a token whose logit is {shortfall:.2f} below the best")
 
 
+@cache
+def prompt_text() -> str:
+    """Prose, since after a bare pattern the model is so unsure that any rounding moves its logits by more than one."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    return str(tokenizer.decode(tokenizer(PROSE * 8)["input_ids"][:PROMPT_TOKENS]))
+
+
 def time_marline(flags: list[str], threads: int) -> list[float]:
-    text = ["--prompt", PATTERN * (PROMPT_TOKENS // 4), "--max-tokens", DECODED_TOKENS, "--ignore-eos"]
+    text = ["--prompt", prompt_text(), "--max-tokens", DECODED_TOKENS, "--ignore-eos"]
     reply = marline_json("generate", MODEL, *text, "--temperature", 0, "--threads", threads, *flags)
     prompt, tokens = reply["prompt_tokens"], reply["tokens"]
     if (len(prompt), len(tokens)) != (PROMPT_TOKENS, DECODED_TOKENS):
