@@ -115,13 +115,15 @@ fn is_vocabulary([rows, depth]: [usize; 2]) -> bool {
 /// For rows that are a multiple of 256, and for those that are only one of 32.
 const PLAIN: [&Format; 2] = [&q4_k::FORMAT, &q5_0::FORMAT];
 
-/// Errors cost most in the logits, and then where a product narrows, since fewer outputs carry all that goes on.
+/// Errors cost most where a product narrows, since fewer outputs carry all that goes on, and then in the logits. A model
+/// whose width is no multiple of 256 has five bits for its plain matrices, so those that narrow get more too.
 fn formats_of(sizes @ [rows, depth]: [usize; 2]) -> [&'static Format; 2] {
     match () {
-        () if is_vocabulary(sizes) => [&q6_k::FORMAT, &q8_0::FORMAT],
+        () if is_vocabulary(sizes) => [&q6_k::FORMAT, &q5_1::FORMAT],
         // Routers and gates: they are small, and decide much.
         () if depth >= 8 * rows => [&q8_0::FORMAT; 2],
-        () if depth > 2 * rows => [&q5_k::FORMAT, &q5_1::FORMAT],
+        () if depth > 2 * rows && rows.is_multiple_of(256) => [&q5_k::FORMAT, &q8_0::FORMAT],
+        () if depth > 2 * rows => [&q6_k::FORMAT, &q8_0::FORMAT],
         () => PLAIN,
     }
 }
