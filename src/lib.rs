@@ -72,8 +72,10 @@ pub use interpreter::{Backend, Call, KernelTime, Plan, Program, Resident, fusion
 pub use ops::arange::Bound;
 pub use ops::attention::Attention;
 pub use ops::conv::Conv;
+pub use ops::cross_entropy::CrossEntropy;
 pub use ops::gather::Combine;
 pub use ops::grid::{Beyond, Interpolation};
+pub use ops::initial::Initial;
 pub use ops::primitive::{MapOp, Nan, Primitive, ReduceOp, Sliding};
 pub use ops::reduce::{Axes, keepdims};
 pub use ops::regions::RoiAlign;

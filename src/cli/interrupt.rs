@@ -6,11 +6,12 @@ use marline::files::AtomicFile;
 use signal_hook::consts::SIGINT;
 
 /// What the next signal does instead.
-static GRACEFUL: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
+static GRACEFUL: Mutex<Option<Handler>> = Mutex::new(None);
+
+type Handler = Box<dyn FnOnce(i32) + Send>;
 
 /// Has the next signal call this. One more then stops the process.
-#[cfg(feature = "serve")]
-pub fn on_first_signal(finish: impl FnOnce() + Send + 'static) {
+pub fn on_first_signal(finish: impl FnOnce(i32) + Send + 'static) {
     *GRACEFUL.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(finish));
 }
 
@@ -35,9 +36,10 @@ fn clean_up_on_termination() -> std::io::Result<()> {
     is_ready.recv().map_err(std::io::Error::other)
 }
 
-fn stop(signal: i32) {
+/// Does what the signal does.
+pub fn stop(signal: i32) {
     if let Some(finish) = GRACEFUL.lock().unwrap_or_else(PoisonError::into_inner).take() {
-        return finish();
+        return finish(signal);
     }
     AtomicFile::abandon_all(|| {
         // A shell ends its loop only if the command dies of the signal, not if it exits.

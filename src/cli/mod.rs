@@ -19,6 +19,7 @@ mod overwrite;
 mod parse;
 mod progress;
 mod random;
+mod resuming;
 mod save;
 #[cfg(feature = "serve")]
 mod server;

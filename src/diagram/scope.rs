@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Builder, Wire};
+use crate::ops::initial::Initial;
 use crate::ops::source::Param;
 use crate::types::{DType, Shape, Type};
 
@@ -11,12 +12,18 @@ use crate::types::{DType, Shape, Type};
 pub struct Scope<'g> {
     builder: &'g Builder,
     index: usize,
+    matrices: Option<Initial>,
 }
 
 impl<'g> Scope<'g> {
     /// The scope one level down: `p.at("layers").at(0)`.
     pub fn at(self, name: impl fmt::Display) -> Scope<'g> {
-        self.builder.scope(&scoped_name(&self.name(), &name.to_string()))
+        Scope { matrices: self.matrices, ..self.builder.scope(&scoped_name(&self.name(), &name.to_string())) }
+    }
+
+    /// This scope, in and below which the params of two or more axes that layers declare start their training so.
+    pub fn initializing(self, matrices: Initial) -> Scope<'g> {
+        Scope { matrices: Some(matrices), ..self }
     }
 
     /// The names from the root down, with dots between them.
@@ -38,7 +45,19 @@ impl<'g> Scope<'g> {
     /// A param of any dtype.
     #[track_caller]
     pub fn typed_param(self, name: &str, ty: Type) -> Wire<'g> {
-        self.builder.push(Param { name: scoped_name(&self.name(), name), ty, default: None }, &[])
+        let initial = self.matrices.filter(|_| ty.rank() >= 2);
+        self.declare(name, ty, initial)
+    }
+
+    /// An `f32` param that starts its training so.
+    #[track_caller]
+    pub fn initialized_param(self, name: &str, shape: impl Into<Shape>, initial: Initial) -> Wire<'g> {
+        self.declare(name, Type::new(DType::F32, shape), Some(initial))
+    }
+
+    #[track_caller]
+    fn declare(self, name: &str, ty: Type, initial: Option<Initial>) -> Wire<'g> {
+        self.builder.push(Param { name: scoped_name(&self.name(), name), ty, default: None, initial }, &[])
     }
 }
 
@@ -64,7 +83,7 @@ impl Builder {
     pub fn scope(&self, name: &str) -> Scope<'_> {
         let scopes = &mut self.state.borrow_mut().scopes;
         scopes.push(name.to_owned());
-        Scope { builder: self, index: scopes.len() - 1 }
+        Scope { builder: self, index: scopes.len() - 1, matrices: None }
     }
 }
 

@@ -16,7 +16,7 @@
 
 mod loss;
 
-pub use loss::cross_entropy;
+pub use loss::{cross_entropy, cross_entropy_with};
 
 use crate::{Conv, Dim, Scope, Wire};
 
@@ -51,15 +51,12 @@ pub fn rms_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
     x.rms_norm(p.param("weight", [x.dim(-1)]), eps)
 }
 
-/// Normalises the channels of `[batch, channels, ..]` by a stored `running_mean` and `running_var`, as at inference,
-/// then applies a `weight` and a `bias`.
+/// [`Wire::batch_norm`] with a `weight`, a `bias`, a `running_mean` and a `running_var`, and a momentum of 0.1.
 #[track_caller]
 pub fn batch_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
     let channels = [x.dim(1)];
-    let scale = p.param("weight", channels) / (p.param("running_var", channels) + eps).sqrt();
-    let shift = p.param("bias", channels) - p.param("running_mean", channels) * scale;
-    let per_channel: Vec<Dim> = (1..x.rank()).map(|axis| if axis == 1 { channels[0] } else { 1.into() }).collect();
-    x * scale.reshape(&per_channel[..]) + shift.reshape(per_channel)
+    let (weight, variance) = (p.param("weight", channels), p.param("running_var", channels));
+    x.batch_norm(weight, p.param("bias", channels), p.param("running_mean", channels), variance, eps, 0.1)
 }
 
 /// Convolves `[batch, inputs, height, width]` with a `weight` of `[outputs, inputs, size, size]`, and adds a `bias`.

@@ -50,7 +50,7 @@ impl Params {
             return Ok(g.constant(value));
         }
         self.small.set(self.small.get() + usize::from(!self.names.borrow().contains_key(&identity)));
-        Ok(g.push(Param { name: self.store(wish, identity, tensor), ty, default: Some(value) }, &[]))
+        Ok(g.push(Param { name: self.store(wish, identity, tensor), ty, default: Some(value), initial: None }, &[]))
     }
 
     /// Keeps a tensor under a name of its own, and gives that name.

@@ -149,7 +149,7 @@ impl<'m> Import<'m> {
     pub fn seed<'g>(&self, g: &'g Builder) -> Wire<'g> {
         let seed = Tensor::scalar(self.model.seed);
         let name = self.params.store(SEED, SEED.to_owned(), Stored::Ready(seed.clone()));
-        g.push(Param { name, ty: seed.ty(), default: Some(seed) }, &[])
+        g.push(Param { name, ty: seed.ty(), default: Some(seed), initial: None }, &[])
     }
 
     pub fn open(&self, tensor: &proto::Tensor) -> Result<Stored> {

@@ -1,5 +1,6 @@
 //! Scaled dot-product attention with grouped heads.
 
+use super::dropout::{self, Dropout};
 use super::prelude::*;
 use super::reduce::keepdims;
 
@@ -7,7 +8,12 @@ op! {
     /// The settings of an [`attention`](Wire::attention): `Attention::default().causal(true)`.
     #[derive(Default)]
     #[must_use]
-    pub Attention "attention" { causal: bool = false, scale: Option<Scalar> = None, fill: Option<Scalar> = None }
+    pub Attention "attention" {
+        causal: bool = false,
+        scale: Option<Scalar> = None,
+        fill: Option<Scalar> = None,
+        dropout: Option<Scalar> = None,
+    }
 }
 
 impl Attention {
@@ -25,6 +31,28 @@ impl Attention {
     /// spells attention out with `masked_fill`. A query whose scores are all `-inf` then gives NaN, not zeros.
     pub fn fill(self, fill: f64) -> Attention {
         Attention { fill: Some(fill.into()), ..self }
+    }
+
+    /// Passes the weights through a [`dropout`](Wire::dropout) of this rate, which acts only in training.
+    pub fn dropout(self, rate: f64) -> Attention {
+        Attention { dropout: Some(rate.into()), ..self }
+    }
+
+    /// Splits the optional operands into the mask, and the seeds of the dropout.
+    fn optional<'a, T>(&self, rest: &'a [T], dtype: impl Fn(&T) -> DType) -> (&'a [T], Option<&'a T>) {
+        match rest.split_last() {
+            Some((last, mask)) if self.dropout.is_some() && dtype(last) == DType::U64 => (mask, Some(last)),
+            _ => (rest, None),
+        }
+    }
+
+    fn mask<'g>(&self, rest: &[Wire<'g>]) -> Option<Wire<'g>> {
+        self.optional(rest, |wire| wire.dtype()).0.first().copied()
+    }
+
+    fn dropped<'g>(&self, weights: Wire<'g>, rest: &[Wire<'g>]) -> Wire<'g> {
+        let seeds = self.optional(rest, |wire| wire.dtype()).1;
+        self.dropout.zip(seeds).map_or(weights, |(rate, &seeds)| weights.then(Dropout { rate }, &[seeds]))
     }
 
     /// The factor on the scores, as a scalar of the dtype of `q`.
@@ -69,15 +97,15 @@ impl Attention {
     /// From the operands of an `attention_gradient`, the weights and the gradient of the scores. The weights are
     /// computed again, so that no `s × t` matrix lives from the forward pass to here.
     fn through_scores<'g>(&self, operands: &[Wire<'g>]) -> [Wire<'g>; 2] {
-        let ([q, k, v, y, dy], mask) = (std::array::from_fn(|index| operands[index]), operands.get(5).copied());
+        let ([q, k, v, y, dy], mask) = (std::array::from_fn(|index| operands[index]), self.mask(&operands[5..]));
         let scores = self.scores(q, k, mask);
         let blind = scores.eq(f64::NEG_INFINITY).all(keepdims(-1));
         let weights = blind.select(0, blind.select(0, scores).softmax(-1));
-        let d_weights = grouped(dy, k).matmul(v.t()).reshape(weights.shape());
+        let d_weights = self.dropped(grouped(dy, k).matmul(v.t()).reshape(weights.shape()), &operands[5..]);
         let d_scores = weights * (d_weights - (dy * y).sum(keepdims(-1)));
         // A filled score is a constant, though it may have weight.
         let sees = mask.filter(|mask| mask.dtype() == DType::Bool && self.fill.is_some());
-        [weights, sees.map_or(d_scores, |sees| sees.select(d_scores, 0))]
+        [self.dropped(weights, &operands[5..]), sees.map_or(d_scores, |sees| sees.select(d_scores, 0))]
     }
 }
 
@@ -101,7 +129,7 @@ impl Rule for Attention {
     }
 
     fn arity(&self) -> RangeInclusive<usize> {
-        3..=4
+        3..=4 + usize::from(self.dropout.is_some())
     }
 
     fn infer(&self, check: &mut Check, operands: &[Type]) -> Result<Vec<Type>> {
@@ -116,7 +144,11 @@ impl Rule for Attention {
         }
         check.require(g, Relation::AtLeast, Dim::ONE, "at least one head of keys")?;
         check.require(g, Relation::Divides, h, "heads of keys that divide the heads of queries")?;
-        if let Some(mask) = operands.get(3) {
+        let (masks, seeds) = self.optional(&operands[3..], Type::dtype);
+        ensure!(masks.len() <= 1, DType, "needs u64 seeds after its mask, not {}", masks[1]);
+        self.dropout.map_or(Ok(()), dropout::check_rate)?;
+        seeds.map_or(Ok(()), |seeds| dropout::check_seeds(seeds, &[b, h, s, t]))?;
+        if let Some(mask) = masks.first() {
             let dtype = mask.dtype();
             ensure!(dtype == DType::Bool || dtype.is_float(), DType, "needs a bool or float mask, not {dtype}");
             check::broadcasts_to(mask.shape(), &[b, h, s, t])?;
@@ -132,27 +164,36 @@ impl Rule for Attention {
     }
 
     fn define<'g>(&self, site: Site<'_, 'g>, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
-        let (q, k, v) = (operands[0], operands[1], operands[2]);
-        vec![grouped(self.weights(q, k, operands.get(3).copied()), k).matmul(v).reshape(site.result().shape())]
+        let (q, k, v, rest) = (operands[0], operands[1], operands[2], &operands[3..]);
+        vec![
+            grouped(self.dropped(self.weights(q, k, self.mask(rest)), rest), k)
+                .matmul(v)
+                .reshape(site.result().shape()),
+        ]
     }
 
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
-        let ((q, y, dy), k, v, mask) = (at.first(), at.operands[1], at.operands[2], at.operands.get(3).copied());
-        let Attention { causal, scale, fill } = *self;
-        let operands = [&[q, k, v, y, dy], mask.as_slice()].concat();
-        let gradients = q.builder().push_many(AttentionGradient { causal, scale, fill }, &operands, 3);
+        let ((q, y, dy), k, v, mask) = (at.first(), at.operands[1], at.operands[2], self.mask(&at.operands[3..]));
+        let Attention { causal, scale, fill, dropout } = *self;
+        let operands = [&[q, k, v, y, dy], &at.operands[3..]].concat();
+        let gradients = q.builder().push_many(AttentionGradient { causal, scale, fill, dropout }, &operands, 3);
         let d_mask = mask.filter(|mask| mask.dtype() != DType::Bool).map(|_| self.through_scores(&operands)[1]);
         Derivative::of(gradients.into_iter().chain(d_mask))
     }
 }
 
 op! {
-    pub(crate) AttentionGradient "attention_gradient" { causal: bool = false, scale: Option<Scalar> = None, fill: Option<Scalar> = None }
+    pub(crate) AttentionGradient "attention_gradient" {
+        causal: bool = false,
+        scale: Option<Scalar> = None,
+        fill: Option<Scalar> = None,
+        dropout: Option<Scalar> = None,
+    }
 }
 
 impl AttentionGradient {
     pub fn attention(&self) -> Attention {
-        Attention { causal: self.causal, scale: self.scale, fill: self.fill }
+        Attention { causal: self.causal, scale: self.scale, fill: self.fill, dropout: self.dropout }
     }
 }
 
@@ -167,7 +208,7 @@ impl Rule for AttentionGradient {
     }
 
     fn arity(&self) -> RangeInclusive<usize> {
-        5..=6
+        5..=6 + usize::from(self.dropout.is_some())
     }
 
     fn result_count(&self) -> usize {

@@ -4,18 +4,22 @@ pub(crate) mod activation;
 pub(crate) mod arange;
 pub(crate) mod attention;
 mod attribute;
+pub(crate) mod batch_norm;
 mod bind;
 mod blocks;
 mod cells;
 pub(crate) mod control;
 pub(crate) mod conv;
 mod conv_adjoints;
+pub(crate) mod cross_entropy;
 mod cumprod;
 mod derivative;
+pub(crate) mod dropout;
 pub(crate) mod elementwise;
 pub(crate) mod fourier;
 pub(crate) mod gather;
 pub(crate) mod grid;
+pub(crate) mod initial;
 mod integer;
 pub(crate) mod join;
 pub(crate) mod matmul;
@@ -131,6 +135,7 @@ op_table! {
         activation::Gelu,
         attention::Attention,
         attention::AttentionGradient,
+        batch_norm::BatchNorm,
         blocks::BlockMatmul,
         blocks::UnpackBlocks,
         cells::RecurrentAttention,
@@ -138,7 +143,9 @@ op_table! {
         conv::Conv,
         conv_adjoints::ConvFilterGradient,
         conv_adjoints::ConvTranspose,
+        cross_entropy::CrossEntropy,
         cumprod::Cumprod,
+        dropout::Dropout,
         fourier::CosineWindow,
         fourier::Fft,
         fourier::Stft,

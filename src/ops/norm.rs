@@ -4,7 +4,7 @@ use super::prelude::*;
 use super::reduce::keepdims;
 use crate::diagram::Operand;
 
-fn check_eps(eps: Scalar) -> Result<()> {
+pub(super) fn check_eps(eps: Scalar) -> Result<()> {
     ensure!(eps.fits(DType::F64) && eps.to_f64() >= 0.0, Attribute, "needs an `eps` that is not negative, not {eps}");
     Ok(())
 }

@@ -22,7 +22,7 @@ fn check_key(key: &Type) -> Result<()> {
 }
 
 /// The low and the high half of a `u64`.
-fn words(x: Wire) -> [Wire; 2] {
+pub(super) fn words(x: Wire) -> [Wire; 2] {
     [x.cast(DType::U32), x.floor_div(WORD).cast(DType::U32)]
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::initial::Initial;
 use super::prelude::*;
 use super::primitive::Lowered;
 use super::{Attribute, Fields, Spelling, Substitution};
@@ -14,6 +15,7 @@ pub(crate) struct Param {
     pub ty: Type,
     /// Its value where the weights lack it.
     pub default: Option<Tensor>,
+    pub initial: Option<Initial>,
 }
 
 impl Spelling for Param {
@@ -43,6 +45,7 @@ impl Rule for Param {
     }
 
     fn infer(&self, _: &mut Check, _: &[Type]) -> Result<Vec<Type>> {
+        self.initial.map_or(Ok(()), Initial::check)?;
         Ok(vec![self.ty.clone()])
     }
 }

@@ -1,17 +1,34 @@
 //! Where a param starts.
 
-use crate::diagram::Port;
+use std::f64::consts::TAU;
+
+use indexmap::IndexMap;
+
+use crate::diagram::{Diagram, Port};
 use crate::error::{Result, bail, ensure};
+use crate::ops::initial::{Initial, Law};
 use crate::tensor::{Literal, Tensor, with_element};
 use crate::types::{DType, Scalar};
 use crate::weights::Weights;
 
-/// The last part of the name of a vector that multiplies, such as a norm's scale.
-const SCALES: [&str; 3] = ["weight", "scale", "gamma"];
+/// The last part of the name of a vector that multiplies or divides, such as a norm's scale.
+const SCALES: [&str; 4] = ["weight", "scale", "gamma", "running_var"];
+
+/// The first [`value`] of each param, by its name.
+pub(super) fn values<'a>(
+    diagram: &Diagram,
+    params: impl Iterator<Item = &'a Port>,
+    start: &Weights,
+    rng: &mut fastrand::Rng,
+) -> Result<IndexMap<String, Tensor>> {
+    let lacking = diagram.lacking_params(start);
+    let declared = |param: &Port| lacking.get(param.name())?.initial;
+    params.map(|param| Ok((param.name().to_owned(), value(param, declared(param), start, &mut rng.fork())?))).collect()
+}
 
 /// The param's value in `start`, or else a seeded one, in the dtype that it is trained in: halves are widened, so that
 /// small steps are not rounded away.
-pub(super) fn value(param: &Port, start: &Weights, rng: &mut fastrand::Rng) -> Result<Tensor> {
+fn value(param: &Port, declared: Option<Initial>, start: &Weights, rng: &mut fastrand::Rng) -> Result<Tensor> {
     let (name, ty) = (param.name(), param.ty());
     if start.contains(name) {
         let stored = start.get(name)?;
@@ -24,16 +41,29 @@ pub(super) fn value(param: &Port, start: &Weights, rng: &mut fastrand::Rng) -> R
         bail!(Weights, "the starting weights lack {param}, whose size is symbolic, so it cannot be made up")
     };
     let is_scale = name.rsplit('.').next().is_some_and(|last| SCALES.contains(&last));
-    let (centre, reach) = match &shape[..] {
+    let (centre, reach) = match (declared.map(|initial| initial.0), &shape[..]) {
+        (Some(Law::Normal(deviation)), _) => {
+            let values = std::iter::repeat_with(|| Scalar::Float(deviation.to_f64() * normal(rng)));
+            return filled(ty.dtype().widened(), shape, values);
+        }
+        (Some(Law::Constant(value)), _) => (value.to_f64(), 0.0),
+        (Some(Law::Uniform([low, high])), _) => {
+            (low.to_f64().midpoint(high.to_f64()), (high.to_f64() - low.to_f64()) / 2.0)
+        }
         // Glorot's bound, which is the same whichever of the first two axes is the input's.
-        [a, b, window @ ..] => {
+        (None, [a, b, window @ ..]) => {
             let fans = (a + b) as f64 * window.iter().map(|&size| size as f64).product::<f64>();
             (0.0, (6.0 / fans).sqrt())
         }
-        _ => (f64::from(is_scale), 0.0),
+        (None, _) => (f64::from(is_scale), 0.0),
     };
     let values = std::iter::repeat_with(|| Scalar::Float(centre + reach * (2.0 * rng.f64() - 1.0)));
     filled(ty.dtype().widened(), shape, values)
+}
+
+/// Box and Muller's transform.
+fn normal(rng: &mut fastrand::Rng) -> f64 {
+    (-2.0 * libm::log(1.0 - rng.f64())).sqrt() * libm::cos(TAU * rng.f64())
 }
 
 /// A float tensor rounded or widened to `dtype`.

@@ -15,11 +15,19 @@
 //! ```
 
 mod data;
+mod fit;
 mod initial;
 mod objective;
 mod optimizer;
-mod stepper;
+mod schedule;
+mod selection;
+mod state;
 mod trainer;
+mod training;
 
+pub use fit::Progress;
 pub use optimizer::Optimizer;
-pub use trainer::{Progress, Trainer};
+pub use schedule::Decay;
+pub use selection::Group;
+pub use trainer::Trainer;
+pub use training::Training;

@@ -1,5 +1,7 @@
 //! Update rules, which are diagrams like any other.
 
+use serde_json::{Value, json};
+
 use crate::diagram::{Builder, Diagram};
 use crate::error::{Result, ensure};
 use crate::types::{DType, Type};
@@ -40,6 +42,14 @@ impl Optimizer {
     /// Pulls every param towards zero: SGD adds this multiple of it to its gradient, and AdamW shrinks it directly.
     pub fn weight_decay(self, weight_decay: f64) -> Optimizer {
         Optimizer { weight_decay, ..self }
+    }
+
+    /// As the state of a run records it.
+    pub(super) fn description(&self) -> Value {
+        match self.method {
+            Method::Sgd { momentum } => json!({"sgd": momentum, "weight decay": self.weight_decay}),
+            Method::AdamW { betas } => json!({"adamw": betas, "weight decay": self.weight_decay}),
+        }
     }
 
     /// One step for a param of this type: `(rate, step, gradient, param, state..) → (param, state..)`.

@@ -1,53 +1,47 @@
-//! The settings of a run, and its loop over epochs and batches.
+//! The settings of a run.
 
 use std::collections::HashSet;
-use std::f64::consts::PI;
-use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::data::Examples;
-use super::objective::Objective;
-use super::stepper::Stepper;
-use super::{Optimizer, initial};
+use serde_json::{Map, Value};
+
+use super::selection::{check_pattern, covers};
+use super::{Decay, Group, Optimizer};
 use crate::diagram::{Diagram, Port};
-use crate::error::{Result, ensure, suggest};
+use crate::error::{Result, ensure};
 use crate::formats::check_save_over;
-use crate::interpreter::Backend;
-use crate::tensor::Tensor;
 use crate::weights::Weights;
 
 /// How to train a diagram. The same settings, data and backend give the same weights.
+///
+/// [`fit`](Self::fit) trains on tensors in memory, [`fit_batches`](Self::fit_batches) on an iterator, and
+/// [`start`](Self::start) gives a run to step through.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Trainer {
-    diagram: Diagram,
-    loss: String,
-    optimizer: Optimizer,
-    learning_rate: f64,
-    cosine_decay: bool,
-    epochs: usize,
-    batch_size: usize,
-    validation: f64,
-    seed: u64,
-    frozen: Vec<String>,
-}
-
-/// How far training has come.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The epoch under way, from 1.
-    pub epoch: usize,
-    /// Steps taken in all the epochs so far.
-    pub step: u64,
-    /// Steps in the whole run.
-    pub steps: u64,
-    /// The mean loss of this epoch's examples so far.
-    pub loss: f64,
-    /// Whether this step was the epoch's last.
-    pub ends_epoch: bool,
-    /// At the end of an epoch, the mean of each scalar float output over the validation examples, if there are any.
-    pub validation: Vec<(String, f64)>,
+    pub(super) diagram: Diagram,
+    pub(super) loss: String,
+    pub(super) weighted_by: Option<String>,
+    pub(super) optimizer: Optimizer,
+    pub(super) learning_rate: f64,
+    pub(super) warm_up: u64,
+    pub(super) decay: Decay,
+    pub(super) clip: Option<f64>,
+    pub(super) epochs: usize,
+    pub(super) steps: Option<u64>,
+    pub(super) batch_size: usize,
+    pub(super) accumulate: usize,
+    pub(super) validation: f64,
+    pub(super) seed: u64,
+    pub(super) frozen: Vec<String>,
+    pub(super) only: Vec<String>,
+    pub(super) groups: Vec<Group>,
+    pub(super) state_file: Option<PathBuf>,
+    pub(super) save_every: Duration,
+    pub(super) resumes: bool,
+    /// What else a resumed run has to share with the saved one.
+    pub(super) facts: Map<String, Value>,
 }
 
 impl Trainer {
@@ -56,14 +50,25 @@ impl Trainer {
         Trainer {
             diagram: diagram.clone(),
             loss: loss.to_owned(),
+            weighted_by: None,
             optimizer: Optimizer::adamw(),
             learning_rate: 1e-3,
-            cosine_decay: false,
+            warm_up: 0,
+            decay: Decay::None,
+            clip: None,
             epochs: 10,
+            steps: None,
             batch_size: 32,
+            accumulate: 1,
             validation: 0.0,
             seed: 0,
             frozen: Vec::new(),
+            only: Vec::new(),
+            groups: Vec::new(),
+            state_file: None,
+            save_every: Duration::from_secs(300),
+            resumes: false,
+            facts: Map::new(),
         }
     }
 
@@ -77,9 +82,24 @@ impl Trainer {
         Trainer { learning_rate, ..self }
     }
 
-    /// Lowers the learning rate towards zero over the run, along half a cosine.
+    /// Raises the learning rate evenly to its full size over this many first steps.
+    pub fn warm_up(self, steps: u64) -> Trainer {
+        Trainer { warm_up: steps, ..self }
+    }
+
+    /// How the learning rate falls after any warm-up.
+    pub fn decay(self, decay: Decay) -> Trainer {
+        Trainer { decay, ..self }
+    }
+
+    /// [`Decay::Cosine`], or none.
     pub fn cosine_decay(self, cosine_decay: bool) -> Trainer {
-        Trainer { cosine_decay, ..self }
+        self.decay(if cosine_decay { Decay::Cosine } else { Decay::None })
+    }
+
+    /// Scales a step's gradients down, all alike, where the norm of them all together is above this.
+    pub fn clip(self, norm: f64) -> Trainer {
+        Trainer { clip: Some(norm), ..self }
     }
 
     /// Passes over the data, each in a new order.
@@ -87,9 +107,25 @@ impl Trainer {
         Trainer { epochs, ..self }
     }
 
-    /// Examples in a step. An epoch's last step takes those that are left.
+    /// The length of the run in steps, whatever [`epochs`](Self::epochs) says.
+    pub fn steps(self, steps: u64) -> Trainer {
+        Trainer { steps: Some(steps), ..self }
+    }
+
+    /// Examples in a batch. An epoch's last batch takes those that are left.
     pub fn batch_size(self, batch_size: usize) -> Trainer {
         Trainer { batch_size, ..self }
+    }
+
+    /// Makes each step of the mean gradient of this many batches, in the memory of one.
+    pub fn accumulate(self, batches: usize) -> Trainer {
+        Trainer { accumulate: batches, ..self }
+    }
+
+    /// Weighs each batch by this scalar output in means over batches, and not by its number of examples. For a loss
+    /// that is a mean over tokens, it is their count.
+    pub fn weighted_by(self, output: &str) -> Trainer {
+        Trainer { weighted_by: Some(output.to_owned()), ..self }
     }
 
     /// Sets this fraction of the examples aside, at random, to be scored after each epoch and never trained on.
@@ -97,102 +133,91 @@ impl Trainer {
         Trainer { validation: fraction, ..self }
     }
 
-    /// Seeds the first weights, the validation split and the order of the examples.
+    /// Seeds the first weights, the validation split, the order of the examples and dropout.
     pub fn seed(self, seed: u64) -> Trainer {
         Trainer { seed, ..self }
     }
 
-    /// Leaves a param as it is in the starting weights, or all the params within a scope such as `encoder.layer.0`.
+    /// Trains only the params that this pattern covers, or another that is given so. A pattern is the name of a param
+    /// or of a scope, such as `encoder.layer.0`, in which `*` stands for any text: `*.bias`.
+    pub fn only(mut self, pattern: &str) -> Trainer {
+        self.only.push(pattern.to_owned());
+        self
+    }
+
+    /// Leaves the params that a [pattern](Self::only) covers as they are in the starting weights.
     pub fn freeze(mut self, name: &str) -> Trainer {
         self.frozen.push(name.to_owned());
+        self
+    }
+
+    /// Gives some params settings of their own. Where groups overlap, the later one holds.
+    pub fn group(mut self, group: Group) -> Trainer {
+        self.groups.push(group);
+        self
+    }
+
+    /// Keeps all that the run needs to go on in this `.safetensors` file: as it goes, and when a fit ends or is stopped.
+    pub fn state_file(self, path: impl AsRef<Path>) -> Trainer {
+        Trainer { state_file: Some(path.as_ref().to_owned()), ..self }
+    }
+
+    /// The time between saves of the state: five minutes, unless this says otherwise.
+    pub fn save_every(self, interval: Duration) -> Trainer {
+        Trainer { save_every: interval, ..self }
+    }
+
+    /// Goes on from the state file if there is one, to the same bits as if the run had never stopped. Settings or data
+    /// that differ from the saved run's are refused, except for the length of the run.
+    pub fn resume(self, resumes: bool) -> Trainer {
+        Trainer { resumes, ..self }
+    }
+
+    /// Adds to what a resumed run has to share with the saved one, such as a checksum of its data.
+    pub(crate) fn with_fact(mut self, what: &str, value: impl Into<Value>) -> Trainer {
+        self.facts.insert(what.to_owned(), value.into());
         self
     }
 
     /// Finds out before the run whether the weights that [`fit`](Self::fit) makes of `start` could be
     /// [saved](Weights::save) at `path`. Nothing is written.
     pub fn check_save(&self, start: &Weights, path: impl AsRef<Path>) -> Result<()> {
-        check_save_over(path.as_ref(), start, &self.trainable(start)?)?;
+        check_save_over(path.as_ref(), start, &self.unfrozen(&self.completed(start))?)?;
         // A tensor that is no param would first be read, and found to be damaged, when it is saved.
         let params = self.diagram.params();
         let used: HashSet<&str> = params.iter().map(Port::name).collect();
         start.names().filter(|name| !used.contains(name)).try_for_each(|name| start.get(name).map(drop))
     }
 
-    /// Trains on a tensor for each input, and gives `start` with the trained params added or replaced.
-    ///
-    /// Params that `start` lacks begin at seeded values, or at their defaults if it has others. A `start` that holds
-    /// tensors and none of the params is taken for a mistake. A loss or a weight that stops being finite is an error too.
-    pub fn fit<B: Backend + Clone>(&self, backend: B, data: &[Tensor], start: &Weights) -> Result<Weights> {
-        self.fit_with(backend, data, start, |_| ControlFlow::Continue(()))
-    }
-
-    /// As [`fit`](Self::fit), calling `on_step` after every step. If that breaks, training stops there and gives the
-    /// weights as they stand.
-    pub fn fit_with<B: Backend + Clone>(
-        &self,
-        backend: B,
-        data: &[Tensor],
-        start: &Weights,
-        mut on_step: impl FnMut(&Progress) -> ControlFlow<()>,
-    ) -> Result<Weights> {
-        self.check_settings()?;
-        let examples = Examples::new(&self.diagram.inputs(), data)?;
-        let resumes = self.diagram.params().iter().any(|param| start.contains(param.name()));
-        let start = &if resumes { self.diagram.with_defaults(start) } else { start.clone() };
-        let params = self.trainable(start)?;
-        let mut rng = fastrand::Rng::with_seed(self.seed);
-        let (mut training, held_out) = examples.split(self.validation, &mut rng)?;
-        let first: Vec<Tensor> =
-            params.iter().map(|param| initial::value(param, start, &mut rng.fork())).collect::<Result<_>>()?;
-        let objective = Objective::new(&self.diagram, &self.loss, &params)?;
-        let mut stepper = Stepper::new(backend, &objective, self.optimizer, !held_out.is_empty(), &first, start)?;
-
-        let steps = (training.len().div_ceil(self.batch_size) as u64).saturating_mul(self.epochs as u64);
-        let mut step = 0;
-        'run: for epoch in 1..=self.epochs {
-            rng.shuffle(&mut training);
-            let (mut total, mut seen) = (0.0, 0);
-            for rows in training.chunks(self.batch_size) {
-                let rate = self.rate_after(step as f64 / steps as f64);
-                step += 1;
-                let loss = stepper.step(&examples.batch(rows)?, rate, step)?;
-                check_loss(loss, step, epoch)?;
-                total += loss * rows.len() as f64;
-                seen += rows.len();
-                let ends_epoch = seen == training.len();
-                let validation =
-                    if ends_epoch { stepper.score(&examples, &held_out, self.batch_size)? } else { Vec::new() };
-                let progress = Progress { epoch, step, steps, loss: total / seen as f64, ends_epoch, validation };
-                if on_step(&progress).is_break() {
-                    break 'run;
-                }
-            }
-        }
-        stepper.into_weights(&params, start.clone())
-    }
-
-    fn check_settings(&self) -> Result<()> {
+    pub(super) fn check_settings(&self) -> Result<()> {
         let Trainer { learning_rate, validation, .. } = *self;
-        ensure!((0.0..f64::INFINITY).contains(&learning_rate), Attribute, "cannot learn at the rate {learning_rate}");
+        let is_size = |value: f64| (0.0..f64::INFINITY).contains(&value);
+        ensure!(is_size(learning_rate), Attribute, "cannot learn at the rate {learning_rate}");
         ensure!(
             (0.0..1.0).contains(&validation),
             Attribute,
             "cannot validate on a fraction of {validation}: use 0 up to 1"
         );
         ensure!(self.batch_size > 0, Attribute, "cannot train on batches of 0");
+        ensure!(self.accumulate > 0, Attribute, "cannot make a step of 0 batches");
+        if let Some(norm) = self.clip {
+            ensure!(norm > 0.0, Attribute, "cannot clip gradients to a norm of {norm}");
+        }
+        for factor in self.groups.iter().filter_map(|group| group.rate_factor) {
+            ensure!(is_size(factor), Attribute, "cannot multiply the learning rate by {factor}");
+        }
         self.diagram.scalar_output(&self.loss).map(drop)
     }
 
-    fn rate_after(&self, fraction: f64) -> f64 {
-        self.learning_rate * if self.cosine_decay { 0.5 * (1.0 + libm::cos(PI * fraction)) } else { 1.0 }
+    /// Weights that hold any param are a model to go on from, whose other params have their defaults.
+    pub(super) fn completed(&self, start: &Weights) -> Weights {
+        let goes_on = self.diagram.params().iter().any(|param| start.contains(param.name()));
+        if goes_on { self.diagram.with_defaults(start) } else { start.clone() }
     }
 
-    /// The float params that are not frozen.
-    fn trainable(&self, start: &Weights) -> Result<Vec<Port>> {
+    /// The float params that training may change.
+    pub(super) fn unfrozen(&self, start: &Weights) -> Result<Vec<Port>> {
         let params = self.diagram.params();
-        let covers = |scope: &str, param: &Port| {
-            param.name().strip_prefix(scope).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
         if let (Some(stored), Some(param)) = (start.names().next(), params.first()) {
             let (any_fits, param) = (params.iter().any(|param| start.contains(param.name())), param.name());
             ensure!(
@@ -201,24 +226,17 @@ impl Trainer {
                 "the starting weights have none of the params: `{stored}`, say, but not `{param}`"
             );
         }
-        for name in &self.frozen {
-            let hint = || suggest(name, params.iter().map(Port::name));
-            let exists = params.iter().any(|param| covers(name, param));
-            ensure!(exists, Graph, "cannot freeze `{name}`: no param or scope has that name{}", hint());
-        }
-        let (trainable, fixed): (Vec<Port>, Vec<Port>) = params
-            .into_iter()
-            .partition(|param| param.ty().dtype().is_float() && !self.frozen.iter().any(|name| covers(name, param)));
+        self.frozen.iter().try_for_each(|pattern| check_pattern("freeze", pattern, &params))?;
+        self.only.iter().try_for_each(|pattern| check_pattern("train only", pattern, &params))?;
+        self.groups.iter().try_for_each(|group| check_pattern("make a group of", &group.pattern, &params))?;
+        let is_in = |patterns: &[String], param: &Port| patterns.iter().any(|pattern| covers(pattern, param.name()));
+        let is_chosen =
+            |param: &Port| (self.only.is_empty() || is_in(&self.only, param)) && !is_in(&self.frozen, param);
+        let (unfrozen, fixed): (Vec<Port>, Vec<Port>) =
+            params.into_iter().partition(|param| param.ty().dtype().is_float() && is_chosen(param));
         for param in fixed {
             ensure!(start.contains(param.name()), Weights, "the starting weights lack {param}, which is not trained");
         }
-        ensure!(!trainable.is_empty(), Graph, "there is nothing to train: no float param is left unfrozen");
-        Ok(trainable)
+        Ok(unfrozen)
     }
-}
-
-fn check_loss(loss: f64, step: u64, epoch: usize) -> Result<()> {
-    let advice = if step == 1 { "check the data and the starting weights" } else { "try a lower learning rate" };
-    ensure!(loss.is_finite(), Value, "the loss is {loss} at step {step}, in epoch {epoch}; {advice}");
-    Ok(())
 }

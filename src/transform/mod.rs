@@ -12,6 +12,7 @@ mod rename;
 mod replay;
 mod rewrite;
 mod select;
+pub(crate) mod training;
 mod wires;
 
 pub use cost::Cost;

@@ -1,5 +1,8 @@
 //! The optimizers' arithmetic, and whole runs of training.
 
+mod layers;
+mod stepping;
+
 use std::ops::ControlFlow;
 
 use marline::train::{Optimizer, Progress, Trainer};

@@ -1,17 +1,18 @@
 //! `marline train`
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
-use std::ops::ControlFlow;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use marline::train::{Optimizer, Progress, Trainer};
+use marline::train::{Decay, Group, Optimizer, Progress, Trainer};
 use marline::{Diagram, ErrorKind, Tensor, Weights};
 
 use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::graph::{Graph, GraphArgs, WeightsArgs};
-use crate::cli::parse::{file_with, fraction, non_negative};
+use crate::cli::parse::{assignment, file_with, fraction, non_negative};
+use crate::cli::resuming::ResumingArgs;
 use crate::cli::{inputs, output, overwrite, progress};
 
 /// Fit a graph's params to data, by minibatch gradient descent
@@ -20,7 +21,8 @@ use crate::cli::{inputs, output, overwrite, progress};
   marline train model.json --loss loss --data train.npz -o weights.safetensors
   marline train model.json --loss loss --data train.csv --freeze encoder --validation 0.1 -o tuned.safetensors
 
-Training starts from the graph's weights, if it has any. Params that they lack start at seeded values.")]
+Training starts from the graph's weights, if it has any. Params that they lack start at seeded values.
+Ctrl-C saves the run after its step, and --resume goes on from there.")]
 pub struct Args {
     #[command(flatten)]
     graph: GraphArgs,
@@ -36,15 +38,30 @@ pub struct Args {
     #[command(flatten)]
     weights: WeightsArgs,
     /// Start from seeded values, not from the graph's weights
-    #[arg(long, conflicts_with_all = ["weights", "freeze"])]
+    #[arg(long, conflicts_with_all = ["weights", "freeze", "only"])]
     from_scratch: bool,
+    /// Train only these params or scopes, in whose names `*` stands for any text
+    #[arg(long, value_name = "PATTERN,...", value_delimiter = ',')]
+    only: Vec<String>,
     /// Params, or whole scopes, to leave as they are
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(long, value_name = "PATTERN,...", value_delimiter = ',')]
     freeze: Vec<String>,
+    /// For some params, a factor on the learning rate or a weight decay: '*.bias:decay=0', 'encoder:rate=0.1'
+    #[arg(long, value_name = "PATTERN:rate=X,decay=Y", value_parser = group)]
+    group: Vec<Group>,
     /// Passes over the data
     #[arg(long, value_name = "N", default_value_t = 10)]
     epochs: usize,
-    /// Examples in a step
+    /// The length of the run in steps, in the place of epochs
+    #[arg(long, value_name = "N", conflicts_with = "epochs")]
+    steps: Option<u64>,
+    /// Batches whose mean gradient makes a step
+    #[arg(long, value_name = "N", default_value = "1")]
+    accumulate: NonZeroUsize,
+    /// A scalar output that says how much a batch counts, such as its number of tokens [default: its examples]
+    #[arg(long, value_name = "OUTPUT")]
+    weighted_by: Option<String>,
+    /// Examples in a batch
     #[arg(long, value_name = "N", default_value = "32")]
     batch_size: NonZeroUsize,
     /// The update rule
@@ -53,9 +70,18 @@ pub struct Args {
     /// The size of a step
     #[arg(long, visible_alias = "lr", value_name = "RATE", default_value_t = 1e-3, value_parser = non_negative)]
     learning_rate: f64,
-    /// Lower the learning rate towards zero over the run, along half a cosine
-    #[arg(long)]
+    /// Steps over which the learning rate rises to its full size
+    #[arg(long, value_name = "STEPS", default_value_t = 0)]
+    warm_up: u64,
+    /// How the learning rate then falls
+    #[arg(long, value_enum, value_name = "CURVE")]
+    decay: Option<Curve>,
+    /// The same as --decay cosine
+    #[arg(long, conflicts_with = "decay")]
     cosine_decay: bool,
+    /// Scale down a step's gradients where their norm is above this
+    #[arg(long, value_name = "NORM", value_parser = non_negative)]
+    clip: Option<f64>,
     /// SGD's momentum [default: 0], or AdamW's first beta [default: 0.9]
     #[arg(long, value_name = "FRACTION", value_parser = fraction)]
     momentum: Option<f64>,
@@ -65,12 +91,17 @@ pub struct Args {
     /// The share of the examples to score after each epoch, and never train on
     #[arg(long, value_name = "FRACTION", default_value_t = 0.0, value_parser = fraction)]
     validation: f64,
-    /// Seeds the first weights, the validation split and the order of the examples
+    /// Seeds the first weights, the validation split, the order of the examples and dropout
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Print each epoch as a line of JSON
+    /// Also print a line after every so many steps
+    #[arg(long, value_name = "STEPS")]
+    log_every: Option<NonZeroU64>,
+    /// Print each line as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    resuming: ResumingArgs,
     #[command(flatten)]
     compute: ComputeArgs,
 }
@@ -84,6 +115,29 @@ enum Method {
     Sgd,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Curve {
+    /// Along a line, to zero
+    Linear,
+    /// Along half a cosine, to zero
+    Cosine,
+    /// As one over the root of the steps taken
+    InverseSqrt,
+}
+
+fn group(text: &str) -> Result<Group, String> {
+    let (pattern, settings) =
+        text.rsplit_once(':').ok_or("expected a pattern, `:` and settings, as in '*.bias:decay=0'")?;
+    settings.split(',').try_fold(Group::of(pattern.trim()), |group, setting| {
+        let (key, value) = assignment::<String>(setting)?;
+        match key.as_str() {
+            "rate" => Ok(group.rate_factor(non_negative(&value)?)),
+            "decay" => Ok(group.weight_decay(non_negative(&value)?)),
+            _ => Err(format!("a group has `rate` and `decay`, but no `{key}`")),
+        }
+    })
+}
+
 /// Not `.npy`, which cannot name params.
 fn weights_file(text: &str) -> Result<PathBuf, String> {
     file_with(text, &["safetensors", "npz", "json"])
@@ -92,23 +146,34 @@ fn weights_file(text: &str) -> Result<PathBuf, String> {
 pub fn run(args: Args) -> Outcome {
     let graph = args.graph.load()?;
     let (data, start) = (examples(&args.data, &graph.diagram)?, args.starting_weights(&graph)?);
-    let trainer = args.trainer(&graph.diagram);
+    let (trainer, run) = args.resuming.apply(args.trainer(&graph.diagram), &args.output);
+    if std::path::absolute(&run.path).ok() == std::path::absolute(&args.output).ok() {
+        return Err(Failure::Usage("--state and --output name one file".into()));
+    }
     overwrite::spare_file(&args.output, &args.graph.path, "the graph file")?;
     overwrite::spare_file(&args.output, &args.data, "the data")?;
     trainer.check_save(&start, &args.output)?;
     let bar = progress::bar("steps", Some(0));
+    let began = Instant::now();
     let report = |progress: &Progress| {
         bar.set_length(progress.steps);
         bar.set_position(progress.step);
         bar.set_message(format!("epoch {}, loss {:.4}", progress.epoch, progress.loss));
+        // The weights are the result: a reader who leaves early must not cost the run.
+        if args.log_every.is_some_and(|every| progress.step % every == 0) {
+            let _ = bar.suspend(|| print_step(progress, began.elapsed().as_secs_f64(), args.json));
+        }
         if progress.ends_epoch {
-            // The weights are the result: a reader who leaves early must not cost the run.
             let _ = bar.suspend(|| print_epoch(progress, args.json));
         }
-        ControlFlow::Continue(())
+        run.flow()
     };
     let weights = on_backend!(args.compute, |backend| trainer.fit_with(backend, &data, &start, report))?;
-    Ok(weights.save(&args.output)?)
+    bar.finish_and_clear();
+    run.stop_if_asked();
+    weights.save(&args.output)?;
+    run.finish();
+    Ok(())
 }
 
 impl Args {
@@ -117,14 +182,27 @@ impl Args {
             Method::Adamw => self.momentum.map_or(Optimizer::adamw(), |beta| Optimizer::adamw_with_betas(beta, 0.999)),
             Method::Sgd => Optimizer::sgd(self.momentum.unwrap_or(0.0)),
         };
-        let trainer = Trainer::new(diagram, &self.loss)
+        let decay = match self.decay.or(self.cosine_decay.then_some(Curve::Cosine)) {
+            None => Decay::None,
+            Some(Curve::Linear) => Decay::Linear,
+            Some(Curve::Cosine) => Decay::Cosine,
+            Some(Curve::InverseSqrt) => Decay::InverseSqrt,
+        };
+        let mut trainer = Trainer::new(diagram, &self.loss)
             .optimizer(self.weight_decay.map_or(optimizer, |decay| optimizer.weight_decay(decay)))
             .learning_rate(self.learning_rate)
-            .cosine_decay(self.cosine_decay)
+            .warm_up(self.warm_up)
+            .decay(decay)
+            .accumulate(self.accumulate.get())
             .epochs(self.epochs)
             .batch_size(self.batch_size.get())
             .validation(self.validation)
             .seed(self.seed);
+        trainer = self.steps.into_iter().fold(trainer, Trainer::steps);
+        trainer = self.clip.into_iter().fold(trainer, Trainer::clip);
+        trainer = self.weighted_by.as_deref().into_iter().fold(trainer, Trainer::weighted_by);
+        trainer = self.group.iter().cloned().fold(trainer, Trainer::group);
+        trainer = self.only.iter().fold(trainer, |trainer, pattern| trainer.only(pattern.trim()));
         self.freeze.iter().fold(trainer, |trainer, name| trainer.freeze(name.trim()))
     }
 
@@ -157,6 +235,16 @@ fn examples(path: &Path, diagram: &Diagram) -> Outcome<Vec<Tensor>> {
     let mut found: HashMap<String, Tensor> = inputs::read_file(path, &ports)?.into_iter().collect();
     let lacks = |port| Failure::fault(ErrorKind::Input, format!("{} has nothing for the input {port}", path.display()));
     ports.iter().map(|port| found.remove(port.name()).ok_or_else(|| lacks(port))).collect()
+}
+
+fn print_step(progress: &Progress, seconds: f64, as_json: bool) -> Outcome {
+    let Progress { step, step_loss: loss, learning_rate: rate, .. } = progress;
+    if as_json {
+        return output::json(
+            &serde_json::json!({"step": step, "loss": loss, "learning_rate": rate, "seconds": seconds}),
+        );
+    }
+    output::line(format_args!("step {step:>6}  loss {loss:.4}  rate {rate:.2e}  {seconds:.1} s"))
 }
 
 fn print_epoch(progress: &Progress, as_json: bool) -> Outcome {

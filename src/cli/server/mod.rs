@@ -79,7 +79,7 @@ pub fn run(
         let (server, stop) = ready;
         let models = load().inspect_err(|_| stop.notify_one())?;
         server.models.get_or_init(|| models);
-        interrupt::on_first_signal(move || {
+        interrupt::on_first_signal(move |_| {
             output::note("finishing the running requests");
             stop.notify_one();
         });

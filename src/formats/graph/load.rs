@@ -166,9 +166,9 @@ impl Draft<'_> {
     }
 
     fn add_param(&mut self, text: &RawValue, index: usize) -> Result<()> {
-        let Source { name, ty, default, meta } = Source::param(text)?;
+        let Source { name, ty, default, initial, meta } = Source::param(text)?;
         self.producers.add(&name, Producer::Param)?;
-        let op = Op::from(Param { name: name.clone(), ty, default });
+        let op = Op::from(Param { name: name.clone(), ty, default, initial });
         self.add_box(op, &[], &[name], meta, self.place("param", index))
     }
 

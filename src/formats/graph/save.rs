@@ -10,9 +10,8 @@ use serde_json::{Map, Value};
 use super::{FORMAT, VERSION};
 use crate::diagram::{Definition, Diagram, Graph, Label, PortLabel, StatedRule};
 use crate::error::{Result, ensure, listed};
-use crate::ops::Op;
-use crate::ops::source::write_elements;
-use crate::tensor::Tensor;
+use crate::ops::source::{Param, write_elements};
+use crate::ops::{Attribute, Op};
 
 pub(super) fn file(diagram: &Diagram) -> Result<String> {
     let (mut definitions, extras) = (Definitions::default(), &diagram.graph().file);
@@ -154,16 +153,17 @@ impl Definitions {
     fn body(&mut self, graph: &Graph, depth: usize, first: Vec<String>) -> Result<String> {
         let wires = wire_names(graph)?;
         let ty = |wire: NodeId| ("type", graph.ty(wire).to_string().into());
-        let source = |wire: NodeId, default: Option<&Tensor>, meta| {
-            let default = default.map(|tensor| ("default", write_elements(tensor)));
-            object([("name", wires[wire.0].as_str().into()), ty(wire)].into_iter().chain(default), meta)
+        let source = |wire: NodeId, param: Option<&Param>, meta| {
+            let default = param.and_then(|param| Some(("default", write_elements(param.default.as_ref()?))));
+            let initial = param.and_then(|param| Some(("initial", param.initial?.write())));
+            object([("name", wires[wire.0].as_str().into()), ty(wire)].into_iter().chain(default).chain(initial), meta)
         };
         let inputs = graph.inputs().map(|(port, wire)| source(wire, None, &port.meta));
         let (mut params, mut ops) = (Vec::new(), Vec::new());
         for (label, edge) in graph.boxes() {
             let named = |nodes: &[NodeId]| nodes.iter().map(|wire| wires[wire.0].as_str()).collect();
             match &label.op {
-                Op::Param(param) => params.push(source(edge.targets[0], param.default.as_ref(), &label.meta)),
+                Op::Param(param) => params.push(source(edge.targets[0], Some(param), &label.meta)),
                 _ => ops.push(self.op(label, named(&edge.sources), named(&edge.targets))?),
             }
         }

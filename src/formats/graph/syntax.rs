@@ -12,6 +12,7 @@ use crate::diagram::{Definition, StatedRule};
 use crate::error::{Result, bail, ensure, error, listed, suggest};
 use crate::formats::text::{Object, excerpt, parse_json};
 use crate::ops::Attribute;
+use crate::ops::initial::Initial;
 use crate::ops::source::from_elements;
 use crate::tensor::Tensor;
 use crate::types::Type;
@@ -139,6 +140,11 @@ fn default_of(name: &str, ty: &Type, list: &Value) -> Result<Tensor> {
     from_elements(ty, &elements).map_err(|cause| error!(Format, "bad default for `{name}`: {}", cause.headline()))
 }
 
+fn initial_of(name: &str, law: &Value) -> Result<Initial> {
+    let initial = Initial::read(law, &|_| bail!(Format, "it holds no definitions"));
+    initial.map_err(|cause| error!(Format, "the `initial` of `{name}` must be {}", cause.headline()))
+}
+
 /// Reads one of `rules`, whose sides `definition` finds by their names.
 pub(super) fn rule(text: &RawValue, definition: impl Fn(&str) -> Result<Definition>) -> Result<StatedRule> {
     let mut keys =
@@ -160,6 +166,7 @@ pub(super) struct Source {
     pub name: String,
     pub ty: Type,
     pub default: Option<Tensor>,
+    pub initial: Option<Initial>,
     pub meta: Option<Arc<Value>>,
 }
 
@@ -169,7 +176,7 @@ impl Source {
     }
 
     pub fn param(text: &RawValue) -> Result<Source> {
-        Source::read(text, &["name", "type", "default", "meta"])
+        Source::read(text, &["name", "type", "default", "initial", "meta"])
     }
 
     fn read(text: &RawValue, known: &[&str]) -> Result<Source> {
@@ -177,7 +184,8 @@ impl Source {
         let (name, ty) = (port_name(&mut keys)?, keys.required::<String>("type", "a string")?);
         let ty = port_type(&name, &ty)?;
         let default = keys.optional("default", "a list of numbers")?.map(|list| default_of(&name, &ty, &list));
-        Ok(Source { default: default.transpose()?, ty, name, meta: keys.meta()? })
+        let initial = keys.optional("initial", "an object")?.map(|law| initial_of(&name, &law)).transpose()?;
+        Ok(Source { default: default.transpose()?, initial, ty, name, meta: keys.meta()? })
     }
 }
 

@@ -74,8 +74,7 @@ fn batch_norm<'g>(n: &Node<'_, 'g>) -> Result<Vec<Wire<'g>>> {
     let [x, scale, bias, mean, variance] = [0, 1, 2, 3, 4].map(|index| widened(n.input(index)));
     let (x, momentum) = (fit::sized(x, 1, scale.dim(0)), n.float("momentum", 0.9));
     let normalized = |mean: Wire<'g>, variance: Wire<'g>| {
-        let gain = scale / (variance + epsilon(n)).sqrt();
-        (x * fit::along(gain, x, 1) + fit::along(bias - mean * gain, x, 1)).cast(n.input(0).dtype())
+        x.batch_norm(scale, bias, mean, variance, epsilon(n), (1.0 - momentum).clamp(0.0, 1.0)).cast(n.input(0).dtype())
     };
     if !n.flag("training_mode") {
         return Ok(vec![normalized(mean, variance)]);

@@ -14,6 +14,7 @@ pub struct Attend {
     window: Option<usize>,
     scale: Option<f64>,
     cap: Option<f64>,
+    dropout: Option<f64>,
 }
 
 impl Attend {
@@ -30,6 +31,11 @@ impl Attend {
     /// Keeps the scores within this of zero: `cap * tanh(score / cap)`.
     pub fn cap(self, cap: f64) -> Attend {
         Attend { cap: Some(cap), ..self }
+    }
+
+    /// Drops the weights at this rate in training. It cannot join a [`cap`](Self::cap).
+    pub fn dropout(self, rate: f64) -> Attend {
+        Attend { dropout: Some(rate), ..self }
     }
 
     pub(super) fn op(self) -> PagedAttention {
@@ -108,7 +114,10 @@ impl<'g> State<'g> {
         biases: Option<Wire<'g>>,
         settings: Attend,
     ) -> Wire<'g> {
-        let Attend { window, scale, cap } = settings;
+        let Attend { window, scale, cap, dropout } = settings;
+        if cap.is_some() && dropout.is_some() {
+            return self.g.fail(error!(Unsupported, "`attend` cannot both cap its scores and drop its weights"));
+        }
         let Some(&(_, [k, v])) = self.remembered.iter().rfind(|(own, _)| *own == window) else {
             return self
                 .g
@@ -136,8 +145,8 @@ impl<'g> State<'g> {
             let mask = biases.map_or(sees, |biases| PagedAttention::biased(sees, own() - places(), biases));
             return op.in_order([q, k, v], mask, sinks);
         }
-        let causal = Attention::default().causal(true);
-        q.attention(k, v, near, scale.map_or(causal.clone(), |scale| causal.scale(scale)))
+        let causal = scale.into_iter().fold(Attention::default().causal(true), Attention::scale);
+        q.attention(k, v, near, dropout.into_iter().fold(causal, Attention::dropout))
     }
 }
 

@@ -3,6 +3,7 @@
 use super::checked::Unchecked;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::attention::{PAGE, Scoring};
+use crate::backend::native::kernels::dropout::Dropping;
 use crate::backend::native::value::{Sizes, Value};
 use crate::blocks::Format;
 use crate::diagram::check;
@@ -39,6 +40,7 @@ enum Work {
         ddof: usize,
     },
     Rotary,
+    Dropout(Dropping),
     UnpackBlocks(&'static Format),
     Attention(Scoring),
     AttentionGradient(Scoring),
@@ -70,7 +72,8 @@ fn narrow(value: Scalar) -> f32 {
 }
 
 fn scoring(attention: &Attention) -> Scoring {
-    Scoring { causal: attention.causal, scale: attention.scale.map(narrow), fill: attention.fill.map(narrow) }
+    let Attention { causal, scale, fill, dropout } = *attention;
+    Scoring { causal, scale: scale.map(narrow), fill: fill.map(narrow), dropping: dropout.map(Dropping::at) }
 }
 
 impl Layer {
@@ -82,13 +85,15 @@ impl Layer {
                 .then_some(Layer { name: "append", work: Work::Append { axis: concat.axis as usize } });
         }
         let fits = |(index, ty): (usize, &Type)| match (op, index) {
-            (Op::Attention(_), 3) | (Op::AttentionGradient(_), 5) => matches!(ty.dtype(), DType::F32 | DType::Bool),
+            (Op::Attention(_), 3..) | (Op::AttentionGradient(_), 5..) => {
+                matches!(ty.dtype(), DType::F32 | DType::Bool | DType::U64)
+            }
             (Op::Resample(_), _) if index % 2 == 1 => ty.shape()[1].constant().is_some_and(|taps| taps > 0),
             (Op::WritePages(_), 0) | (Op::PagedAttention(_), 1) => {
                 matches!(ty.dtype(), DType::F32 | DType::F16) && ty.shape()[3] == PAGE.into()
             }
             (Op::WritePages(_) | Op::PagedAttention(_), 1..) | (Op::UnpackBlocks(_), _) => true,
-            (Op::RandomBits(_), _) | (Op::SurvivingBoxes(_), 4) => true,
+            (Op::RandomBits(_), _) | (Op::Dropout(_), 1) | (Op::SurvivingBoxes(_), 4) => true,
             (Op::RecurrentConv(_) | Op::RecurrentAttention(_), 1..) => true,
             _ => ty.dtype() == DType::F32,
         };
@@ -105,6 +110,7 @@ impl Layer {
                 ddof: spread.ddof as usize,
             },
             Op::Rotary(_) => Work::Rotary,
+            Op::Dropout(dropout) if operands.len() == 2 => Work::Dropout(Dropping::at(dropout.rate)),
             Op::UnpackBlocks(unpack) => Work::UnpackBlocks(unpack.format),
             Op::WritePages(_) => Work::WritePages,
             Op::PagedAttention(paged) => Work::PagedAttention {
@@ -156,6 +162,7 @@ impl Unchecked for Layer {
             }
             Work::RecurrentConv => return cpu.recurrent_conv(operands, results[1].shape),
             Work::RecurrentAttention => return cpu.recurrent_attention(operands, results[1].shape),
+            Work::Dropout(dropping) => cpu.dropout(next(), next(), dropping)?,
             Work::Rotary => cpu.rotary(operands)?,
             Work::UnpackBlocks(format) => cpu.unpack_blocks(format, next(), shape)?,
             Work::Attention(scoring) => cpu.attention(operands, scoring, shape)?,

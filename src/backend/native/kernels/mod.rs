@@ -12,6 +12,7 @@ pub mod class;
 pub mod columns;
 pub mod conv;
 pub mod copy;
+pub mod dropout;
 pub mod formula;
 pub mod group_norm;
 pub mod indexing;

@@ -1,6 +1,7 @@
 //! The kernels that only gradients use, against their definitions.
 
 use super::{CLOSE, Case, input};
+use crate::ops::dropout::Dropout;
 use crate::{Attention, DType};
 
 #[test]
@@ -21,6 +22,22 @@ fn attention_passes_gradients_back_under_every_kind_of_mask() {
         });
         case.differentiate("y0");
         case.check(&["attention_gradient("], 4.0 * CLOSE);
+    }
+}
+
+#[test]
+fn dropout_draws_the_same_masks_in_every_kernel() {
+    for (queries, keys, mask) in [(100, 210, None), (1, 9, None), (17, 40, Some("bool[17, 40]"))] {
+        let mut case = Case::new(DType::F32, |g| {
+            let seeds = |key: u64| g.full(DType::U64, (), key).random_bits([1, 4, queries, 1]);
+            let q = input(g, "q", &[1, queries, 4, 6]).swap_axes(1, 2);
+            let (k, v) = (input(g, "k", &[1, 2, keys, 6]), input(g, "v", &[1, 2, keys, 17]));
+            let rest = [k, v].into_iter().chain(mask.map(|ty| g.input("mask", ty))).chain([seeds(1)]);
+            let y = q.then(Attention::default().causal(true).dropout(0.3), &Vec::from_iter(rest));
+            vec![y.then(Dropout { rate: 0.4.into() }, &[seeds(2)]).sin().sum(..)]
+        });
+        case.differentiate("y0");
+        case.check(&["attention(", "attention_gradient(", "dropout("], 4.0 * CLOSE);
     }
 }
 

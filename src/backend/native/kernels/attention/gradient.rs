@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::{Head, Heads, Scoring, matrix};
+use crate::backend::native::kernels::dropout::Counters;
 use crate::backend::native::kernels::matmul::epilogue::Output;
 use crate::backend::native::kernels::matmul::float::Rhs;
 use crate::backend::native::kernels::matmul::lhs::Lhs;
@@ -105,7 +106,13 @@ unsafe fn add_block(head: &Head, gradients: &Gradients, queries: Range<usize>) -
         }
         for (first, count) in tiles {
             multiply(isa, [rows, value_size, count], dy, head.values.from(first, 0).transposed(), d_scores, false)?;
-            through_softmax(isa, head.scale, &factors[..rows], count, [scores.from(0, first), weights, d_scores]);
+            through_softmax(
+                isa,
+                head,
+                &factors[..rows],
+                first..first + count,
+                [scores.from(0, first), weights, d_scores],
+            );
             // A filled score is a constant, though it may have weight.
             if let Some(mask) = head.mask.filter(|_| head.fill != f32::NEG_INFINITY) {
                 for (row, key) in (0..rows).flat_map(|row| (0..count).map(move |key| (row, key))) {
@@ -143,6 +150,8 @@ struct RowFactors {
     share: f32,
     /// The weighted mean of the weights' gradients, which is `dy · y`.
     mean_gradient: f32,
+    /// Of the dropout, if there is one.
+    seed: u64,
 }
 
 per_isa! {
@@ -171,23 +180,29 @@ per_isa! {
             let mean_gradient = sums::pairwise::<V>(head.value_size, #[inline(always)] |at, count| {
                 V::load_up_to(dy.add(at), count) * V::load_up_to(y.add(at), count)
             });
-            RowFactors { share: if total == 0.0 { 0.0 } else { 1.0 / total }, mean_gradient }
+            let seed = head.dropout.map_or(0, |(_, seeds)| *seeds.at::<u64>(query, 0));
+            RowFactors { share: if total == 0.0 { 0.0 } else { 1.0 / total }, mean_gradient, seed }
         }
     }
 }
 
 per_isa! {
     /// From the exponentials to the weights, and from the weights' gradients to the products', in place.
-    unsafe fn through_softmax<V>(scale: f32, rows: &[RowFactors], count: usize, grids: [Grid; 3]) {
+    unsafe fn through_softmax<V>(head: &Head, rows: &[RowFactors], keys: Range<usize>, grids: [Grid; 3]) {
         let [exponentials, weights, gradients] = grids;
         for (row, factors) in rows.iter().enumerate() {
-            for at in (0..count).step_by(LANES) {
+            let mut counters = Counters::along_row(factors.seed, keys.start);
+            for at in (0..keys.len()).step_by(LANES) {
+                let kept = match head.dropout {
+                    Some((dropping, _)) => dropping.factors::<V>(&mut counters),
+                    None => V::splat(1.0),
+                };
                 // SAFETY: the rows of all three have room for whole vectors.
                 unsafe {
                     let weight = V::load(exponentials.at(row, at)) * V::splat(factors.share);
-                    weight.store(weights.at(row, at));
-                    let centred = V::load(gradients.at(row, at)) - V::splat(factors.mean_gradient);
-                    (weight * centred * V::splat(scale)).store(gradients.at(row, at));
+                    (weight * kept).store(weights.at(row, at));
+                    let centred = V::load(gradients.at(row, at)) * kept - V::splat(factors.mean_gradient);
+                    (weight * centred * V::splat(head.scale)).store(gradients.at(row, at));
                 }
             }
         }

@@ -8,6 +8,7 @@ mod tiled;
 
 pub use self::page_block::PAGE;
 use super::Cpu;
+use super::dropout::Dropping;
 use crate::backend::native::layout::{Grid, offset_of};
 use crate::backend::native::simd::{Isa, LANES};
 use crate::backend::native::value::Value;
@@ -25,6 +26,8 @@ pub struct Scoring {
     pub causal: bool,
     pub scale: Option<f32>,
     pub fill: Option<f32>,
+    /// It acts only if there are seeds.
+    pub dropping: Option<Dropping>,
 }
 
 /// One head's matrices, with dense rows.
@@ -35,6 +38,8 @@ struct Head {
     keys: Grid,
     values: Grid,
     mask: Option<Grid>,
+    /// With a seed for each query.
+    dropout: Option<(Dropping, Grid)>,
     result: Grid,
     key_count: usize,
     key_size: usize,
@@ -67,6 +72,7 @@ struct Heads {
     /// `q`, `k` and `v`.
     operands: Vec<Value>,
     mask: Option<Value>,
+    seeds: Option<Value>,
     result: Value,
     scoring: Scoring,
     /// Heads of queries for each head of keys.
@@ -76,13 +82,25 @@ struct Heads {
 impl Heads {
     fn new(cpu: &Cpu, mut operands: Vec<Value>, scoring: Scoring, result: Value) -> Result<Heads> {
         let scores = [&result.shape[..3], &[operands[1].shape[2]]].concat();
+        let seeds = operands.pop_if(|last| last.dtype == DType::U64);
+        let seeds = seeds.map(|seeds| seeds.broadcast(&[&scores[..3], &[1]].concat()));
         let mask = operands.drain(3..).next().map(|mask| mask.broadcast(&scores));
         let operands = operands.into_iter().map(|x| cpu.with_dense_rows(x)).collect::<Result<Vec<_>>>()?;
-        Ok(Heads { isa: cpu.isa, sharing: result.shape[1] / operands[1].shape[1], operands, mask, result, scoring })
+        Ok(Heads {
+            isa: cpu.isa,
+            sharing: result.shape[1] / operands[1].shape[1],
+            operands,
+            mask,
+            seeds,
+            result,
+            scoring,
+        })
     }
 
     fn get(&self, index: usize) -> Head {
-        let Heads { operands, mask, result, sharing, scoring: Scoring { causal, scale, fill }, .. } = self;
+        let Heads {
+            operands, mask, seeds, result, sharing, scoring: Scoring { causal, scale, fill, dropping }, ..
+        } = self;
         let (key_count, key_size) = (operands[1].shape[2], operands[0].width());
         let has_bool_mask = mask.as_ref().is_some_and(|mask| mask.dtype == DType::Bool);
         Head {
@@ -91,6 +109,7 @@ impl Heads {
             keys: matrix(&operands[1], index / sharing),
             values: matrix(&operands[2], index / sharing),
             mask: mask.as_ref().map(|mask| Grid { column: mask.strides[3], ..matrix(mask, index) }),
+            dropout: dropping.zip(seeds.as_ref().map(|seeds| matrix(seeds, index))),
             result: matrix(result, index),
             key_count,
             key_size,
@@ -104,7 +123,7 @@ impl Heads {
 }
 
 impl Cpu {
-    /// Takes `(q, k, v)` and perhaps a mask of bool or f32.
+    /// Takes `(q, k, v)` and perhaps a mask of bool or f32, and seeds.
     pub fn attention(&self, operands: Vec<Value>, scoring: Scoring, shape: &[usize]) -> Result<Value> {
         let (count, length, tiles) = (shape[0] * shape[1], shape[2], shape[2].div_ceil(LANES));
         let work = operands[1].shape[2] * (operands[0].width() + shape[3] + 16) + 200;
@@ -112,7 +131,7 @@ impl Cpu {
         let result = Value::with_order(DType::F32, shape, [0, 2, 1, 3].into_iter())?;
         let heads = Heads::new(self, operands, scoring, result)?;
         // Only decoding takes the other path, so a text alone is summed as it is in a batch with longer ones.
-        if scoring.causal && length == 1 && heads.mask.is_none() && scoring.fill.is_none() {
+        if scoring.causal && length == 1 && heads.mask.is_none() && heads.seeds.is_none() && scoring.fill.is_none() {
             let all = working::collect((0..count).map(|index| heads.get(index)))?;
             // SAFETY: each head has its own part of the fresh result.
             unsafe { decoding::attend(self, &all, heads.sharing)? };

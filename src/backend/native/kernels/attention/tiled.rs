@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::{Head, KEYS};
+use crate::backend::native::kernels::dropout::Counters;
 use crate::backend::native::kernels::matmul::tile::{self, Operands, with_rows};
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Scratch;
@@ -57,6 +58,13 @@ per_isa! {
                 for score in &mut *scores {
                     *score = math::exp_weight(*score - shift);
                     block_sum = block_sum + *score;
+                }
+                if let Some((dropping, seeds)) = head.dropout {
+                    let seeds = std::array::from_fn(|lane| *seeds.at::<u64>((queries.start + lane).min(queries.end - 1), 0));
+                    let mut counters = Counters::across_rows(&seeds, first);
+                    for score in &mut *scores {
+                        *score = *score * dropping.factors::<V>(&mut counters);
+                    }
                 }
                 (peak, weight_sum) = (new_peak, weight_sum.mul_add(decay, block_sum));
                 product(head.values.from(first, 0).transposed(), scores, totals, #[inline(always)] |total, sum| total.mul_add(decay, sum));
