@@ -17,10 +17,11 @@ import graphs
 import language
 import report
 import serving
+import training
 from binary import BenchError
 from timing import Measurement, Settings
 
-KINDS = (graphs, language, gguf_models, encoder_decoders, serving)
+KINDS = (graphs, language, gguf_models, encoder_decoders, serving, training)
 MEASURES = {name: kind.measure for kind in KINDS for name in kind.WORKLOADS}
 NAMES = list(MEASURES)
 

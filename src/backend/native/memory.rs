@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::fork::PerProcess;
 use crate::error::Result;
@@ -15,7 +16,9 @@ use crate::tensor::working::out_of_memory;
 const SMALLEST_RECYCLED: usize = 4096;
 /// What the process keeps of freed buffers. A fresh one costs a page fault for every page.
 const RECYCLED_BYTES: usize = 256 << 20;
-const RECYCLED_BUFFERS: usize = 512;
+const RECYCLED_BUFFERS: usize = 2048;
+/// How long it remembers work that needed more than that.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Initialised bytes, reached through a raw pointer alone.
 struct Block {
@@ -71,6 +74,18 @@ impl Drop for Block {
 pub struct Recycler {
     blocks: VecDeque<Block>,
     bytes: usize,
+    /// Of the blocks that are in use.
+    lent: usize,
+    demand: Option<Demand>,
+}
+
+/// Work that holds more than [`RECYCLED_BYTES`] at a time. If it comes again, as steps of training do, it keeps its blocks.
+struct Demand {
+    last_seen: Instant,
+    most_lent: usize,
+    /// Bytes given back to the system, and those that then had to be asked for again.
+    released: usize,
+    regretted: usize,
 }
 
 impl Recycler {
@@ -80,16 +95,33 @@ impl Recycler {
     }
 
     fn take(&mut self, capacity: usize) -> Option<Block> {
-        let newest = self.blocks.iter().rposition(|block| block.capacity == capacity)?;
+        self.lent += capacity;
+        let newest = self.blocks.iter().rposition(|block| block.capacity == capacity);
+        if self.lent > RECYCLED_BYTES {
+            let last_seen = Instant::now();
+            let demand = self.demand.get_or_insert(Demand { last_seen, most_lent: 0, released: 0, regretted: 0 });
+            (demand.last_seen, demand.most_lent) = (last_seen, demand.most_lent.max(self.lent));
+        }
+        if let Some(demand) = self.demand.as_mut().filter(|_| newest.is_none()) {
+            demand.regretted = demand.released.min(demand.regretted + capacity);
+        }
+        let newest = newest?;
         self.bytes -= capacity;
         self.blocks.remove(newest)
     }
 
     fn put(&mut self, block: Block) {
+        // A forked child frees blocks that its parent lent.
+        self.lent = self.lent.saturating_sub(block.capacity);
         self.bytes += block.capacity;
         self.blocks.push_back(block);
-        while self.bytes > RECYCLED_BYTES || self.blocks.len() > RECYCLED_BUFFERS {
-            self.bytes -= self.blocks.pop_front().map_or(0, |oldest| oldest.capacity);
+        self.demand.take_if(|demand| demand.last_seen.elapsed() > PATIENCE);
+        let more =
+            self.demand.as_ref().map_or(0, |demand| demand.regretted.min(demand.most_lent.saturating_sub(self.lent)));
+        while self.bytes > RECYCLED_BYTES + more || self.blocks.len() > RECYCLED_BUFFERS {
+            let released = self.blocks.pop_front().map_or(0, |oldest| oldest.capacity);
+            self.bytes -= released;
+            self.demand.iter_mut().for_each(|demand| demand.released += released);
         }
     }
 }
@@ -117,9 +149,15 @@ impl Buffer {
         }
         // Four sizes to each doubling, so that shapes that vary still find a block.
         let capacity = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 2))?;
+        if capacity > RECYCLED_BYTES {
+            return Buffer::lasting(capacity);
+        }
         let found = Recycler::lock().take(capacity);
-        let block = found.or_else(|| Block::new(capacity))?;
-        Some(Buffer { start: block.start, block: Some(block), recycles: capacity <= RECYCLED_BYTES })
+        let Some(block) = found.or_else(|| Block::new(capacity)) else {
+            Recycler::lock().lent -= capacity;
+            return None;
+        };
+        Some(Buffer { start: block.start, block: Some(block), recycles: true })
     }
 
     /// Zeros that go back to the system when freed, for a size that will not be asked for again.

@@ -20,6 +20,7 @@ pub mod map;
 pub mod map_reduce;
 pub mod matmul;
 pub mod order;
+mod pool_gradient;
 pub mod random;
 pub mod reduce;
 pub mod resample;

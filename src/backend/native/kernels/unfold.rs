@@ -9,6 +9,7 @@ use super::Cpu;
 use super::class::Class;
 use super::formula::{Opcode, Routine};
 use crate::backend::native::layout::Walk;
+use crate::backend::native::simd::LANES;
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::ops::primitive::{MapOp, Sliding};
@@ -106,7 +107,17 @@ impl Cpu {
     /// Shares each of `dy` out equally among the elements of its window of `x` that equal `y`. All are f32.
     pub fn extreme_gradient(&self, [x, y, dy]: [Value; 3], axes: &[Sliding]) -> Result<Value> {
         use {MapOp::*, Opcode::Map};
-        let (order, zero) = (x.memory_order(), self.zeroed(DType::F32, &[], &[])?);
+        // An axis that the windows leave alone, and that is last in memory, can lie along the lanes.
+        let order = x.memory_order();
+        let sliding = |axis: usize| (axis + axes.len()).checked_sub(x.rank()).map_or(Sliding::STILL, |at| axes[at]);
+        let in_memory = Vec::from_iter(order.iter().map(|&axis| sliding(axis)));
+        if let [Sliding::STILL, down, across, Sliding::STILL] = in_memory[..]
+            && x.shape[order[3]] >= LANES / 2
+        {
+            let operands = [x, y, dy].map(|operand| operand.permuted(&order));
+            return Ok(self.extreme_gradient_by_pixels(operands, [down, across])?.unpermuted(&order));
+        }
+        let zero = self.zeroed(DType::F32, &[], &[])?;
         let count = Routine::new(3, &[(Map(Eq), vec![1, 2]), (Map(Add), vec![0, 3])]);
         let pass_on = Routine::new(5, &[(Map(Eq), vec![1, 2]), (Map(Where), vec![5, 3, 4]), (Map(Add), vec![0, 6])]);
         let (shares, dx) = (self.zeroed(DType::F32, &y.shape, &order)?, self.zeroed(DType::F32, &x.shape, &order)?);

@@ -15,6 +15,9 @@ use crate::types::DType;
 const LONGEST_CHAIN: usize = 64;
 
 impl Sliding {
+    /// Along an axis that windows leave alone.
+    pub(super) const STILL: Sliding = Sliding { size: 1, stride: 1, dilation: 1, before: 0, after: 0 };
+
     /// The places among `places` whose element `tap` lies within an axis of `length`.
     pub(super) fn places_inside(&self, tap: usize, length: usize, places: Range<usize>) -> Range<usize> {
         let reach = tap * self.dilation;

@@ -2,7 +2,7 @@
 
 use super::{CLOSE, Case, input};
 use crate::ops::dropout::Dropout;
-use crate::{Attention, DType};
+use crate::{Attention, Conv, DType, Pool, Window};
 
 #[test]
 fn attention_passes_gradients_back_under_every_kind_of_mask() {
@@ -39,6 +39,29 @@ fn dropout_draws_the_same_masks_in_every_kernel() {
         case.differentiate("y0");
         case.check(&["attention(", "attention_gradient(", "dropout("], 4.0 * CLOSE);
     }
+}
+
+#[test]
+fn filters_over_many_places_get_their_gradient_from_tiles() {
+    let mut case = Case::new(DType::F32, |g| {
+        let (x, filters) = (input(g, "x", &[4, 17, 37, 23]), input(g, "filters", &[18, 17, 3, 3]));
+        let y = x.conv(filters, None, Conv::default().padding([[1, 1], [2, 0]]));
+        vec![(y * input(g, "seeds", &[4, 18, 37, 23])).mean(..) * 100.0]
+    });
+    case.differentiate("y0");
+    case.check(&["conv_filter_gradient("], 10.0 * CLOSE);
+}
+
+#[test]
+fn pooling_with_the_channels_last_shares_a_gradient_among_ties() {
+    let mut case = Case::new(DType::F32, |g| {
+        let x = input(g, "x", &[2, 9, 8, 19]).relu() + 1.0;
+        let window = Window::new([1, 1, 3, 2]).strides([1, 1, 2, 1]).padding([[0, 0], [0, 0], [1, 1], [0, 1]]);
+        let x = x + input(g, "level", &[19]);
+        vec![x.transpose([0, 3, 1, 2]).reduce_window(Pool::Max, window).sin().sum(..)]
+    });
+    case.differentiate("y0");
+    case.check(&["extreme_window_gradient("], 10.0 * CLOSE);
 }
 
 #[test]

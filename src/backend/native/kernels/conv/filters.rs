@@ -39,7 +39,7 @@ pub enum Reuse {
 impl Reuse {
     /// For filters that are packed for one run over this many places.
     pub fn for_places(places: usize) -> Reuse {
-        if places >= 4096 { Reuse::Ample } else { Reuse::Little }
+        if places >= 2048 { Reuse::Ample } else { Reuse::Little }
     }
 
     /// For filters that are packed once, and meet at least this many places in each run.

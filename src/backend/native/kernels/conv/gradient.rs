@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{channels_last, offsets};
+use super::{Reuse, channels_last, offsets, winograd};
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::matmul::epilogue::Output;
 use crate::backend::native::kernels::matmul::float::Rhs;
@@ -51,6 +51,12 @@ impl Cpu {
             return Value::zeros(DType::F32, shape);
         }
         let (count, channels, order) = (shape[0], shape[1], channels_last(shape.len()));
+        let stored: Sizes = (2..shape.len()).chain([1, 0]).collect();
+        if groups == 1 && x.len() > 0 && winograd::suits(axes, channels, count, Reuse::for_places(dy.len() / count)) {
+            return Ok(self
+                .winograd_filter_gradient(x.permuted(&order), dy.permuted(&order), axes)?
+                .unpermuted(&stored));
+        }
         let (x, dy) = (self.padded_with_zeros(x.permuted(&order), axes)?, dy.permuted(&order));
         let distance = |axis: usize| x.strides[axis] as usize;
         let steps: Sizes = [1].into_iter().chain(axes.iter().map(|axis| axis.stride)).collect();
@@ -76,7 +82,6 @@ impl Cpu {
         }
         let total =
             if sums.shape[0] == 1 { sums } else { self.reduce::<f32>(ReduceOp::Sum, sums, &[0], &[rows, count])? };
-        let stored: Sizes = (2..shape.len()).chain([1, 0]).collect();
         Ok(self.reshape(total, &stored.iter().map(|&axis| shape[axis]).collect::<Sizes>())?.unpermuted(&stored))
     }
 

@@ -19,11 +19,15 @@ pub struct Panels {
 }
 
 impl Panels {
+    pub fn zeros(arena: &mut Arena, dtype: DType, depth: usize, columns: usize) -> Result<Panels> {
+        let region = arena.take(byte_count(dtype, &[depth, columns.next_multiple_of(LANES)])?);
+        Ok(Panels { region: region.ok_or_else(|| too_large(dtype, &[depth, columns]))?, dtype, depth, columns })
+    }
+
     /// Packs a matrix of f32, f16 or bf16.
     pub fn new(cpu: &Cpu, arena: &mut Arena, matrix: &Value) -> Result<Panels> {
-        let (dtype, depth, columns) = (matrix.dtype, matrix.shape[0], matrix.shape[1]);
-        let region = arena.take(byte_count(dtype, &[depth, columns.next_multiple_of(LANES)])?);
-        let panels = Panels { region: region.ok_or_else(|| too_large(dtype, &matrix.shape))?, dtype, depth, columns };
+        let (depth, columns) = (matrix.shape[0], matrix.shape[1]);
+        let panels = Panels::zeros(arena, matrix.dtype, depth, columns)?;
         let source = Grid::of(matrix);
         cpu.pool.for_ranges(columns.div_ceil(LANES), depth * LANES, &|range| {
             for column in range.map(|panel| panel * LANES) {

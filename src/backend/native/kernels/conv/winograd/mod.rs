@@ -1,5 +1,9 @@
 //! Winograd's F(4×4, 3×3), at the points 0, ±1, ±2 and ∞: 36 products give the 16 results that directly take 144.
 
+mod filters;
+mod gradient;
+
+pub(super) use self::filters::transform_filters;
 use super::Reuse;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::matmul::epilogue::Output;
@@ -8,7 +12,6 @@ use crate::backend::native::kernels::matmul::lhs::Lhs;
 use crate::backend::native::kernels::matmul::panels::Panels;
 use crate::backend::native::kernels::matmul::{Factors, Product};
 use crate::backend::native::layout::Grid;
-use crate::backend::native::memory::Arena;
 use crate::backend::native::simd::{LANES, Lanes, per_isa};
 use crate::backend::native::value::Value;
 use crate::error::Result;
@@ -30,38 +33,6 @@ pub(super) fn suits(axes: &[Sliding], channels: usize, filters: usize, reuse: Re
     let plain = axes.len() == 2 && axes.iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1));
     let needed = if channels * filters <= MOST_FILTERS { Reuse::Much } else { Reuse::Ample };
     plain && channels.min(filters) >= FEWEST_CHANNELS && reuse >= needed
-}
-
-pub(super) fn transform_filters(cpu: &Cpu, arena: &mut Arena, filters: Value, groups: usize) -> Result<Vec<Panels>> {
-    fn spread([a, b, c]: [f64; 3]) -> [f64; IN] {
-        [
-            a / 4.0,
-            -(a + b + c) / 6.0,
-            -(a - b + c) / 6.0,
-            (a + 2.0 * b + 4.0 * c) / 24.0,
-            (a - 2.0 * b + 4.0 * c) / 24.0,
-            c,
-        ]
-    }
-    let filters = cpu.widen::<f32>(filters.permuted(&[1, 0, 2, 3]))?;
-    let (channels, count) = (filters.shape[0], filters.shape[1]);
-    let mut points = Value::new(DType::F32, &[channels * count, IN * IN])?;
-    for (target, filter) in
-        points.elements_mut::<f32>().chunks_exact_mut(IN * IN).zip(filters.elements::<f32>().chunks_exact(9))
-    {
-        let rows = [0, 3, 6].map(|row| spread([0, 1, 2].map(|column| filter[row + column].into())));
-        for column in 0..IN {
-            let spread = spread(rows.map(|row| row[column]));
-            (0..IN).for_each(|row| target[row * IN + column] = spread[row] as f32);
-        }
-    }
-    let points = cpu.contiguous(points.permuted(&[1, 0]))?;
-    let (points, each) = (cpu.reshape(points, &[IN * IN * channels, count])?, count / groups);
-    let panels = |index: usize| {
-        let point = points.clone().sliced(0, (index / groups * channels) as isize, 1, channels);
-        Panels::new(cpu, arena, &point.sliced(1, (index % groups * each) as isize, 1, each))
-    };
-    (0..IN * IN * groups).map(panels).collect()
 }
 
 /// A row of tiles of one image, and the transformed values of its tiles.
@@ -105,16 +76,8 @@ impl Cpu {
         let (inputs, outputs) = (stage(channels)?, stage(count)?);
         for first in (0..bands).step_by(at_once) {
             let bands = at_once.min(bands - first);
-            let input_band = |index: usize| Band {
-                pixels: Grid::of_floats(x.start(), channels).from((first + index) / down * x.shape[1] * x.shape[2], 0),
-                height: x.shape[1],
-                width: x.shape[2],
-                channels,
-                corner: [((first + index) % down * OUT) as isize - axes[0].before as isize, -(axes[1].before as isize)],
-                tiles: across,
-                points: Grid::of_floats(inputs.start(), channels).from(index * across, 0),
-                point: inputs.width(),
-            };
+            let before = [axes[0].before, axes[1].before];
+            let input_band = |index: usize| Band::of(x, (first + index, [down, across]), before, &inputs, index);
             let product = |(index, panels): (usize, _)| {
                 let (point, group) = (index / groups, index % groups);
                 let matrix = |stage: &Value, size: usize| {
@@ -162,6 +125,41 @@ impl Cpu {
 }
 
 impl Band {
+    /// The row of tiles `index`, counted through all the row-major images, which have so many tiles down and across and
+    /// this much padding before them. Its points are the band `staged` of a stage that has a row for each point.
+    fn of(
+        images: &Value,
+        (index, [down, across]): (usize, [usize; 2]),
+        before: [usize; 2],
+        stage: &Value,
+        staged: usize,
+    ) -> Band {
+        let (height, width, channels) = (images.shape[1], images.shape[2], images.shape[3]);
+        Band {
+            pixels: Grid::of_floats(images.start(), channels).from(index / down * height * width, 0),
+            height,
+            width,
+            channels,
+            corner: [(index % down * OUT) as isize - before[0] as isize, -(before[1] as isize)],
+            tiles: across,
+            points: Grid::of_floats(stage.start(), channels).from(staged * across, 0),
+            point: stage.width(),
+        }
+    }
+
+    /// Up to 16 channels of the first pixels of a tile's row, with zeros for those outside the image.
+    #[inline(always)]
+    unsafe fn line<V: Lanes, const N: usize>(&self, tile: usize, row: usize, channel: usize) -> [V; N] {
+        let mut line = [V::zero(); N];
+        for column in 0..N {
+            if let Some(pixel) = self.pixel(tile, row, column, channel) {
+                // SAFETY: a pixel within the image, which the caller vouches for.
+                line[column] = unsafe { V::load_up_to(pixel, self.channels - channel) };
+            }
+        }
+        line
+    }
+
     /// A channel of a tile's pixel, unless that lies outside the image.
     #[inline(always)]
     fn pixel(&self, tile: usize, row: usize, column: usize, channel: usize) -> Option<*mut f32> {
@@ -215,12 +213,7 @@ per_isa! {
                 // SAFETY: pixels within the image, and the band's own points.
                 unsafe {
                     for row in 0..IN {
-                        let mut line = [V::zero(); IN];
-                        for (column, value) in line.iter_mut().enumerate() {
-                            if let Some(pixel) = band.pixel(tile, row, column, channel) {
-                                *value = V::load_up_to(pixel, left);
-                            }
-                        }
+                        let line = band.line::<V, IN>(tile, row, channel);
                         for (column, value) in to_points(line).into_iter().enumerate() {
                             turned[column][row] = value;
                         }
