@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::backend::Backend;
-use super::steps::{Action, Steps};
+use super::steps::{Action, Step, Steps};
+use crate::ops::Op;
 use crate::types::Type;
 
 /// What a symbol is taken to be when sizes are compared.
@@ -16,6 +17,11 @@ fn typical_bytes(ty: &Type) -> f64 {
     let sizes =
         ty.shape().iter().map(|dim| dim.evaluate(&|_| Some(TYPICAL_SIZE)).unwrap_or(TYPICAL_SIZE).max(1) as f64);
     sizes.product::<f64>() * ty.dtype().size() as f64
+}
+
+/// An `after` hands its operand on, and marks where a computation is to start: it is never moved.
+fn waits<B: Backend>(step: &Step<B>) -> bool {
+    matches!(step.action, Action::Op(Op::After(_)))
 }
 
 impl<B: Backend> Steps<B> {
@@ -73,7 +79,7 @@ impl<'a, B: Backend> Board<'a, B> {
                 }
             }
             for wire in step.results.iter().filter(|_| !matches!(step.action, Action::Value(_))) {
-                bytes[wire.0] = typical_bytes(&steps.types[wire.0]);
+                bytes[wire.0] = if waits(step) { bytes[step.operands[0].0] } else { typical_bytes(&steps.types[wire.0]) };
             }
         }
         let mut unread: Vec<usize> = readers.iter().map(Vec::len).collect();
@@ -106,6 +112,6 @@ impl<'a, B: Backend> Board<'a, B> {
         let step = &self.steps.list[position];
         let made: f64 = step.results.iter().map(|wire| self.bytes[wire.0]).sum();
         let share = |wire: usize| self.bytes[wire] / if self.unread[wire] == 1 { 1.0 } else { SHRINKAGE };
-        step.operands.iter().map(|wire| share(wire.0)).sum::<f64>() >= made
+        !waits(step) && step.operands.iter().map(|wire| share(wire.0)).sum::<f64>() >= made
     }
 }

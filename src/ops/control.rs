@@ -7,7 +7,14 @@ use super::prelude::*;
 use crate::diagram::{Definition, Scope, scoped_name};
 use crate::error::listed;
 
-op!(pub(crate) Invoke "call" { definition: Definition, scope: String = String::new(), binds: Vec<Dim> = Vec::new() });
+op! {
+    pub(crate) Invoke "call" {
+        definition: Definition,
+        scope: String = String::new(),
+        binds: Vec<Dim> = Vec::new(),
+        checkpoint: bool = false,
+    }
+}
 
 impl Rule for Invoke {
     fn arity(&self) -> RangeInclusive<usize> {
@@ -205,15 +212,25 @@ impl<'g> Scope<'g> {
     /// Runs a definition, whose params are found within this scope.
     #[track_caller]
     pub fn call(self, definition: &Definition, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
-        let call = Invoke { definition: definition.clone(), scope: self.name(), binds: Vec::new() };
+        self.builder().push_many(self.invoke(definition), operands, definition.result_count())
+    }
+
+    /// A [`call`](Self::call) of which a gradient keeps only the operands. It computes the definition's wires again when
+    /// the backward pass reaches them, which costs time and saves memory. The results are the same.
+    #[track_caller]
+    pub fn checkpoint(self, definition: &Definition, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
+        let call = Invoke { checkpoint: true, ..self.invoke(definition) };
         self.builder().push_many(call, operands, definition.result_count())
     }
 
     /// [`call`](Self::call) for a known number of results: `let [y] = p.call_n(&layer, &[x])`.
     #[track_caller]
     pub fn call_n<const N: usize>(self, definition: &Definition, operands: &[Wire<'g>]) -> [Wire<'g>; N] {
-        let call = Invoke { definition: definition.clone(), scope: self.name(), binds: Vec::new() };
-        self.builder().push_n(call, operands)
+        self.builder().push_n(self.invoke(definition), operands)
+    }
+
+    fn invoke(self, definition: &Definition) -> Invoke {
+        Invoke { definition: definition.clone(), scope: self.name(), binds: Vec::new(), checkpoint: false }
     }
 
     /// The `if` op: runs only the definition that a `bool[]` chooses.

@@ -231,6 +231,11 @@ impl Graph {
         self.inputs.iter_mut().chain(&mut self.outputs)
     }
 
+    /// The boxes' ops, for a change that leaves their types, params and bindings as they are.
+    pub fn ops_mut(&mut self) -> impl Iterator<Item = &mut Op> {
+        self.open.hypergraph.edges.iter_mut().map(|label| &mut label.op)
+    }
+
     /// Makes every box stand for another that the user wrote.
     pub fn set_origins(&mut self, origin: &Origin) {
         self.open.hypergraph.edges.iter_mut().for_each(|label| label.origin = origin.clone());

@@ -102,7 +102,7 @@ fn ports<'g>(g: &'g Builder, types: &[Type], chosen: &[bool]) -> Vec<Option<Wire
     types.iter().zip(chosen).map(|(ty, chosen)| chosen.then(|| g.port(ty.clone()))).collect()
 }
 
-fn those<T: Copy>(items: &[T], chosen: &[bool]) -> Vec<T> {
+pub(super) fn those<T: Copy>(items: &[T], chosen: &[bool]) -> Vec<T> {
     items.iter().zip(chosen).filter_map(|(&item, chosen)| chosen.then_some(item)).collect()
 }
 
@@ -112,7 +112,7 @@ fn spread<'g>(wires: Vec<Wire<'g>>, chosen: &[bool]) -> Gradients<'g> {
     chosen.iter().map(|&chosen| if chosen { wires.next() } else { None }).collect()
 }
 
-fn present(gradients: &[Option<Wire>]) -> Vec<bool> {
+pub(super) fn present(gradients: &[Option<Wire>]) -> Vec<bool> {
     gradients.iter().map(Option::is_some).collect()
 }
 

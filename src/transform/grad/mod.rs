@@ -1,6 +1,7 @@
 //! Gradients, as a map from diagrams to diagrams.
 
 mod control;
+mod forward;
 mod sweep;
 
 use std::collections::{HashMap, HashSet};
@@ -51,8 +52,7 @@ impl Diagram {
         let wires: Vec<NodeId> = variables.iter().map(wire_of).collect();
 
         let g = Builder::new().sharing();
-        let mut inputs = g.inputs_of(self);
-        inputs.extend(params.iter().map(|&name| g.root().typed_param(name, self.graph().params()[name].clone())));
+        let inputs = self.inputs_and_params(&g, &params);
         let tape = Tape::record_for(&g, graph, &inputs, &wires)?;
         let value = tape.copies(graph.targets())[output];
         let mut seeds = vec![None; graph.targets().len()];
@@ -136,8 +136,15 @@ impl Diagram {
         Ok(variables)
     }
 
-    /// A sweep's result without its unused boxes, reading this diagram's weights.
-    fn derived(&self, swept: Diagram) -> Result<Diagram> {
+    /// The wires to give this diagram once these params have been made its inputs.
+    fn inputs_and_params<'g>(&self, g: &'g Builder, params: &[&str]) -> Vec<Wire<'g>> {
+        let mut inputs = g.inputs_of(self);
+        inputs.extend(params.iter().map(|&name| g.root().typed_param(name, self.graph().params()[name].clone())));
+        inputs
+    }
+
+    /// A pass's result without its unused boxes, reading this diagram's weights.
+    pub(super) fn derived(&self, swept: Diagram) -> Result<Diagram> {
         let mut derived = swept.pruned()?;
         let graph = derived.graph_mut();
         graph.file.weights = self.graph().file.weights.clone();
@@ -164,9 +171,13 @@ fn or_zeros<'g>(gradients: Vec<Option<Wire<'g>>>, wires: &[Wire<'g>]) -> Vec<Wir
 
 /// `grad.NAME`, or `grad.grad.NAME` and so on if a first derivative has taken that.
 fn gradient_name(name: &str, taken: &mut HashSet<String>) -> String {
+    prefixed_name("grad.", name, taken)
+}
+
+fn prefixed_name(prefix: &str, name: &str, taken: &mut HashSet<String>) -> String {
     let mut name = name.to_owned();
     while !name.is_empty() {
-        name.insert_str(0, "grad.");
+        name.insert_str(0, prefix);
         if taken.insert(name.clone()) {
             break;
         }

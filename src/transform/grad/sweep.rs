@@ -10,6 +10,7 @@ use open_hypergraphs::lax::NodeId;
 use super::{control, or_zeros};
 use crate::diagram::{Builder, Definition, Diagram, Graph, Images, Operation, Wire};
 use crate::error::{Result, bail, ensure};
+use crate::ops::control::Invoke;
 use crate::ops::elementwise::{Unary, UnaryFn};
 use crate::ops::{Derivative, Level, Op, Reverse};
 use crate::types::{DType, Dim, Type};
@@ -17,7 +18,7 @@ use crate::types::{DType, Dim, Type};
 /// A gradient for each of some wires; `None` is zero.
 pub(super) type Gradients<'g> = Vec<Option<Wire<'g>>>;
 
-/// A graph without calls, copied into a builder and ready to be swept.
+/// A graph without plain calls, copied into a builder and ready to be swept.
 pub(super) struct Tape<'a, 'g> {
     g: &'g Builder,
     graph: &'a Graph,
@@ -113,12 +114,25 @@ impl<'a, 'g> Tape<'a, 'g> {
             Op::While(_) => {
                 bail!(Unsupported, "has no derivative: count its turns, `bind` the count, and `scan` that many steps")
             }
-            Op::Invoke(call) => match call.definition.derivative() {
-                Some(derivative) => self.through_given(derivative, operation, &at),
-                None => self.through_body(&call.definition.instance(&operation.operand_types())?, &[], &at),
-            },
+            Op::Invoke(call) => self.through_call(call, operation, at),
             _ => self.through_op(operation, &at),
         }
+    }
+
+    /// A derivative computes again what it needs of the call. That work is merged with the call's own unless the call
+    /// is a checkpoint, whose operands wait for the gradients. A param does not, so that it can still be packed.
+    fn through_call(&self, call: &Invoke, operation: Operation, mut at: Reached<'g>) -> Result<Gradients<'g>> {
+        if call.checkpoint {
+            let seeds = Vec::from_iter(at.seeds.iter().flatten().copied());
+            for operand in at.operands.iter_mut().filter(|operand| !is_param(**operand)) {
+                *operand = operand.after(&seeds);
+            }
+        }
+        if let Some(derivative) = call.definition.derivative() {
+            return self.through_given(derivative, operation, &at);
+        }
+        let body = call.definition.instance_within(&call.scope, &operation.operand_types(), &call.binds)?;
+        self.through_body(&body, &call.binds, &at)
     }
 
     /// By the op's own rule, or else by sweeping its definition.
@@ -159,12 +173,22 @@ fn is_complex(ty: &Type) -> bool {
     ty.dtype() == DType::C64
 }
 
-fn varying_wires(graph: &Graph, variables: &[NodeId]) -> Vec<bool> {
+fn is_param(wire: Wire) -> bool {
+    let is_given_by_param = |graph: &mut Graph| Some(matches!(graph.producer(wire.node()?)?.0.op, Op::Param(_)));
+    wire.builder().with_graph(is_given_by_param).unwrap_or(false)
+}
+
+/// For each wire, whether it changes smoothly with one of the `variables`.
+pub(super) fn varying_wires(graph: &Graph, variables: &[NodeId]) -> Vec<bool> {
     let mut varies = vec![false; graph.wire_count()];
     variables.iter().for_each(|wire| varies[wire.0] = true);
     for (label, edge) in graph.boxes() {
-        let stops = matches!(label.op, Op::Unary(Unary { kind: UnaryFn::StopGradient }));
-        if !stops && edge.sources.iter().any(|wire| varies[wire.0]) {
+        let sources = match label.op {
+            Op::Unary(Unary { kind: UnaryFn::StopGradient }) => &[],
+            Op::After(_) => &edge.sources[..1],
+            _ => &edge.sources[..],
+        };
+        if sources.iter().any(|wire| varies[wire.0]) {
             // Complex wires count, so that a path through one is refused rather than taken for a constant.
             let is_smooth = |ty: &Type| ty.dtype().is_float() || is_complex(ty);
             edge.targets.iter().for_each(|&wire| varies[wire.0] |= is_smooth(graph.ty(wire)));
