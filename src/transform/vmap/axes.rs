@@ -15,13 +15,16 @@ impl<'g> Mapped<'_, 'g> {
                 Some(self.elementwise())
             }
             Op::Rotary(_) | Op::Dequantize(_) | Op::CheckIndex(_) => Some(self.broadcast_to_first()),
+            // A scalar's seed is for one element, not for a row of them.
+            Op::Dropout(_) if self.operands.len() == 1 || self.takes[0].rank() > 0 => Some(self.broadcast_to_first()),
             Op::After(_) => Some(self.apply(op, &Vec::from_iter(self.operands.iter().map(|operand| operand.wire)))),
 
             Op::LayerNorm(_) | Op::RmsNorm(_) | Op::UnpackBlocks(_) | Op::Fft(_) | Op::Stft(_) | Op::Unfold(_) => {
                 self.leading(op, &[0])
             }
             Op::NormGradient(_) => self.leading(op, &[0, 2]),
-            Op::GroupNorm(_) | Op::AffineGrid(_) => self.merging(&[0]),
+            Op::CrossEntropy(_) => self.leading(op, &[0, 1]),
+            Op::BatchNorm(_) | Op::GroupNorm(_) | Op::AffineGrid(_) => self.merging(&[0]),
             Op::GridSample(_) => self.merging(&[0, 1]),
             Op::ReduceWindow(pool) if passes_over_first_axis(pool) => self.merging(&[0]),
             Op::ExtremeWindowGradient(pool) if pool.window.len() < self.takes[0].rank() => self.merging(&[0, 1, 2]),
