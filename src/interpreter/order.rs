@@ -79,7 +79,8 @@ impl<'a, B: Backend> Board<'a, B> {
                 }
             }
             for wire in step.results.iter().filter(|_| !matches!(step.action, Action::Value(_))) {
-                bytes[wire.0] = if waits(step) { bytes[step.operands[0].0] } else { typical_bytes(&steps.types[wire.0]) };
+                bytes[wire.0] =
+                    if waits(step) { bytes[step.operands[0].0] } else { typical_bytes(&steps.types[wire.0]) };
             }
         }
         let mut unread: Vec<usize> = readers.iter().map(Vec::len).collect();

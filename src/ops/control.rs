@@ -216,7 +216,7 @@ impl<'g> Scope<'g> {
     }
 
     /// A [`call`](Self::call) of which a gradient keeps only the operands. It computes the definition's wires again when
-    /// the backward pass reaches them, which costs time and saves memory. The results are the same.
+    /// the backward pass reaches them, which costs time and saves memory.
     #[track_caller]
     pub fn checkpoint(self, definition: &Definition, operands: &[Wire<'g>]) -> Vec<Wire<'g>> {
         let call = Invoke { checkpoint: true, ..self.invoke(definition) };

@@ -112,7 +112,8 @@ impl<'g> Term<'g> {
             let label = self.labels.remove(second);
             let (x, first) = (self.x, self.axis(label));
             let size = x.dim(first);
-            let along_first = Vec::from_iter((0..x.rank() as i64).map(|axis| if axis == first { size } else { Dim::ONE }));
+            let along_first =
+                Vec::from_iter((0..x.rank() as i64).map(|axis| if axis == first { size } else { Dim::ONE }));
             let places = x.builder().arange(DType::I64, 0, size, 1).reshape(along_first);
             self.x = x.take_along_axis(places, second as i64).squeeze(second as i64);
         }

@@ -38,7 +38,9 @@ impl Vectorizer {
         let mut gives = Vec::new();
         let definition = define(original, takes, |batch, inputs| {
             let outputs = self.copy(batch, original.graph(), inputs)?;
-            gives.extend(outputs.iter().enumerate().map(|(at, output)| output.is_mapped || forced.get(at) == Some(&true)));
+            gives.extend(
+                outputs.iter().enumerate().map(|(at, output)| output.is_mapped || forced.get(at) == Some(&true)),
+            );
             Ok(wires(batch, &outputs, &gives))
         })?;
         let batched = Batched { _original: original.clone(), definition, gives };
@@ -90,7 +92,13 @@ impl Vectorizer {
     }
 
     /// One side of an `if`, which runs unless no example is `chosen`. The results of the other examples mean nothing.
-    fn if_any<'g>(&mut self, at: Mapped<'_, 'g>, side: &Definition, scope: &str, chosen: Wire<'g>) -> Result<Vec<Wire<'g>>> {
+    fn if_any<'g>(
+        &mut self,
+        at: Mapped<'_, 'g>,
+        side: &Definition,
+        scope: &str,
+        chosen: Wire<'g>,
+    ) -> Result<Vec<Wire<'g>>> {
         let (takes, graph) = (&at.marks()[1..], side.graph());
         let then = define(side, takes, |batch, inputs| {
             let inputs = stood_in(batch, batch.g.port(Type::new(DType::Bool, [batch.size])), &inputs);
@@ -198,7 +206,8 @@ fn select<'g>(condition: Value<'g>, if_true: Wire<'g>, if_false: Wire<'g>) -> Wi
 /// The values with the first `chosen` example in the place of each that is not chosen.
 fn stood_in<'g>(batch: Batch<'g>, chosen: Wire<'g>, values: &[Value<'g>]) -> Vec<Value<'g>> {
     let examples = chosen.select(batch.g.arange(DType::I64, 0, batch.size, 1), chosen.argmax(0));
-    let gathered = |&value: &Value<'g>| if value.is_mapped { Value::mapped(value.wire.gather(examples, 0)) } else { value };
+    let gathered =
+        |&value: &Value<'g>| if value.is_mapped { Value::mapped(value.wire.gather(examples, 0)) } else { value };
     values.iter().map(gathered).collect()
 }
 

@@ -35,7 +35,8 @@ impl<'g> Mapped<'_, 'g> {
 
     /// A definition learns a symbol from an axis of that very size. These empty types bring those that no operand does.
     fn witnesses(self) -> Vec<Type> {
-        let is_brought = |symbol: &str| self.takes.iter().flat_map(Type::shape).any(|size| size.as_symbol() == Some(symbol));
+        let is_brought =
+            |symbol: &str| self.takes.iter().flat_map(Type::shape).any(|size| size.as_symbol() == Some(symbol));
         let symbols: IndexSet<&str> = self.takes.iter().flat_map(Type::symbols).chain(self.op.symbols()).collect();
         let missing = symbols.into_iter().filter(|symbol| !is_brought(symbol));
         missing.map(|symbol| Type::new(DType::U8, (Dim::symbol(symbol), 0))).collect()
