@@ -23,6 +23,7 @@
 //! | write a model | [`Wire`], [`Scope`], [`nn`] | |
 //! | read and write files | [`Diagram::load`], [`Weights::open`], [`files`] | |
 //! | differentiate and train | [`Diagram::grad`], [`train`] | |
+//! | batch, push tangents, recompute | [`Diagram::vmap`], [`Diagram::jvp`], [`Diagram::checkpoint`] | |
 //! | compose and transform | [`Diagram::then`], [`Diagram::tensor`], [`Functor`], [`Rewrite`] | |
 //! | add an op of your own | [`Diagram::custom_op`], [`WithKernels`] | |
 //! | reach inner wires | [`Diagram::wires`], [`Diagram::expose`], [`Diagram::cut`] | |
@@ -103,6 +104,8 @@ mod manual {
     struct CustomOps;
     #[doc = include_str!("../docs/training.md")]
     struct Training;
+    #[doc = include_str!("../docs/transformations.md")]
+    struct Transformations;
     #[doc = include_str!("../docs/drawing.md")]
     struct Drawing;
     #[doc = include_str!("../docs/graph-files.md")]

@@ -194,6 +194,11 @@ impl Builder {
         std::mem::replace(&mut self.state.borrow_mut().origin, origin)
     }
 
+    /// What [`set_origin`](Self::set_origin) was last given.
+    pub(crate) fn origin(&self) -> Option<Origin> {
+        self.state.borrow().origin.clone()
+    }
+
     #[track_caller]
     fn origin_of(&self, op: &'static str) -> Origin {
         let location = Location::caller();

@@ -62,9 +62,10 @@ impl<'a, B: Backend> Planner<'a, B> {
         Schedule::new(steps, diagram)
     }
 
-    /// A kernel is told the shapes of its results, so none can stand for an op that finds them out.
+    /// A kernel is told the shapes of its results, so none can stand for an op that finds them out. The walk itself
+    /// takes `after`.
     fn takes(&self, op: &Op, operands: &[Type], results: &[Type]) -> bool {
-        op.binds().is_empty() && fusion::is_taken(&self.compilers, op, operands, results)
+        matches!(op, Op::After(_)) || op.binds().is_empty() && fusion::is_taken(&self.compilers, op, operands, results)
     }
 
     /// A backend of primitives alone runs the diagram as it is written, which makes it a reference for the others.

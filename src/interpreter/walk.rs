@@ -195,6 +195,7 @@ pub(super) fn perform<B: Backend>(
             let (count, wanted) = (results.len(), calls.len());
             ensure!(count == wanted, Backend, "has a kernel that gave {count} results, not {wanted}");
         }
+        Action::Op(Op::After(_)) => results.extend(operands.into_iter().next()),
         Action::Op(Op::Lowered(lowered)) => {
             let Some(start) = lowered.start.evaluate(size_of) else {
                 bail!(Limit, "starts at {}, which overflows", lowered.start)

@@ -1,6 +1,7 @@
 //! The array language. Each op keeps its attributes, typing rule, definition, derivative and builder method together.
 
 pub(crate) mod activation;
+mod after;
 pub(crate) mod arange;
 pub(crate) mod attention;
 mod attribute;
@@ -15,6 +16,7 @@ pub(crate) mod cross_entropy;
 mod cumprod;
 mod derivative;
 pub(crate) mod dropout;
+pub(crate) mod einsum;
 pub(crate) mod elementwise;
 pub(crate) mod fourier;
 pub(crate) mod gather;
@@ -133,6 +135,7 @@ op_table! {
     Derived {
         activation::Activation,
         activation::Gelu,
+        after::After,
         attention::Attention,
         attention::AttentionGradient,
         batch_norm::BatchNorm,

@@ -1,5 +1,6 @@
 //! Maps from diagrams to diagrams.
 
+mod checkpoint;
 mod cost;
 mod definitions;
 mod functor;
@@ -12,7 +13,10 @@ mod rename;
 mod replay;
 mod rewrite;
 mod select;
+#[cfg(test)]
+mod tests;
 pub(crate) mod training;
+mod vmap;
 mod wires;
 
 pub use cost::Cost;

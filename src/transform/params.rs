@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 use crate::diagram::{Builder, Definition, Diagram, Graph, Wire, scoped_name};
 use crate::error::{Result, ensure, error, suggest};
 use crate::ops::Op;
-use crate::ops::control::{If, Scan, While};
+use crate::ops::control::{If, Invoke, Scan, While};
 use crate::types::{Dim, Type};
 
 impl Diagram {
     /// The same program with the named params as further inputs, after its own and in the order given. Calls are
-    /// inlined; a param that an `if` or a loop reads becomes one of its operands.
+    /// inlined; a param that an `if`, a loop or a checkpoint reads becomes one of its operands.
     pub fn params_as_inputs(&self, names: &[impl AsRef<str>]) -> Result<Diagram> {
         if names.is_empty() {
             return self.without_calls();
@@ -46,6 +46,11 @@ fn with_params<'g>(
     let copies = g.replay(graph, inputs, |operation, operands| {
         Ok(match &operation.label.op {
             Op::Param(param) if given.contains_key(&param.name) => vec![given[&param.name]],
+            Op::Invoke(call) => {
+                let read = read_by(&[&call.definition], &call.scope);
+                let call = Invoke { definition: taking(&call.definition, &read, false)?, ..call.clone() };
+                g.push_all(call.into(), &Vec::from_iter(read.values().chain(operands).copied()))
+            }
             Op::If(branch) => {
                 let read = read_by(&[&branch.then, &branch.otherwise], &branch.scope);
                 let (then, otherwise) = (taking(&branch.then, &read, false)?, taking(&branch.otherwise, &read, false)?);

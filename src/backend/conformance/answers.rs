@@ -30,7 +30,7 @@ struct Case<'a> {
     answer: Result<Vec<Tensor>, &'a str>,
 }
 
-pub(super) fn check(subject: Subject) -> Result<()> {
+pub(crate) fn check(subject: Subject) -> Result<()> {
     for line in ANSWERS.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let case = Case::parse(line)?;
         for feed in [Feed::Inputs, Feed::Views, Feed::Params] {

@@ -4,7 +4,7 @@
 
 #![allow(unexpected_cfgs, reason = "tests/fuzz/run sets `fuzzing`")]
 
-mod answers;
+pub(crate) mod answers;
 #[cfg(any(test, fuzzing))]
 pub mod arbitrary;
 mod control;
