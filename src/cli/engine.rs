@@ -44,7 +44,7 @@ impl EngineArgs {
             options = options.cache_dtype(if matches!(dtype, CacheDType::F16) { DType::F16 } else { DType::F32 });
         }
         if let Some(draft) = &self.draft {
-            options = options.draft(ModelArgs { model: draft.clone(), revision: None, quantize }.model());
+            options = options.draft(ModelArgs::named(draft, quantize).model());
         }
         options
     }

@@ -1,5 +1,6 @@
 //! Leaving no temporary file when the process is told to stop.
 
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use marline::files::AtomicFile;
@@ -8,8 +9,9 @@ use signal_hook::consts::SIGINT;
 /// What the next signal does instead.
 static GRACEFUL: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
 
+static LAST_SIGNAL: AtomicI32 = AtomicI32::new(SIGINT);
+
 /// Has the next signal call this. One more then stops the process.
-#[cfg(feature = "serve")]
 pub fn on_first_signal(finish: impl FnOnce() + Send + 'static) {
     *GRACEFUL.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(finish));
 }
@@ -36,9 +38,16 @@ fn clean_up_on_termination() -> std::io::Result<()> {
 }
 
 fn stop(signal: i32) {
+    LAST_SIGNAL.store(signal, Ordering::Relaxed);
     if let Some(finish) = GRACEFUL.lock().unwrap_or_else(PoisonError::into_inner).take() {
         return finish();
     }
+    die();
+}
+
+/// Ends the process as the last signal would have.
+pub fn die() {
+    let signal = LAST_SIGNAL.load(Ordering::Relaxed);
     AtomicFile::abandon_all(|| {
         // A shell ends its loop only if the command dies of the signal, not if it exits.
         let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -5,6 +5,7 @@ mod compute;
 mod conversation;
 mod cost;
 mod engine;
+mod examples;
 mod failure;
 mod graph;
 mod inputs;

@@ -1,6 +1,6 @@
 //! The arguments that name a published model.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use marline::Quantization;
 use marline::hub::Source;
@@ -19,6 +19,18 @@ pub struct ModelArgs {
     /// Store the model's matrices in fewer bits: faster and smaller, and slightly less exact
     #[arg(long, value_name = "FORMAT")]
     pub quantize: Option<Quantize>,
+    #[command(flatten)]
+    pub adapter: AdapterArgs,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct AdapterArgs {
+    /// A LoRA adapter in PEFT's format: a folder or a Hugging Face id. One that names its model can stand as MODEL
+    #[arg(long, value_name = "ADAPTER")]
+    pub adapter: Option<PathBuf>,
+    /// Add the adapter into the model's matrices as they load, before any quantizing
+    #[arg(long)]
+    pub merge: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,6 +63,11 @@ impl Quantize {
 }
 
 impl ModelArgs {
+    /// For a model that has no flags of its own.
+    pub fn named(model: &Path, quantize: Option<Quantize>) -> ModelArgs {
+        ModelArgs { model: model.into(), revision: None, quantize, adapter: AdapterArgs::default() }
+    }
+
     pub fn source(&self) -> Source {
         let mut source = progress::source(&self.model);
         if let Some(revision) = &self.revision {
@@ -60,11 +77,14 @@ impl ModelArgs {
     }
 
     pub fn model(&self) -> Model {
-        let source = self.source();
-        match self.quantize {
-            Some(format) => Model::new(source).quantized(format.quantization()),
-            None => Model::new(source),
+        let mut model = Model::new(self.source());
+        if let Some(format) = self.quantize {
+            model = model.quantized(format.quantization());
         }
+        if let Some(adapter) = &self.adapter.adapter {
+            model = model.adapter(progress::source(adapter));
+        }
+        if self.adapter.merge { model.merged() } else { model }
     }
 }
 

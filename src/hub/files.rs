@@ -7,6 +7,7 @@ use super::repository::Repository;
 use crate::Weights;
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::{Gguf, open_checkpoint, parse_json, read_text, stays_inside};
+use crate::lora::Adapter;
 
 pub(crate) enum Files {
     Folder(PathBuf),
@@ -40,15 +41,23 @@ impl Files {
         }
     }
 
-    /// The path of the model's ONNX graph, if it has its weights in no other form. Its external data comes with it.
     #[cfg(feature = "pretrained")]
-    pub(crate) fn lone_onnx_graph(&self) -> Result<Option<PathBuf>> {
+    fn has_weights(&self) -> Result<bool> {
         use crate::formats::checkpoint;
 
         for name in checkpoint::FILES {
             if self.has(name)? || self.has(&format!("{name}{}", checkpoint::SHARD_INDEX))? {
-                return Ok(None);
+                return Ok(true);
             }
+        }
+        Ok(false)
+    }
+
+    /// The path of the model's ONNX graph, if it has its weights in no other form. Its external data comes with it.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn lone_onnx_graph(&self) -> Result<Option<PathBuf>> {
+        if self.has_weights()? {
+            return Ok(None);
         }
         for name in ["onnx/model.onnx", "model.onnx"] {
             if self.has(name)? {
@@ -90,6 +99,17 @@ impl Files {
             Files::Folder(_) | Files::Gguf(..) => error!(Model, "{self} has no {what}"),
             Files::Hub(repository) => repository.lacks(what),
         }
+    }
+
+    pub(crate) fn adapter(&self) -> Result<Adapter> {
+        Adapter::read(&|name| self.find(name), &|name| self.lacks(name))
+    }
+
+    /// Whether they are an adapter alone, whose settings name the model that it is for.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn are_an_adapter(&self) -> Result<bool> {
+        let has_config = self.find("config.json")?.is_some();
+        Ok(self.has(crate::lora::CONFIG_FILE)? && !(has_config && self.has_weights()?))
     }
 
     pub(crate) fn weights(&self) -> Result<Weights> {

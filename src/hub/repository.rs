@@ -181,8 +181,9 @@ impl Repository {
 
     /// After a bare 404 with nothing cached, it may be the model that is absent rather than the file.
     fn check_model_exists(&self, name: &str) -> Result<()> {
+        let has = |file| self.remote.look_up(&self.revision, file).map(|answer| !matches!(answer, Answer::NotFound));
         ensure!(
-            !matches!(self.remote.look_up(&self.revision, "config.json")?, Answer::NotFound),
+            has("config.json")? || has(crate::lora::CONFIG_FILE)?,
             Model,
             "cannot find {name} of {} at the revision `{}`: check the model's id, or the folder's path",
             self.id,

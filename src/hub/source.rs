@@ -10,6 +10,7 @@ use super::repository::{Listener, Progress, Repository};
 use crate::Weights;
 use crate::error::{Result, ensure};
 use crate::formats::{Gguf, stays_inside};
+use crate::lora::Adapter;
 
 /// Where a model's files come from: a folder, a `.gguf` file, or an id on the Hub such as `openai-community/gpt2`.
 ///
@@ -53,6 +54,29 @@ impl Source {
     /// The model's weights, sharded or not, downloaded if need be.
     pub fn weights(&self) -> Result<Weights> {
         self.open()?.weights()
+    }
+
+    /// The LoRA adapter that PEFT has saved here, downloaded if need be.
+    pub fn adapter(&self) -> Result<Adapter> {
+        self.open()?.adapter()
+    }
+
+    /// Another model, with the same cache and the same reports.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn other(&self, name: &str, revision: Option<&str>) -> Source {
+        Source { name: name.into(), revision: revision.map(String::from), ..self.clone() }
+    }
+
+    /// Its id or absolute path, and its revision, as an adapter records those of its model.
+    #[cfg(feature = "pretrained")]
+    pub(crate) fn recorded(&self) -> (String, Option<String>) {
+        if let Ok(path) = self.name.canonicalize() {
+            return (path.display().to_string(), None);
+        }
+        let name = self.name.to_string_lossy();
+        let id = name.strip_prefix("hf:").unwrap_or(&name);
+        let (id, named_revision) = id.split_once('@').map_or((id, None), |(id, revision)| (id, Some(revision.into())));
+        (id.into(), self.revision.clone().or(named_revision))
     }
 
     pub(crate) fn open(&self) -> Result<Files> {

@@ -17,15 +17,18 @@
 //! # Ok::<(), marline::Error>(())
 //! ```
 
+mod adapting;
 mod architectures;
 mod batch;
 mod checkpoint;
 mod classifier;
 mod config;
 mod embedder;
+mod finetune;
 mod generation;
 mod image_embedder;
 mod labels;
+mod merged;
 mod model;
 mod reranker;
 mod sentence;
@@ -38,6 +41,7 @@ mod vision;
 
 pub use classifier::Classifier;
 pub use embedder::{Embedder, Embeddings};
+pub use finetune::{Example, Finetune, FinetuneStep, Finetuning, Score};
 pub use generation::{
     Activity, Canceller, Completion, EngineOptions, Finish, Generation, Generator, Grammar, LanguageModel, Logprob,
     Message, Piece, Prompt, Sampler, Sampling, Session, Tool, ToolCall, ToolChoice, Tools,

@@ -1,18 +1,26 @@
 //! Naming a model, and getting its diagram.
 
+use std::path::Path;
+
+use super::adapting::Adapting;
 use super::architectures::Architecture;
-use super::checkpoint::Checkpoint;
-use super::sentence;
+use super::checkpoint::{Checkpoint, Parts};
 use super::state::Form;
-use crate::hub::{Files, Source};
+use super::{merged, sentence};
+use crate::error::{ensure, error};
+use crate::hub::Source;
 use crate::{Diagram, Quantization, Result, Weights};
 
 /// A published model and how to load it. Wherever one is asked for, an id, a folder or a [`Source`] will do.
+///
+/// One that holds just a LoRA adapter stands for the model that the adapter names, with that adapter.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Model {
     source: Source,
     quantization: Option<Quantization>,
+    adapter: Option<Source>,
+    merges: bool,
 }
 
 /// What a [`Model`] is for.
@@ -49,12 +57,35 @@ impl<S: Into<Source>> From<S> for Model {
 impl Model {
     /// The model as it was published. Nothing is read yet.
     pub fn new(source: impl Into<Source>) -> Model {
-        Model { source: source.into(), quantization: None }
+        Model { source: source.into(), quantization: None, adapter: None, merges: false }
     }
 
     /// The model with its matrices [quantized](Diagram::quantize) as it loads.
     pub fn quantized(self, quantization: Quantization) -> Model {
         Model { quantization: Some(quantization), ..self }
+    }
+
+    /// The model with a LoRA adapter in PEFT's format, from a folder or the Hub. Its factors stay apart from the
+    /// model's matrices, and are not quantized with them.
+    pub fn adapter(self, adapter: impl Into<Source>) -> Model {
+        Model { adapter: Some(adapter.into()), ..self }
+    }
+
+    /// The model with its adapter [merged](crate::lora::Adapter::merge_into) as it loads, before any quantizing.
+    pub fn merged(self) -> Model {
+        Model { merges: true, ..self }
+    }
+
+    /// Whether it has been given an adapter, or is one.
+    pub fn has_adapter(&self) -> Result<bool> {
+        Ok(self.adapter.is_some() || self.source.open()?.are_an_adapter()?)
+    }
+
+    /// Writes the model with its adapter merged into a new or empty folder, as a checkpoint that Transformers loads
+    /// too. The matrices that change are written in `f32`, and nothing is quantized.
+    pub fn save_merged(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let checkpoint = Model { quantization: None, merges: true, ..self.clone() }.open()?;
+        merged::save(&checkpoint, || whole_diagram(&checkpoint), folder.as_ref())
     }
 
     /// The model as a diagram whose ports have Transformers' names, and the weights that its params name. A language
@@ -66,7 +97,7 @@ impl Model {
     /// What may make [`diagram`](Self::diagram) and [`decoding_step`](Self::decoding_step) differ from the published
     /// model, such as settings that are not known and tensors that nothing reads.
     pub fn warnings(&self) -> Result<Vec<String>> {
-        let checkpoint = Checkpoint::open(self.source.open()?, None)?;
+        let checkpoint = self.with_quantization(None).open()?;
         whole_diagram(&checkpoint)?;
         Ok(checkpoint.warnings())
     }
@@ -89,8 +120,24 @@ impl Model {
         sentence::task(&self.open_for_text()?)
     }
 
-    pub(super) fn files(&self) -> Result<Files> {
-        self.source.open()
+    /// The files of the model and of its adapter, and where the model's own are from.
+    pub(super) fn parts(&self) -> Result<(Parts, Source)> {
+        let (mut source, mut files) = (self.source.clone(), self.source.open()?);
+        let mut adapting = self.adapter.as_ref().map(|own| Adapting::open(own.open()?, self.merges)).transpose()?;
+        if files.are_an_adapter()? {
+            ensure!(adapting.is_none(), Model, "{files} is itself an adapter; merge it before adding another");
+            let own = Adapting::open(files, self.merges)?;
+            let unnamed = || error!(Model, "{} is an adapter that does not name its model; name both", own.files);
+            source = source.other(own.adapter.base_model().ok_or_else(unnamed)?, own.adapter.text("revision"));
+            files = source.open().map_err(|error| error.note(format!("the adapter {} names that model", own.files)))?;
+            adapting = Some(own);
+        }
+        ensure!(adapting.is_some() || !self.merges, Model, "{files} has no adapter to merge");
+        Ok((Parts { files, adapting, quantization: self.quantization }, source))
+    }
+
+    pub(super) fn with_quantization(&self, quantization: Option<Quantization>) -> Model {
+        Model { quantization, ..self.clone() }
     }
 
     pub(super) fn quantization(&self) -> Option<Quantization> {
@@ -98,12 +145,12 @@ impl Model {
     }
 
     pub(super) fn open(&self) -> Result<Checkpoint> {
-        Checkpoint::open(self.source.open()?, self.quantization)
+        Checkpoint::open(self.parts()?.0)
     }
 
     /// As [`open`](Self::open), but a text encoder may be an ONNX graph alone.
     pub(super) fn open_for_text(&self) -> Result<Checkpoint> {
-        Checkpoint::open_or_import(self.source.open()?, self.quantization)
+        Checkpoint::open_or_import(self.parts()?.0)
     }
 }
 

@@ -40,19 +40,21 @@ pub fn run(args: Args) -> Outcome {
         return Err(Failure::Usage("--weights is for a graph that is written as an .onnx file".to_owned()));
     }
     overwrite::spare_model(&args.output, &args.model.model)?;
+    args.model.adapter.adapter.iter().try_for_each(|adapter| overwrite::spare_model(&args.output, adapter))?;
     let model = args.model.model();
     let (diagram, weights) = if args.cache { model.decoding_step()? } else { model.diagram()? };
     model::warn(&model.warnings()?);
     if is_onnx {
         return write_onnx(&diagram, &weights, &args.output);
     }
-    let published = args.model.source().weights()?;
+    // A graph names one place for its weights, and an adapter or a sentence model's later modules have their own files.
+    let has_other_tensors = model.has_adapter()? || {
+        let published = args.model.source().weights()?;
+        weights.names().any(|name| !published.contains(name))
+    };
     match args.model.quantize {
         Some(format) => save::graph_with_weights(diagram, &weights, &args.output, format.tag()),
-        // A graph names one place for its weights, and a sentence model's later modules have files of their own.
-        None if weights.names().any(|name| !published.contains(name)) => {
-            save::graph_with_weights(diagram, &weights, &args.output, "weights")
-        }
+        None if has_other_tensors => save::graph_with_weights(diagram, &weights, &args.output, "weights"),
         None => save::graph(&diagram.with_weights_location(checkpoint_location(&args)?), &args.output),
     }
 }
@@ -63,9 +65,10 @@ fn is_graph(path: &Path) -> bool {
 }
 
 fn export_graph(args: &Args) -> Outcome {
-    if args.cache || args.model.quantize.is_some() || args.model.revision.is_some() {
+    let ModelArgs { quantize, revision, adapter, .. } = &args.model;
+    if args.cache || quantize.is_some() || revision.is_some() || adapter.adapter.is_some() || adapter.merge {
         return Err(Failure::Usage(
-            "--cache, --quantize and --revision are for published models, not graphs".to_owned(),
+            "--cache, --quantize, --revision and --adapter are for published models, not graphs".to_owned(),
         ));
     }
     let graph = GraphArgs::whole(&args.model.model).load()?;

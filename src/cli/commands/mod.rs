@@ -8,9 +8,11 @@ mod completions;
 mod draw;
 mod embed;
 mod export;
+mod finetune;
 mod generate;
 mod grad;
 mod import;
+mod merge;
 mod quantize;
 mod rerank;
 mod rewrite;
@@ -62,5 +64,7 @@ commands! {
     Quantize quantize,
     Grad grad,
     Train train,
+    Finetune finetune,
+    Merge merge,
     Completions completions,
 }

@@ -7,7 +7,7 @@ use marline::Native;
 
 use crate::cli::engine::EngineArgs;
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::model::{ModelArgs, Quantize};
+use crate::cli::model::{AdapterArgs, ModelArgs, Quantize};
 use crate::cli::output;
 use crate::cli::server::{self, Access, Served};
 
@@ -41,6 +41,8 @@ pub struct Args {
     /// Store the models' matrices in fewer bits: faster and smaller, and slightly less exact
     #[arg(long, value_name = "FORMAT")]
     quantize: Option<Quantize>,
+    #[command(flatten)]
+    adapter: AdapterArgs,
     /// Threads for the kernels [default: the cores that this process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -61,11 +63,16 @@ pub fn run(args: Args) -> Outcome {
     if let Some(twice) = args.models.iter().enumerate().find(|(index, model)| args.models[..*index].contains(model)) {
         return Err(Failure::Usage(format!("{} is given twice", twice.1.display())));
     }
+    if args.adapter.adapter.is_some() && args.models.len() > 1 {
+        return Err(Failure::Usage(
+            "--adapter is for one MODEL; among several, give the adapter itself as a MODEL".into(),
+        ));
+    }
     let access = Access { key, origins: args.allow_origin.clone() };
     server::run(SocketAddr::new(args.host, args.port), access, move || {
         let backend = args.threads.map_or_else(Native::new, |threads| Native::with_threads(threads.into()));
         let load = |path: &PathBuf| {
-            let model = ModelArgs { model: path.clone(), revision: None, quantize: args.quantize }.model();
+            let model = ModelArgs { adapter: args.adapter.clone(), ..ModelArgs::named(path, args.quantize) }.model();
             Served::load(
                 path.display().to_string(),
                 model,

@@ -9,7 +9,7 @@ mod rotary;
 mod stack;
 mod vision;
 
-pub(super) use decoders::{Decoder, text_settings};
+pub(super) use decoders::{Decoder, text_names, text_settings};
 pub(super) use encoder_decoders::{EncoderDecoder, Medium};
 pub(super) use encoders::{Encoded, Encoder, Head, Labeller, PRETRAINING_HEADS, Text};
 pub(super) use imported::Imported;

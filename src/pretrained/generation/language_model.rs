@@ -7,7 +7,6 @@ use super::published;
 use super::template::Template;
 use super::text::TextSide;
 use crate::error::{Result, bail, ensure};
-use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::Config;
 use crate::pretrained::state::{self, Form, Ports, State};
 use crate::pretrained::{Model, Task, Tokenizer};
@@ -130,9 +129,11 @@ impl LanguageModel {
         let cache_dtype = |has_blocks: bool| {
             cache_dtype.unwrap_or(if has_blocks || quantization.is_some() { DType::F16 } else { DType::F32 })
         };
+        // A checkpoint quantizes its own weights, since an adapter has to go in after that.
+        let on_opening = quantization.filter(|_| weights.is_none() && matches!(origin, Origin::Published(_)));
         let (mut described, mut text) = match origin {
             Origin::Published(model) => {
-                let checkpoint = Checkpoint::open(model.files()?, None)?;
+                let checkpoint = model.with_quantization(on_opening).open()?;
                 published::describe(&checkpoint, task, tokenizer, cache_dtype(checkpoint.has_blocks()))?
             }
             Origin::Own { context, logits } => {
@@ -149,7 +150,7 @@ impl LanguageModel {
             }
         };
         described.weights = weights.unwrap_or(described.weights);
-        if let Some(quantization) = quantization {
+        if let Some(quantization) = quantization.filter(|_| on_opening.is_none()) {
             (described.diagram, described.weights) = described.diagram.quantize(&described.weights, quantization)?;
         }
         text.end_tokens = end_tokens.unwrap_or(text.end_tokens);

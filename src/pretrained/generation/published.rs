@@ -87,7 +87,7 @@ fn paged(
 }
 
 /// The settings of generation, which older checkpoints have in `config.json`.
-fn settings(checkpoint: &Checkpoint) -> Result<Config> {
+pub(super) fn settings(checkpoint: &Checkpoint) -> Result<Config> {
     let name = "generation_config.json";
     if checkpoint.files.find(name)?.is_some() { checkpoint.require(name) } else { Ok(checkpoint.config.clone()) }
 }
@@ -97,10 +97,10 @@ fn named_tokens(checkpoint: &Checkpoint, generation: &Config, key: &str) -> Resu
     named_in.map(|settings| token_ids(settings, key)).transpose()
 }
 
-fn text_side(checkpoint: &Checkpoint, generation: &Config, given: Option<Tokenizer>) -> Result<TextSide> {
+pub(super) fn text_side(checkpoint: &Checkpoint, generation: &Config, given: Option<Tokenizer>) -> Result<TextSide> {
     let (tokenizer, tokenizer_config) =
         given.map_or_else(|| Tokenizer::of_checkpoint(checkpoint), |given| Ok((given, Config::default())))?;
-    let template = Template::load(&checkpoint.files, &tokenizer_config)?;
+    let template = Template::load(checkpoint.template_files()?, &tokenizer_config)?;
     let ids = |key| named_tokens(checkpoint, generation, key);
     let end_tokens = ids("eos_token_id")?.unwrap_or_else(|| tokenizer.id_of("eos_token").into_iter().collect());
     let start_token = ids("bos_token_id")?.and_then(|ids| ids.first().copied());

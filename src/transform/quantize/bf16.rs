@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 
+use super::names::BF16 as SUFFIX;
 use crate::diagram::{Diagram, Wire};
 use crate::error::Result;
 use crate::ops::conv::Conv;
@@ -9,7 +10,6 @@ use crate::tensor::Tensor;
 use crate::transform::{Match, Rewrite};
 use crate::types::{DType, Dim};
 
-const SUFFIX: &str = ".bf16";
 /// The relative error of a product whose factors both keep eight bits, with room to spare.
 const ERROR: f64 = 0.01;
 

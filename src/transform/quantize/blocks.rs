@@ -95,10 +95,10 @@ fn stored_type(format: &Format, matrix: Wire, usage: Use) -> Option<Type> {
 
 /// Rules that read each matrix from the blocks that these weights hold it in, if they do.
 #[cfg(feature = "pretrained")]
-pub(super) fn stored(weights: &crate::Weights) -> Vec<Rewrite> {
+pub(super) fn stored(weights: &crate::Weights, changed: Vec<String>) -> Vec<Rewrite> {
     let weights = weights.clone();
     let blocks: Blocks = Arc::new(move |found, matrix, usage| {
-        let name = found.param(matrix)?;
+        let name = found.param(matrix).filter(|name| !changed.contains(name))?;
         let suffix = |format: &Format| format.suffix(usage == Use::Columns);
         let format =
             crate::blocks::formats::ALL.iter().find(|format| weights.contains(&(name.clone() + &suffix(format))))?;

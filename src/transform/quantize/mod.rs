@@ -2,7 +2,10 @@
 
 mod bf16;
 mod blocks;
+mod names;
 mod q8;
+
+pub(crate) use names::Narrowed;
 
 use crate::diagram::Diagram;
 use crate::error::Result;
@@ -48,10 +51,10 @@ impl Diagram {
         Ok((diagram, lookups.weights(&products.weights(weights)?)?))
     }
 
-    /// Reads each matrix as blocks, if the weights store it so.
+    /// Reads each matrix as blocks, if the weights store it so and its numbers have not been `changed` since.
     #[cfg(feature = "pretrained")]
-    pub(crate) fn on_stored_blocks(&self, weights: &Weights) -> Result<(Diagram, Weights)> {
-        let rewritten = self.rewritten(&blocks::stored(weights))?;
+    pub(crate) fn on_stored_blocks(&self, weights: &Weights, changed: Vec<String>) -> Result<(Diagram, Weights)> {
+        let rewritten = self.rewritten(&blocks::stored(weights, changed))?;
         Ok((rewritten.diagram().clone(), rewritten.weights(weights)?))
     }
 }

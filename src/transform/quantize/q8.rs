@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use super::names::{Q8, Q8_TRANSPOSED, SCALES};
 use crate::diagram::{Diagram, Wire};
 use crate::error::{Result, ensure};
 use crate::tensor::Tensor;
@@ -25,7 +26,7 @@ enum Layout {
 impl Layout {
     /// What follows the param's name, for its codes.
     fn suffix(self) -> &'static str {
-        if self == Layout::Rows { ".q8" } else { ".q8t" }
+        if self == Layout::Rows { Q8 } else { Q8_TRANSPOSED }
     }
 }
 
@@ -79,7 +80,7 @@ fn rounded<'g>(found: &Match<'_, 'g>, matrix: Wire<'g>, layout: Layout) -> Optio
     };
     let codes = derive(Part::Codes, layout.suffix(), Type::new(DType::I8, [rows, depth]))?;
     let scales =
-        derive(Part::Scales, &format!("{}_scales", layout.suffix()), Type::new(DType::F16, [rows, depth / BLOCK]))?;
+        derive(Part::Scales, &format!("{}{SCALES}", layout.suffix()), Type::new(DType::F16, [rows, depth / BLOCK]))?;
     Some([codes, scales])
 }
 

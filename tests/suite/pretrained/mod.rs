@@ -1,5 +1,6 @@
 //! Published architectures. Tiny checkpoints are compared with Transformers; `published` downloads real ones.
 
+mod adapters;
 mod commands;
 mod control;
 mod decoders;
@@ -7,6 +8,7 @@ mod encoder_decoders;
 mod encoders;
 mod engine;
 mod families;
+mod finetuning;
 pub mod fixture;
 mod gguf;
 mod hub;

@@ -98,6 +98,10 @@ impl Decoder for Gemma4 {
         self.trunk.vocabulary
     }
 
+    fn prefix(&self) -> &'static str {
+        self.trunk.names[0]
+    }
+
     fn context_length(&self) -> usize {
         self.trunk.context
     }

@@ -45,13 +45,17 @@ impl Decoder for Gpt2 {
         self.vocabulary
     }
 
+    fn prefix(&self) -> &'static str {
+        "transformer"
+    }
+
     fn context_length(&self) -> usize {
         self.positions
     }
 
     fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)> {
         let Stack { layers, width, .. } = self.stack;
-        let p = body(ids.builder(), weights, "transformer");
+        let p = body(ids.builder(), weights, self.prefix());
         let words = self.head.words(p, "wte.weight", [self.vocabulary, width], weights)?;
         let places = p.param("wpe.weight", (self.positions, width));
         let mut x = output_of(p.at("wte"), words.table.gather(ids, 0)) + state.at_positions(places, ids);

@@ -18,7 +18,7 @@ mod qwen;
 mod stacking;
 mod transformer;
 
-pub(crate) use multimodal::text_settings;
+pub(crate) use multimodal::{text_names, text_settings};
 
 use self::head::Words;
 use super::Reader;
@@ -60,6 +60,9 @@ pub(crate) trait Decoder {
 
     fn vocabulary(&self) -> usize;
 
+    /// The name under which Transformers saves the body.
+    fn prefix(&self) -> &'static str;
+
     /// From `i64[batch, length]` to the last states that are wanted, and what makes logits of those.
     fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)>;
 
@@ -76,6 +79,12 @@ pub(crate) trait Decoder {
     fn logits<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<Wire<'g>> {
         crate::error::ensure!(!self.is_two_way(), Unsupported, "the model attends both ways, so it can only embed");
         self.states(ids, state, weights).map(|(states, words)| words.logits(states))
+    }
+
+    /// The logits `[places, vocabulary]` of whole texts at some places, which count through the batch row by row.
+    fn logits_at<'g>(&self, ids: Wire<'g>, places: Wire<'g>, weights: &Weights) -> Result<Wire<'g>> {
+        let (states, words) = self.states(ids, &mut State::of_whole_texts(ids.builder(), None), weights)?;
+        Ok(words.logits(states.flatten_rows().gather(places, 0)))
     }
 
     /// The last states, `[batch, length, width]`, of texts that are padded on the right. The mask is 0 there.

@@ -37,13 +37,17 @@ pub(crate) fn text_settings(config: Config) -> Result<Config> {
     Ok(config.part("text_config", text).or(json!({"model_type": usual})))
 }
 
+/// If these names are of such a whole, the way to what the text model alone calls each of its own.
+pub(crate) fn text_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<fn(&str) -> Option<String>> {
+    fn alone(name: &str) -> Option<String> {
+        PREFIXES.iter().find_map(|(whole, own)| Some(format!("{own}{}", name.strip_prefix(whole)?)))
+    }
+    names.any(|name| name.starts_with("language_model.") || name.starts_with("model.language_model.")).then_some(alone)
+}
+
 /// The tensors of the text model, if these are of such a whole, and otherwise the same.
 pub(super) fn text_weights(weights: Weights) -> Weights {
-    if !weights.names().any(|name| name.starts_with("language_model.") || name.starts_with("model.language_model.")) {
-        return weights;
-    }
-    let alone =
-        |name: &str| PREFIXES.iter().find_map(|(whole, own)| Some(format!("{own}{}", name.strip_prefix(whole)?)));
+    let Some(alone) = text_names(weights.names()) else { return weights };
     Weights::from_stored(
         weights.stored().iter().filter_map(|(name, stored)| Some((alone(name)?, stored.clone()))).collect(),
     )

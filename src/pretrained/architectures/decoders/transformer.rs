@@ -85,6 +85,10 @@ impl Decoder for Transformer {
         self.trunk.vocabulary
     }
 
+    fn prefix(&self) -> &'static str {
+        self.trunk.names[0]
+    }
+
     fn context_length(&self) -> usize {
         self.trunk.context
     }

@@ -206,6 +206,11 @@ impl Encoder {
         }
     }
 
+    /// The name under which Transformers saves the body beside a head.
+    pub(crate) fn prefix(&self) -> &'static str {
+        self.family.prefix()
+    }
+
     fn body<'g>(&self, g: &'g Builder, weights: &Weights) -> Scope<'g> {
         body(g, weights, self.family.prefix())
     }

@@ -55,14 +55,38 @@ impl Template {
         tools: Option<&Tools>,
         tokenizer: &Tokenizer,
     ) -> Result<Vec<u32>> {
+        self.lay_out(messages, tools, tokenizer, true)
+    }
+
+    /// The tokens of the messages alone, which ask for no further turn.
+    pub(super) fn encode_finished(
+        &self,
+        messages: &[Message],
+        tools: Option<&Tools>,
+        tokenizer: &Tokenizer,
+    ) -> Result<Vec<u32>> {
+        self.lay_out(messages, tools, tokenizer, false)
+    }
+
+    fn lay_out(
+        &self,
+        messages: &[Message],
+        tools: Option<&Tools>,
+        tokenizer: &Tokenizer,
+        asks: bool,
+    ) -> Result<Vec<u32>> {
         let tools = tools.filter(|tools| tools.are_offered());
         let encode = |turns: Vec<serde_json::Value>, tools: serde_json::Value| {
             let given = serde_json::json!({"messages": turns, "tools": tools});
             let mut texts = vec![self.source.as_str()];
             turns::strings(&given, &mut texts);
             let disguise = tokenizer.disguise(&texts);
-            let text =
-                self.render(&turns::with_strings(&given, &|text| disguise.hide(text)), &tokenizer.named, &disguise);
+            let text = self.render(
+                &turns::with_strings(&given, &|text| disguise.hide(text)),
+                &tokenizer.named,
+                &disguise,
+                asks,
+            );
             let text = text.map_err(|cause| error!(Model, "the model's chat template failed: {cause}"))?;
             tokenizer.encode_disguised(&text, &disguise)
         };
@@ -81,13 +105,14 @@ impl Template {
         given: &serde_json::Value,
         special_tokens: &BTreeMap<String, String>,
         disguise: &Disguise,
+        asks: bool,
     ) -> Result<String, minijinja::Error> {
         let mut jinja = environment(disguise.clone())?;
         for (name, token) in special_tokens {
             jinja.add_global(name.clone(), token.clone());
         }
         let [messages, tools] = ["messages", "tools"].map(|key| Value::from(Serde(&given[key])));
-        jinja.render_str(&self.source, context! { messages, tools, add_generation_prompt => true, documents => () })
+        jinja.render_str(&self.source, context! { messages, tools, add_generation_prompt => asks, documents => () })
     }
 }
 

@@ -7,6 +7,8 @@ use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use serde_json::json;
+
 use self::mock::{COMMIT, Hub, Reply, Request, mute, sha256};
 use super::fixture::Tiny;
 use super::gguf::writer::File;
@@ -40,6 +42,25 @@ fn gpt2() -> Tiny {
 /// Where each request for the weights' bytes began.
 fn starts(hub: &Hub) -> Vec<Option<usize>> {
     hub.requests().into_iter().filter(Request::gets_weights).map(|request| request.start).collect()
+}
+
+#[test]
+fn an_adapter_is_downloaded_and_a_refused_one_costs_no_tensors() {
+    let (base, published) = (gpt2(), gpt2());
+    super::adapters::write(&published, "gpt2", ".", json!({"base_model_name_or_path": base.name()}));
+    for file in ["config.json", "model.safetensors"] {
+        fs::remove_file(published.path().join(file)).unwrap();
+    }
+    let hub = Hub::serving(published);
+    succeeds(hub.generate(base.name()).args(["--adapter", MODEL]));
+    assert!(hub.cache().join("snapshots").join(COMMIT).join("adapter_model.safetensors").is_file());
+    succeeds(hub.generate(MODEL).env("HF_HUB_OFFLINE", "1"));
+
+    let published = gpt2();
+    super::adapters::write(&published, "gpt2", ".", json!({"use_dora": true}));
+    let hub = Hub::serving(published);
+    fails(hub.generate(base.name()).args(["--adapter", MODEL]), &["use_dora"]);
+    assert!(!hub.requests().iter().any(Request::gets_weights));
 }
 
 #[test]

@@ -1,0 +1,13 @@
+//! Fine-tuning a published model: examples become an adapter, by way of a loss and the trainer.
+
+mod classifier;
+mod example;
+mod language;
+mod objective;
+mod rows;
+mod run;
+mod settings;
+
+pub use example::Example;
+pub use run::{FinetuneStep, Finetuning, Score};
+pub use settings::Finetune;
