@@ -23,6 +23,7 @@
 //! | write a model | [`Wire`], [`Scope`], [`nn`] | |
 //! | read and write files | [`Diagram::load`], [`Weights::open`], [`files`] | |
 //! | differentiate and train | [`Diagram::grad`], [`train`] | |
+//! | adapt with LoRA | [`lora`] | |
 //! | compose and transform | [`Diagram::then`], [`Diagram::tensor`], [`Functor`], [`Rewrite`] | |
 //! | add an op of your own | [`Diagram::custom_op`], [`WithKernels`] | |
 //! | reach inner wires | [`Diagram::wires`], [`Diagram::expose`], [`Diagram::cut`] | |
@@ -47,6 +48,7 @@ mod formats;
 pub mod hub;
 mod interpreter;
 mod limits;
+pub mod lora;
 pub mod nn;
 #[cfg(feature = "onnx")]
 pub mod onnx;
@@ -121,6 +123,9 @@ mod manual {
     #[cfg(feature = "pretrained")]
     #[doc = include_str!("../docs/generation.md")]
     struct Generation;
+    #[cfg(feature = "pretrained")]
+    #[doc = include_str!("../docs/finetuning.md")]
+    struct Finetuning;
     #[cfg(feature = "audio")]
     #[doc = include_str!("../docs/speech.md")]
     struct Speech;

@@ -18,6 +18,7 @@ mod wires;
 pub use cost::Cost;
 pub use functor::{Functor, OpImage, SourceOp};
 pub(crate) use lower::Keep;
+pub(crate) use quantize::Narrowed;
 pub use quantize::Quantization;
 pub(crate) use rewrite::{Fidelity, Given, Sides};
 pub use rewrite::{Firing, Match, Rewrite, Rewritten};

@@ -20,6 +20,7 @@ mod graph_files;
 mod laws;
 mod layers;
 mod limits;
+mod lora;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "onnx")]

@@ -2,7 +2,7 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use marline::Backend;
@@ -128,7 +128,8 @@ struct Stretch {
     time: Duration,
 }
 
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// The signal that has asked the run to stop, if one has.
+static SIGNAL: OnceLock<i32> = OnceLock::new();
 
 pub fn run(args: Args) -> Outcome {
     let (examples, finetune) = (args.fields.read(&args.data)?, args.finetune()?);
@@ -151,8 +152,11 @@ fn train<B: Backend + Clone>(args: &Args, mut run: Finetuning<B>) -> Outcome {
         report(&run, Stretch::default(), Some(score));
     }
 
-    interrupt::on_first_signal(|| IS_INTERRUPTED.store(true, Ordering::Relaxed));
-    let is_interrupted = || IS_INTERRUPTED.load(Ordering::Relaxed);
+    interrupt::on_first_signal(|signal| {
+        output::note("stopping after this step; a second signal stops at once");
+        SIGNAL.get_or_init(|| signal);
+    });
+    let is_interrupted = || SIGNAL.get().is_some();
     bar.reset_eta();
     let mut stretch = Stretch::default();
     while !is_interrupted()
@@ -170,9 +174,9 @@ fn train<B: Backend + Clone>(args: &Args, mut run: Finetuning<B>) -> Outcome {
     drop(bar);
     run.save()?;
     output::wrote(&args.output);
-    if run.steps_taken() < run.steps() {
+    if let Some(&signal) = SIGNAL.get() {
         output::note(format_args!("stopped after step {} of {}; --resume goes on", run.steps_taken(), run.steps()));
-        interrupt::die();
+        interrupt::stop(signal);
     }
     Ok(())
 }
