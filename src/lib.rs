@@ -36,9 +36,16 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 
+// The Python package carries the command line, which knows the library by this name.
+#[cfg(feature = "python")]
+extern crate self as marline;
+
 mod backend;
 mod blocks;
 mod bundle;
+#[cfg(feature = "python")]
+#[allow(unreachable_patterns, reason = "to the binary, the library's enums are not exhaustive")]
+mod cli;
 mod diagram;
 pub mod draw;
 mod error;
@@ -53,6 +60,8 @@ pub mod onnx;
 mod ops;
 #[cfg(feature = "pretrained")]
 pub mod pretrained;
+#[cfg(feature = "python")]
+mod python;
 mod tensor;
 pub mod train;
 mod transform;

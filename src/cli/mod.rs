@@ -26,7 +26,7 @@ mod texts;
 mod transcripts;
 mod windows;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::Parser;
 
@@ -46,13 +46,14 @@ const EXAMPLE: &str = "Example:
 
 Exit status: 0 done, 1 the graph, data or model is at fault, 2 the call is.";
 
-pub fn main() -> ExitCode {
+/// Gives the exit status. The first argument is the program's name.
+pub fn run(arguments: Vec<OsString>) -> u8 {
     interrupt::clean_up_on_signals();
-    let (status, message) = match commands::run(Cli::parse().command) {
-        Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
+    let (status, message) = match commands::run(Cli::parse_from(arguments).command) {
+        Ok(()) | Err(Failure::ClosedPipe) => return 0,
         Err(Failure::Fault(error)) => (1, error.to_string()),
         Err(Failure::Usage(message)) => (2, message),
     };
     output::error(message);
-    ExitCode::from(status)
+    status
 }

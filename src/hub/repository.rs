@@ -67,6 +67,10 @@ impl Repository {
         }
     }
 
+    pub(super) fn commit(&self) -> Option<String> {
+        self.cache.commit_of(&self.revision)
+    }
+
     pub(super) fn warnings(&self) -> Vec<String> {
         let unknown = self.unknown.lock().unwrap_or_else(PoisonError::into_inner);
         let reason = match self.offline.get().filter(|_| !unknown.is_empty()) {

@@ -71,7 +71,21 @@ impl Source {
             Model,
             "{name} is a file; a model is a folder, a .gguf file or a Hugging Face id"
         );
-        let id = name.strip_prefix("hf:").unwrap_or(&name);
+        let (repository, id, kind) = self.on_hub(&name)?;
+        Ok(match kind {
+            Some(kind) => Files::Gguf(Box::new(repository.gguf(kind)?), format!("{id}:{kind}")),
+            None => Files::Hub(Box::new(repository)),
+        })
+    }
+
+    /// The commit that the cache has for the revision, as it does once the model has loaded. A folder or file has none.
+    pub fn commit(&self) -> Option<String> {
+        if self.name.exists() { None } else { self.on_hub(&self.name.to_string_lossy()).ok()?.0.commit() }
+    }
+
+    /// The repository that a name means, its id, and the type of GGUF file if it names one.
+    fn on_hub<'a>(&self, name: &'a str) -> Result<(Repository, &'a str, Option<&'a str>)> {
+        let id = name.strip_prefix("hf:").unwrap_or(name);
         let (id, named_revision) = id.split_once('@').unwrap_or((id, "main"));
         let (id, kind) = id.split_once(':').map_or((id, None), |(id, kind)| (id, Some(kind)));
         ensure!(
@@ -82,11 +96,7 @@ impl Source {
         let revision = self.revision.as_deref().unwrap_or(named_revision);
         ensure!(stays_inside(revision), Model, "`{revision}` is not the name of a branch, tag or commit");
         let cache = Cache::new(self.cache_dir.clone(), id)?;
-        let repository = Repository::new(id, revision, cache, self.on_progress.clone());
-        Ok(match kind {
-            Some(kind) => Files::Gguf(Box::new(repository.gguf(kind)?), format!("{id}:{kind}")),
-            None => Files::Hub(Box::new(repository)),
-        })
+        Ok((Repository::new(id, revision, cache, self.on_progress.clone()), id, kind))
     }
 }
 

@@ -11,6 +11,8 @@
 mod blockers;
 mod bodies;
 mod computed;
+#[cfg(feature = "python")]
+mod declared;
 mod export;
 mod facts;
 mod fit;

@@ -33,7 +33,8 @@ fn source_files(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
         Ok(_) if path.ends_with("tests") => Vec::new(),
         Ok(entries) => entries.flat_map(|entry| source_files(entry.unwrap().path())).collect(),
-        Err(_) => vec![path],
+        Err(_) if path.extension() == Some("rs".as_ref()) => vec![path],
+        Err(_) => Vec::new(),
     }
 }
 

@@ -1,0 +1,261 @@
+"""Language models."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import operator
+import queue
+import re
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+
+from . import _native
+from ._diagram import Quantization
+from ._errors import error
+from ._published import Published, located
+from ._types import Path
+
+Prompt: TypeAlias = str | Sequence[int] | Sequence[Mapping[str, Any]]
+
+
+class Sampling(TypedDict, total=False):
+    """How to generate. What is not given follows the model's own settings."""
+
+    max_tokens: int | None
+    ignore_eos: bool
+    beams: int
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    seed: int | None
+    repetition_penalty: float
+    presence_penalty: float
+    frequency_penalty: float
+    logit_bias: Mapping[int, float]
+    stop: str | Sequence[str]
+    logprobs: int
+    json_schema: Mapping[str, Any]
+    regex: str
+    lark: str
+    tools: Sequence[Mapping[str, Any]]
+    tool_choice: str
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+    """An object, as JSON text."""
+
+
+class Logprob(NamedTuple):
+    token: int
+    logprob: float
+    top: list[tuple[int, float]]
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    """All the new text."""
+    content: str
+    """The text without its reasoning and its calls of tools."""
+    reasoning: str
+    tool_calls: list[ToolCall]
+    tokens: list[int]
+    logprobs: list[Logprob]
+    prompt_tokens: list[int]
+    cached_tokens: int
+    finish: str
+    """Why it stopped: `end_token`, `max_tokens`, `context_full`, `stop_string` or `cancelled`."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Stream:
+    """A text as it is written, in whole characters. Closing or dropping it frees its place in the engine."""
+
+    def __init__(self, native: _native.Generation) -> None:
+        self._native = native
+        self._has_begun = False
+        self._completion: Completion | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        try:
+            while self._completion is None:
+                text = self._native.next() if self._has_begun else self._first_piece()
+                if text is None:
+                    self._completion = _completion(*self._native.finish())
+                elif text:
+                    return text
+        except BaseException:
+            self.close()
+            raise
+        raise StopIteration
+
+    def _first_piece(self) -> str | None:
+        """It comes after the whole prompt and any search by beams, so this thread waits where Ctrl-C reaches it."""
+        self._has_begun = True
+        if threading.current_thread() is not threading.main_thread():
+            return self._native.next()
+        outcomes: queue.SimpleQueue[str | Exception | None] = queue.SimpleQueue()
+
+        def wait() -> None:
+            try:
+                outcomes.put(self._native.next())
+            except Exception as failure:  # noqa: BLE001, the caller raises it
+                outcomes.put(failure)
+
+        threading.Thread(target=wait, daemon=True).start()
+        outcome = outcomes.get()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def finish(self) -> Completion:
+        """Waits for the rest, and gives the whole."""
+        while self._completion is None:
+            next(self, None)
+        return self._completion
+
+    def close(self) -> None:
+        """Stops the text, from any thread. `finish` then gives what had been written."""
+        self._native.cancel()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _completion(text: str, logprobs: list[tuple[int, float, list[tuple[int, float]]]]) -> Completion:
+    fields = json.loads(text)
+    fields["finish"] = re.sub(r"\B(?=[A-Z])", "_", fields["finish"]).lower()
+    fields["tool_calls"] = [ToolCall(*call) for call in fields["tool_calls"]]
+    return Completion(**fields, logprobs=[Logprob(*logprob) for logprob in logprobs])
+
+
+class Generator(Published[_native.Generator]):
+    """A language model with its KV cache. Texts are batched together, and each has the bits that it has alone."""
+
+    def __init__(
+        self,
+        model: Path,
+        *,
+        revision: str | None = None,
+        quantize: Quantization | None = None,
+        threads: int | None = None,
+        cache_bytes: int | None = None,
+        cache_dtype: Literal["f32", "f16"] | None = None,
+        max_batch: int | None = None,
+        prompt_lookup: bool = False,
+        draft: Path | None = None,
+    ) -> None:
+        """`draft` names a smaller model with the same tokenizer, whose guesses make the same text come sooner."""
+        self._draft = None if draft is None else located(draft)
+        self._engine = {
+            "cache_bytes": cache_bytes,
+            "cache_dtype": cache_dtype,
+            "max_batch": max_batch,
+            "prompt_lookup": prompt_lookup,
+        }
+        super().__init__(model, revision=revision, quantize=quantize, threads=threads)
+
+    def _load(self, model: _native.Model, pool: _native.Backend) -> _native.Generator:
+        draft = None if self._draft is None else _native.Model(self._draft, None, self.quantize)
+        return _native.Generator(model, pool, _to_json(self._engine), draft)
+
+    @property
+    def context_length(self) -> int:
+        return self._native.context_length()
+
+    @property
+    def active(self) -> int:
+        """How many texts are being written, or wait to be."""
+        return self._native.active()
+
+    def stream(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Stream:
+        """Queues a prompt: a text to carry on, its tokens, or messages with a `role` and a `content` to answer."""
+        return Stream(self._native.start(_to_json(_prompt(prompt)), _to_json(_options(sampling))))
+
+    def generate(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Completion:
+        """The whole continuation or reply."""
+        with self.stream(prompt, **sampling) as stream:
+            return stream.finish()
+
+    def generate_many(self, prompts: Iterable[Prompt], **sampling: Unpack[Sampling]) -> list[Completion]:
+        """The same for many prompts, which advance together."""
+        if isinstance(prompts, str):
+            raise error("input", "`generate_many` takes a list of prompts; `generate` takes one")
+        with contextlib.ExitStack() as stack:
+            streams = [stack.enter_context(self.stream(prompt, **sampling)) for prompt in prompts]
+            return [stream.finish() for stream in streams]
+
+
+def _to_json(value: object) -> str:
+    try:
+        return json.dumps(value, allow_nan=False, default=_plain)
+    except (TypeError, ValueError) as cause:
+        raise error("attribute", f"an option has an impossible value: {cause}") from None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(repr(value))
+
+
+def _prompt(prompt: Any) -> dict[str, object]:
+    if isinstance(prompt, str):
+        return {"text": prompt}
+    try:
+        if len(prompt) > 0 and isinstance(prompt[0], Mapping):
+            return {"chat": [_turn(message) for message in prompt]}
+        return {"tokens": [operator.index(token) for token in prompt]}
+    except (KeyError, TypeError, AttributeError) as cause:
+        wanted = "a string, a list of tokens, or a list of messages with a `role` and a `content`"
+        raise error("input", f"a prompt is {wanted}") from cause
+
+
+def _turn(message: Mapping[str, Any]) -> dict[str, object]:
+    calls = [_call(call) for call in message.get("tool_calls") or []]
+    content = message.get("content") if calls else message["content"]
+    turn = {"role": message["role"], "content": content or "", "tool_calls": calls}
+    return turn | {"tool_call_id": message.get("tool_call_id")}
+
+
+def _call(call: ToolCall | Mapping[str, Any]) -> ToolCall:
+    """One of marline's own, or one as OpenAI or Transformers spells it."""
+    if isinstance(call, ToolCall):
+        return call
+    function = call.get("function", call)
+    arguments = function["arguments"]
+    text = arguments if isinstance(arguments, str) else _to_json(arguments)
+    return ToolCall(call.get("id", ""), function["name"], text)
+
+
+def _options(sampling: Sampling) -> dict[str, object]:
+    options: dict[str, Any] = {key: value for key, value in sampling.items() if value is not None}
+    if len(options.keys() & {"json_schema", "regex", "lark"}) > 1:
+        raise error("attribute", "give only one of `json_schema`, `regex` and `lark`")
+    if isinstance(options.get("stop"), str):
+        options["stop"] = [options["stop"]]
+    # JSON has no infinity, but this becomes one as an f32.
+    biases = options.get("logit_bias", {}).items()
+    options["logit_bias"] = [(token, max(float(amount), -1e300)) for token, amount in biases]
+    tools = [tool.get("function", tool) for tool in options.get("tools", [])]
+    if not all("name" in tool for tool in tools):
+        raise error("attribute", "each tool needs a `name`")
+    options["tools"] = [(tool["name"], tool.get("description", ""), tool.get("parameters", {})) for tool in tools]
+    return options

@@ -1,0 +1,65 @@
+"""What all published models share: their names, their loading and their pickles."""
+
+import abc
+import os
+from typing import Any, Generic, Protocol, TypeVar
+
+from . import _native
+from ._diagram import Quantization
+from ._errors import warn
+from ._program import backend
+from ._types import Path
+
+
+class _Loaded(Protocol):
+    def warnings(self) -> list[str]: ...
+
+
+Loaded = TypeVar("Loaded", bound=_Loaded)
+
+
+def located(model: Path) -> str:
+    """A name that means the same from any folder."""
+    return os.path.abspath(model) if os.path.exists(model) else os.fspath(model)
+
+
+class Published(abc.ABC, Generic[Loaded]):
+    def __init__(
+        self,
+        model: Path,
+        *,
+        revision: str | None = None,
+        quantize: Quantization | None = None,
+        threads: int | None = None,
+    ) -> None:
+        """Loads a Hugging Face id, downloading it if need be, or a folder in that layout, or a `.gguf` file.
+
+        `revision` is a branch, tag or commit, and the attribute of that name is the commit that was loaded.
+        `threads` gives the model a pool of its own; by default it shares one that has a thread for each core.
+        """
+        self.model = located(model)
+        self.revision = revision
+        self.quantize = quantize
+        self.threads = threads
+        self._open()
+
+    @abc.abstractmethod
+    def _load(self, model: _native.Model, pool: _native.Backend) -> Loaded: ...
+
+    def _open(self) -> None:
+        model = _native.Model(self.model, self.revision, self.quantize)
+        self._native = self._load(model, backend(self.threads))
+        # A branch may have moved by the time that another machine reads the pickle.
+        self.revision = model.commit() or self.revision
+        for warning in self._native.warnings():
+            warn(warning)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_native"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r}, revision={self.revision!r}, quantize={self.quantize!r})"
