@@ -46,10 +46,17 @@ fn checked(g: &crate::Builder, wires: &[Wire]) -> Result<Vec<Typed>> {
     Ok(wires.iter().filter_map(typed).collect())
 }
 
-fn push(g: &crate::Builder, op: Op, operands: &[usize], (file, line): Place) -> Result<Vec<Typed>> {
+/// The operands of an op that is about to be added, which will have this place as its origin.
+fn begin<'g>(g: &'g crate::Builder, op: &'static str, operands: &[usize], place: Place) -> Result<Vec<Wire<'g>>> {
     g.status()?;
     let operands = operands.iter().map(|&number| wire(g, number)).collect::<Result<Vec<_>>>()?;
-    g.set_origin(Some(Origin { op: op.name(), location: Location::in_file(file, format!("line {line}")) }));
+    let (file, line) = place;
+    g.set_origin(Some(Origin { op, location: Location::in_file(file, format!("line {line}")) }));
+    Ok(operands)
+}
+
+fn push(g: &crate::Builder, op: Op, operands: &[usize], place: Place) -> Result<Vec<Typed>> {
+    let operands = begin(g, op.name(), operands, place)?;
     checked(g, &g.push_all(op, &operands))
 }
 
@@ -65,7 +72,7 @@ impl Builder {
     }
 
     fn param(&self, py: Python<'_>, name: String, ty: &str, place: Place) -> PyResult<Vec<Typed>> {
-        self.with(py, |g| push(g, Param { name, ty: ty.parse()?, default: None }.into(), &[], place))
+        self.with(py, |g| push(g, Param { name, ty: ty.parse()?, default: None, initial: None }.into(), &[], place))
     }
 
     fn constant(&self, py: Python<'_>, tensor: &Tensor, place: Place) -> PyResult<Vec<Typed>> {
@@ -89,6 +96,10 @@ impl Builder {
             let op = Op::read(name, &Fields { values: &from_json(attributes)?, definitions })?;
             push(g, op, &operands, place)
         })
+    }
+
+    fn einsum(&self, py: Python<'_>, equation: &str, operands: Vec<usize>, place: Place) -> PyResult<Vec<Typed>> {
+        self.with(py, |g| checked(g, &[g.einsum(equation, &begin(g, "einsum", &operands, place)?)]))
     }
 
     fn name(&self, py: Python<'_>, number: usize, name: &str) -> PyResult<()> {

@@ -147,6 +147,18 @@ impl Diagram {
         self.map(py, crate::Diagram::reverse_derivative)
     }
 
+    fn jvp(&self, py: Python<'_>, wrt: Vec<String>) -> PyResult<Diagram> {
+        self.map(py, |diagram| diagram.jvp(&wrt))
+    }
+
+    fn vmap(&self, py: Python<'_>, inputs: Vec<String>, batch: &str) -> PyResult<Diagram> {
+        self.map(py, |diagram| diagram.vmap(&inputs, batch.parse::<Dim>()?))
+    }
+
+    fn checkpoint(&self, py: Python<'_>, definitions: Vec<String>) -> PyResult<Diagram> {
+        self.map(py, |diagram| diagram.checkpoint(&definitions))
+    }
+
     fn inline(&self, py: Python<'_>) -> PyResult<Diagram> {
         self.map(py, crate::Diagram::inline)
     }

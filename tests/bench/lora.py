@@ -7,10 +7,7 @@ gradient and update by AdamW. Each runs in a process of its own, whose peak resi
 import itertools
 import json
 import os
-import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +15,14 @@ import peft
 import torch
 import transformers
 
-from binary import BenchError
-from timing import Measurement, Settings, Timer, elapsed_ms, take_turns
+from timing import Measurement, Settings, elapsed_ms
+from training import STEPS, Command, compare
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SECTION = "Training"
-WORKLOADS = ["smollm2-lora"]
+WORKLOADS = ["train-smollm2-lora"]
 RANK = 8
 BATCH = 4
 LENGTH = 256
-# The first warms up.
-STEPS = 4
 LEARNING_RATE = 2e-4
 # Of the first step's loss, which both compute from the same adapter.
 TOLERANCE = 1e-4
@@ -73,56 +67,23 @@ def train_in_pytorch(folder: Path, threads: int) -> None:
         optimizer.zero_grad()
         losses.append(loss.item())
 
-    for _ in range(STEPS):
+    for number in range(1, STEPS + 1):
         seconds = elapsed_ms(step) / 1e3
-        print(json.dumps({"seconds": seconds, "loss": losses[-1], "tokens": ids[:, :-1].numel()}))
-
-
-def run(command: list[object]) -> tuple[list[dict[str, Any]], float]:
-    """Each step's report, and the process's peak memory in MiB."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        with subprocess.Popen([str(word) for word in command], stdout=out, stderr=errors) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        out.seek(0)
-        errors.seek(0)
-        if status:
-            raise BenchError(f"{command[0]} failed: {errors.read().strip()}")
-        steps = [json.loads(line) for line in out]
-    if [step["tokens"] for step in steps] != [BATCH * LENGTH] * STEPS:
-        raise BenchError(f"{command[0]} did not take {STEPS} steps of {BATCH} x {LENGTH} tokens")
-    return steps, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        print(json.dumps({"step": number, "loss": losses[-1], "seconds": seconds}), flush=True)
 
 
 def measure(name: str, folder: Path, settings: Settings) -> list[Measurement]:
-    # A child starts with its parent's peak memory, so no model is loaded here.
-    subprocess.run([sys.executable, __file__, folder], check=True)
+    write_job(folder)
     outputs = (folder / f"tuned-{number}" for number in itertools.count())
-    first_losses: dict[str, float] = {}
-
-    def marline_command() -> list[object]:
-        flags = f"--steps {STEPS} --batch-size {BATCH} --max-length {LENGTH} --lr {LEARNING_RATE} --validation 0 --json"
-        files = ["--adapter", folder / "start", "--data", folder / "data.jsonl", "-o", next(outputs)]
-        return [os.environ["MARLINE"], "finetune", MODEL, *files, *flags.split(), "--threads", settings.threads]
-
-    def timer(engine: str) -> Timer:
-        def time_and_memory() -> list[float]:
-            peer: list[object] = [sys.executable, __file__, folder, settings.threads]
-            steps, peak = run(marline_command() if engine == "marline" else peer)
-            first_losses[engine] = steps[0]["loss"]
-            return [1e3 * statistics.median(step["seconds"] for step in steps[1:]), peak]
-
-        return time_and_memory
-
-    best = take_turns({engine: timer(engine) for engine in ["marline", "PyTorch"]}, settings.rounds)
-    error = abs(first_losses["marline"] / first_losses["PyTorch"] - 1)
-    if not error < TOLERANCE:
-        raise BenchError(f"the first step's losses differ: {first_losses}")
-    times, peaks = ({engine: figures[phase] for engine, figures in best.items()} for phase in range(2))
-    return [Measurement(name, SECTION, times, error), Measurement(name, f"{SECTION}, peak memory in MiB", peaks)]
+    flags = f"--steps {STEPS} --batch-size {BATCH} --max-length {LENGTH} --lr {LEARNING_RATE} --validation 0 --json"
+    files = ["--adapter", folder / "start", "--data", folder / "data.jsonl", "--threads", settings.threads]
+    commands: dict[str, Command] = {
+        "PyTorch": lambda: [sys.executable, __file__, folder, settings.threads],
+        "marline": lambda: [os.environ["MARLINE"], "finetune", MODEL, *files, *flags.split(), "-o", next(outputs)],
+    }
+    # Only marline's rate has a schedule, so later losses differ.
+    return compare(name, commands, TOLERANCE, settings.rounds, alike=1)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 2:
-        write_job(Path(sys.argv[1]))
-    else:
-        train_in_pytorch(Path(sys.argv[1]), int(sys.argv[2]))
+    train_in_pytorch(Path(sys.argv[1]), int(sys.argv[2]))

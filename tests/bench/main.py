@@ -15,13 +15,14 @@ import encoder_decoders
 import gguf_models
 import graphs
 import language
+import lora
 import report
 import serving
 import training
 from binary import BenchError
 from timing import Measurement, Settings
 
-KINDS = (graphs, language, gguf_models, encoder_decoders, serving, training)
+KINDS = (graphs, language, gguf_models, encoder_decoders, serving, training, lora)
 MEASURES = {name: kind.measure for kind in KINDS for name in kind.WORKLOADS}
 NAMES = list(MEASURES)
 

@@ -137,11 +137,12 @@ def train(name: str, threads: int, steps: int) -> None:
     network = seeded(name)
     optimizer = torch.optim.AdamW(network.module.parameters(), LEARNING_RATE, fused=True)
     for step in range(1, steps + 1):
+        start = time.perf_counter()
         loss = functional.cross_entropy(network.forward(network.x).flatten(0, -2), network.label.flatten())
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        print(json.dumps({"step": step, "loss": loss.item(), "seconds": time.perf_counter()}), flush=True)
+        print(json.dumps({"step": step, "loss": loss.item(), "seconds": time.perf_counter() - start}), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,9 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,8 @@ TOLERANCE = 1e-3
 RANDOM_TOLERANCE = 1e-2
 
 WORKLOADS = trained.NETWORKS
+
+Command = Callable[[], Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -48,19 +49,22 @@ def watch(command: Sequence[object]) -> Run:
             steps += [line] if "step" in line else []
     if process.returncode:
         raise BenchError(f"{command[0]} exited with {process.returncode}")
-    seconds = statistics.median(after["seconds"] - before["seconds"] for before, after in pairwise(steps))
+    seconds = statistics.median(step["seconds"] for step in steps[1:])
     return Run([step["loss"] for step in steps], seconds * 1e3, peak)
 
 
-def compare(name: str, commands: Mapping[str, Sequence[object]], tolerance: float, rounds: int) -> list[Measurement]:
+def compare(
+    name: str, commands: Mapping[str, Command], tolerance: float, rounds: int, alike: int = STEPS
+) -> list[Measurement]:
+    """The losses of the first `alike` steps have to agree."""
     runs: dict[str, Run] = {}
 
     def once(engine: str) -> list[float]:
-        runs[engine] = watch(commands[engine])
+        runs[engine] = watch(commands[engine]())
         return [runs[engine].milliseconds, runs[engine].megabytes]
 
     best = take_turns({engine: partial(once, engine) for engine in commands}, rounds)
-    if not np.allclose(runs["marline"].losses, runs["PyTorch"].losses, rtol=tolerance, atol=0):
+    if not np.allclose(runs["marline"].losses[:alike], runs["PyTorch"].losses[:alike], rtol=tolerance, atol=0):
         raise BenchError(f"marline's losses are {runs['marline'].losses}, and PyTorch's {runs['PyTorch'].losses}")
     sections = ["A step of training", "Its peak memory, in MB"]
     return [Measurement(name, title, {each: best[each][at] for each in best}) for at, title in enumerate(sections)]
@@ -74,8 +78,8 @@ def measure(name: str, folder: Path, settings: Settings) -> list[Measurement]:
     files = [folder / "graph.json", "--weights", folder / "start.npz", "--data", folder / "data.npz"]
     flags = ["--loss", "loss", "--lr", trained.LEARNING_RATE, "--steps", STEPS, "--threads", settings.threads]
     printing = ["--log-every", 1, "--json", "-o", folder / "trained.safetensors"]
-    commands: dict[str, Sequence[object]] = {
-        "PyTorch": [sys.executable, trained.__file__, name, settings.threads, STEPS],
-        "marline": [os.environ["MARLINE"], "train", *files, *flags, *printing],
+    commands: dict[str, Command] = {
+        "PyTorch": lambda: [sys.executable, trained.__file__, name, settings.threads, STEPS],
+        "marline": lambda: [os.environ["MARLINE"], "train", *files, *flags, *printing],
     }
     return compare(name, commands, RANDOM_TOLERANCE if network.is_random else TOLERANCE, settings.rounds)

@@ -75,6 +75,28 @@ def test_gradients():
     assert np.array_equal(layer().reverse_derivative()(X, np.ones((3, 32), np.float32)), of_x)
 
 
+def test_vmap_gives_each_example_its_own_gradient():
+    loss = trace(lambda x: {"loss": x.builder.einsum("i,ij->", x, x.builder.param("w", W))}, "f32[64]")
+    each = loss.grad("loss", "w").vmap()
+    assert each.outputs[1].type == "f32[batch, 64, 32]"
+    losses, gradients = each(X)
+    np.testing.assert_allclose(losses, (X @ W).sum(1), atol=1e-3)
+    np.testing.assert_allclose(gradients, np.repeat(X[:, :, None], 32, 2), atol=1e-6)
+    table = trace(lambda a, b: a - b, "f32[]", "f32[]").vmap("b", "columns").vmap("a", 2)
+    assert table([1, 2], [10, 20, 30]).tolist() == [[-9, -19, -29], [-8, -18, -28]]
+    with pytest.raises(marline.Error, match="absent"):
+        loss.vmap("absent")
+
+
+def test_jvp_and_checkpoint():
+    square = trace(lambda x: x * x, VECTOR)
+    assert square.jvp("x")([1, 3], [1, 0.5])[1].tolist() == [2, 3]
+    loss = trace(lambda x: {"loss": x.builder.call(square.define("square"), x)[0].sum()}, VECTOR)
+    frugal = loss.checkpoint("square")
+    assert '"checkpoint": true' in frugal.to_json()
+    assert frugal.grad("loss", "x")([1, 3])[1].tolist() == [2, 6]
+
+
 def test_inner_wires_params_and_symbols_can_be_reached():
     assert "h" in [wire.name for wire in layer().wires]
     np.testing.assert_allclose(layer().expose("h").select_outputs("h")(X), X @ W, atol=1e-4)

@@ -1,5 +1,6 @@
 //! `marline train`
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -154,14 +155,15 @@ pub fn run(args: Args) -> Outcome {
     overwrite::spare_file(&args.output, &args.data, "the data")?;
     trainer.check_save(&start, &args.output)?;
     let bar = progress::bar("steps", Some(0));
-    let began = Instant::now();
+    let last_line = Cell::new(Instant::now());
     let report = |progress: &Progress| {
         bar.set_length(progress.steps);
         bar.set_position(progress.step);
         bar.set_message(format!("epoch {}, loss {:.4}", progress.epoch, progress.loss));
         // The weights are the result: a reader who leaves early must not cost the run.
         if args.log_every.is_some_and(|every| progress.step % every == 0) {
-            let _ = bar.suspend(|| print_step(progress, began.elapsed().as_secs_f64(), args.json));
+            let seconds = last_line.replace(Instant::now()).elapsed().as_secs_f64();
+            let _ = bar.suspend(|| print_step(progress, seconds, args.json));
         }
         if progress.ends_epoch {
             let _ = bar.suspend(|| print_epoch(progress, args.json));

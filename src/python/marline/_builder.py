@@ -177,6 +177,11 @@ class Builder(SourceOps):
         results = self._add(name, operands, _attributes.named(name, arguments[len(operands) :], attributes))
         return results[0] if len(results) == 1 and name != "split" else results
 
+    def einsum(self, equation: str, *operands: Operand) -> Wire:
+        """As NumPy's: `g.einsum("bhid,bhjd->bhij", q, k)`."""
+        numbers = [self._wire(operand)._number for operand in operands]
+        return Wire(self, *self._native.einsum(equation, numbers, _place())[0])
+
     def call(self, definition: Definition, *operands: Operand, scope: str = "") -> tuple[Wire, ...]:
         """Runs a definition, whose params are found under `scope`."""
         return self._add("call", operands, {"definition": definition}, scope)

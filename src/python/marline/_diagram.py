@@ -147,6 +147,19 @@ class Diagram:
         """Takes the inputs and a gradient for each float output, and gives a gradient for each float input."""
         return self._keeping_weights(self._native.reverse_derivative())
 
+    def jvp(self, wrt: Names) -> Diagram:
+        """Also takes a direction `tangent.NAME` for each input or param in `wrt`, and gives one for each output."""
+        return self._keeping_weights(self._native.jvp(_listed(wrt)))
+
+    def vmap(self, inputs: Names | None = None, batch: Size | str = "batch") -> Diagram:
+        """With a first axis of size `batch` on these inputs, by default all of them, and on every output."""
+        names = [port.name for port in self.inputs] if inputs is None else _listed(inputs)
+        return self._keeping_weights(self._native.vmap(names, str(batch)))
+
+    def checkpoint(self, *definitions: str) -> Diagram:
+        """The same program, whose gradient computes the calls of these definitions again instead of keeping them."""
+        return self._keeping_weights(self._native.checkpoint(definitions))
+
     def rewrite(self, *rules: Rule | Path) -> Diagram:
         """Applies rules, or those that graph files state, until none matches. With none it applies the standard ones."""
         files = [rule._native if hasattr(rule, "_native") else _checked_rules(rule) for rule in rules]

@@ -1,7 +1,7 @@
 //! The gradient of pooling by an extreme, for pictures with their channels last: a window at a time, in one pass.
 
 use super::Cpu;
-use crate::backend::native::simd::{LANES, Lanes, per_isa};
+use crate::backend::native::simd::{LANES, per_isa};
 use crate::backend::native::value::Value;
 use crate::error::Result;
 use crate::ops::primitive::Sliding;
