@@ -17,7 +17,7 @@ use crate::weights::Weights;
 
 /// Who runs a step, other than as a primitive.
 enum Owner {
-    Whole { compiler: usize, claim: Claim, signature: Signature },
+    Whole { compiler: usize, claim: Claim, signature: Box<Signature> },
     Formula(Elementwise),
 }
 
@@ -26,7 +26,7 @@ fn owner<V>(compilers: &Compilers<V>, signature: Option<Signature>, function: Op
     for (compiler, each) in compilers.iter().enumerate() {
         let claim = signature.as_ref().map_or(Claim::Nothing, |signature| each.claim(signature));
         if claim > Claim::Nothing {
-            return signature.map(|signature| Owner::Whole { compiler, claim, signature });
+            return signature.map(|signature| Owner::Whole { compiler, claim, signature: Box::new(signature) });
         }
         if let Some(function) = function.filter(|&function| each.computes(function)) {
             return Some(Owner::Formula(Elementwise { compiler, function }));
@@ -105,7 +105,7 @@ pub(in crate::interpreter) fn fuse<B: Backend>(
     let mut solitary = Vec::new();
     for (position, (owner, epilogue)) in owners.into_iter().zip(epilogues).enumerate() {
         let Some(Owner::Whole { compiler, claim, signature }) = owner else { continue };
-        let op = whole_op(&wiring, position, signature, epilogue);
+        let op = whole_op(&wiring, position, *signature, epilogue);
         if claim >= Claim::Siblings { sociable.push((compiler, op)) } else { solitary.push((compiler, vec![op])) }
     }
     let views = StoredViews { backend, weights, steps, producers: &wiring.producers, identity: Ticket::fresh() };
