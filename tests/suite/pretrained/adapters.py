@@ -13,9 +13,8 @@ from pathlib import Path
 import peft
 import torch
 import transformers
-from safetensors.torch import load_file, save_file
-
 from answers import Json, numbers, weight
+from safetensors.torch import load_file, save_file
 
 HERE = Path(__file__).parent
 CHECKPOINTS = json.loads((HERE / "answers.json").read_text()) | json.loads((HERE / "tasks.json").read_text())
