@@ -110,6 +110,13 @@ pub(super) fn with_additions(diagram: &Diagram, additions: HashMap<String, Addit
     diagram.rewrite(&rules(Arc::new(move |matrix| additions.get(&matrix.factor_names()[0]).copied())))
 }
 
+/// Whether a rule's left side casts the stored numbers to `f32`.
+#[derive(Clone, Copy, PartialEq)]
+enum Storage {
+    AsRead,
+    Widened,
+}
+
 /// A match of any of the rules.
 struct Found<'m, 'a, 'g> {
     at: &'m Match<'a, 'g>,
@@ -125,17 +132,23 @@ struct Found<'m, 'a, 'g> {
 /// A rule for each way in which a stored matrix is read, plain or as quantizing leaves it. No two match one box, so a
 /// right side, which holds its left, is not adapted twice.
 fn rules(choose: Choose) -> Vec<Rewrite> {
+    use Storage::{AsRead, Widened};
     type Left<const N: usize> = for<'g> fn([Wire<'g>; N]) -> Wire<'g>;
     type Again<const N: usize> = for<'a, 'g> fn(&Match<'a, 'g>, [Wire<'g>; N]) -> Wire<'g>;
     /// `again` is for a left side that matches whatever its attributes.
     fn rule<const N: usize>(
         choose: &Choose,
         (usage, is_transposed): (Use, bool),
+        storage: Storage,
         left: Left<N>,
         again: Option<Again<N>>,
     ) -> Rewrite {
         let choose = choose.clone();
         let rule = Rewrite::with_match("lora", left, move |at, operands| {
+            // A cast that changes nothing matches no box, so here the rule without it has matched too.
+            if storage == Widened && operands[1].dtype() == DType::F32 {
+                return None;
+            }
             let y = again.map_or_else(|| left(operands), |again| again(at, operands));
             Found { at, usage, is_transposed, x: operands[0], stored: operands[1], y }.adapted(&choose)
         });
@@ -148,25 +161,26 @@ fn rules(choose: Choose) -> Vec<Rewrite> {
     let (filters, table) = ((Use::Convolution, false), (Use::Lookup, true));
     let choose = &choose;
     let products = [
-        rule(choose, rows, |[x, w]| x.matmul(w.t()), None),
-        rule(choose, columns, |[x, w]| x.matmul(w), None),
-        rule(choose, rows, |[x, w]| x.matmul(wide(w).t()), None).example(["f32[3, 64]", "bf16[9, 64]"]),
-        rule(choose, columns, |[x, w]| x.matmul(wide(w)), None).example(["f32[3, 64]", "bf16[64, 9]"]),
-        rule(choose, rows, |[x, codes, scales]| x.quantized_matmul(codes, scales), None).example([
+        rule(choose, rows, AsRead, |[x, w]| x.matmul(w.t()), None),
+        rule(choose, columns, AsRead, |[x, w]| x.matmul(w), None),
+        rule(choose, rows, Widened, |[x, w]| x.matmul(wide(w).t()), None).example(["f32[3, 64]", "bf16[9, 64]"]),
+        rule(choose, columns, Widened, |[x, w]| x.matmul(wide(w)), None).example(["f32[3, 64]", "bf16[64, 9]"]),
+        rule(choose, rows, AsRead, |[x, codes, scales]| x.quantized_matmul(codes, scales), None).example([
             "f32[3, 32]",
             "i8[9, 32]",
             "f16[9, 1]",
         ]),
-        rule(choose, rows, |[x, w]| x.block_matmul(w, "q8_0"), Some(|at, all| at.apply("block_matmul", &all)))
+        rule(choose, rows, AsRead, |[x, w]| x.block_matmul(w, "q8_0"), Some(|at, all| at.apply("block_matmul", &all)))
             .for_any("block_matmul")
             .example(["f32[3, 32]", "u8[9, 34]"]),
     ];
     let lookups = [
-        rule(choose, table, |[ids, w]| w.gather(ids, 0), None).example(["i64[3]", "f32[9, 32]"]),
-        rule(choose, table, |[ids, w]| wide(w.gather(ids, 0)), None).example(["i64[3]", "bf16[9, 32]"]),
+        rule(choose, table, AsRead, |[ids, w]| w.gather(ids, 0), None).example(["i64[3]", "f32[9, 32]"]),
+        rule(choose, table, Widened, |[ids, w]| wide(w.gather(ids, 0)), None).example(["i64[3]", "bf16[9, 32]"]),
         rule(
             choose,
             table,
+            AsRead,
             |[ids, w]| w.gather(ids, 0).unpack_blocks("q8_0"),
             Some(|at, [ids, w]| at.apply("unpack_blocks", &[w.gather(ids, 0)])),
         )
@@ -174,13 +188,26 @@ fn rules(choose: Choose) -> Vec<Rewrite> {
         .example(["i64[3]", "u8[9, 34]"]),
     ];
     let convolutions = [
-        rule(choose, filters, |[x, w]| x.conv(w, None, Conv::default()), Some(|at, all| at.apply("conv", &all)))
-            .example(["f32[2, 8, 9]", "f32[4, 8, 3]"]),
-        rule(choose, filters, |[x, w, b]| x.conv(w, Some(b), Conv::default()), Some(|at, all| at.apply("conv", &all)))
-            .example(["f32[2, 8, 9]", "f32[4, 8, 3]", "f32[4]"]),
         rule(
             choose,
             filters,
+            AsRead,
+            |[x, w]| x.conv(w, None, Conv::default()),
+            Some(|at, all| at.apply("conv", &all)),
+        )
+        .example(["f32[2, 8, 9]", "f32[4, 8, 3]"]),
+        rule(
+            choose,
+            filters,
+            AsRead,
+            |[x, w, b]| x.conv(w, Some(b), Conv::default()),
+            Some(|at, all| at.apply("conv", &all)),
+        )
+        .example(["f32[2, 8, 9]", "f32[4, 8, 3]", "f32[4]"]),
+        rule(
+            choose,
+            filters,
+            Widened,
             |[x, w]| x.conv(wide(w), None, Conv::default()),
             Some(|at, [x, w]| at.apply("conv", &[x, wide(w)])),
         )
@@ -188,6 +215,7 @@ fn rules(choose: Choose) -> Vec<Rewrite> {
         rule(
             choose,
             filters,
+            Widened,
             |[x, w, b]| x.conv(wide(w), Some(b), Conv::default()),
             Some(|at, [x, w, b]| at.apply("conv", &[x, wide(w), b])),
         )
