@@ -41,11 +41,12 @@ def run_isolated(script: Path, *arguments: object, seconds: int) -> None:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray to loopback.
             "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+            "RAY_worker_niceness": "0",  # Or anything else on the machine starves the workers.
             "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
             "HF_HUB_OFFLINE": "1",
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, folders)),
         }
-        command = ["timeout", "--signal=KILL", seconds, *UNSHARE, sys.executable, script, *arguments]
+        command: list[object] = ["timeout", "--signal=KILL", seconds, *UNSHARE, sys.executable, script, *arguments]
         subprocess.run(list(map(str, command)), env=environment, check=True)
 
 
