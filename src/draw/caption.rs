@@ -20,17 +20,18 @@ pub(super) struct Caption {
     pub lines: Vec<Line>,
     /// What hovering tells.
     pub hint: String,
+    /// A param's names or a call's scopes, one for each call of the stacks that it stands in or for.
+    pub names: Vec<String>,
 }
 
 impl Caption {
     pub fn new(role: Role, font: Font, text: &str) -> Caption {
-        Caption { role, lines: vec![Line::new(font, text)], hint: text.to_owned() }
+        Caption { role, lines: vec![Line::new(font, text)], hint: text.to_owned(), names: Vec::new() }
     }
 
     /// A box, or the chain of `count` calls from `first` to `last`. `op` is the first's, in the caller's symbols.
     pub fn of_box(op: &Op, first: &Operation, last: &Operation, count: usize) -> Caption {
-        let scope = |call: &Operation| call.attribute("scope").as_ref().and_then(Value::as_str).map(str::to_owned);
-        let scopes = || span(&scope(first).unwrap_or_default(), &scope(last).unwrap_or_default());
+        let scopes = || span(&scope_of(first), &scope_of(last));
         let (role, title, details) = match op {
             Op::Invoke(call) if count > 1 => {
                 (Role::Call, format!("{} × {count}", call.definition.name()), vec![scopes()])
@@ -48,7 +49,8 @@ impl Caption {
         };
         let details = details.iter().filter(|text| !text.is_empty()).map(|text| Line::new(Font::Detail, text));
         let hint = if count > 1 { format!("{first} … {last}") } else { first.to_string() };
-        Caption { role, lines: [Line::new(Font::Title, title)].into_iter().chain(details).collect(), hint }
+        let lines = [Line::new(Font::Title, title)].into_iter().chain(details).collect();
+        Caption { role, lines, hint, names: Vec::new() }
     }
 
     /// `None` if the op is not a literal.
@@ -70,12 +72,13 @@ impl Caption {
         if role == Role::Param || ty.rank() > 0 {
             lines.push(Line::new(Font::Detail, ty.to_string()));
         }
-        Caption {
-            role,
-            lines,
-            hint: if name == text { format!("{name}: {ty}") } else { format!("{name}: {ty} = {text}") },
-        }
+        let hint = if name == text { format!("{name}: {ty}") } else { format!("{name}: {ty} = {text}") };
+        Caption { role, lines, hint, names: Vec::new() }
     }
+}
+
+pub(super) fn scope_of(call: &Operation) -> String {
+    call.attribute("scope").as_ref().and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 
 fn role(op: &Op) -> Role {

@@ -108,7 +108,7 @@ impl Figure {
                 }
             }
         };
-        figure.items.extend((!shapes.is_empty()).then(|| Item::new(&node.caption.hint, shapes)));
+        figure.items.extend((!shapes.is_empty()).then(|| Item::captioned(&node.caption, shapes)));
         figure
     }
 
@@ -126,7 +126,7 @@ impl Figure {
         self.cover(corner, size, flow);
         shapes.push(Shape::Rect { corner, size, radius: (size.y / 2.0).min(12.0), role: caption.role });
         shapes.extend(Shape::block(&caption.lines, centre, Anchor::Middle));
-        self.items.push(Item::new(&caption.hint, shapes));
+        self.items.push(Item::captioned(caption, shapes));
     }
 
     fn closed_box(node: &Node, labels: &[Option<&Line>], flow: Direction) -> Figure {
@@ -148,7 +148,7 @@ impl Figure {
         let size = flow.point(length, width);
         let mut shapes = figure.cards(node, Point::default() - halved(size), size, 4.0, flow);
         shapes.extend(Shape::block(&node.caption.lines, Point::default(), Anchor::Middle));
-        figure.items.push(Item { opens: node.opens.clone(), ..Item::new(&node.caption.hint, shapes) });
+        figure.items.push(Item { opens: node.opens.clone(), ..Item::captioned(&node.caption, shapes) });
         figure
     }
 
@@ -215,7 +215,7 @@ impl Figure {
         let size = flow.point(2.0 * reach, high - low);
         let mut shapes = figure.cards(node, corner, size, 9.0, flow);
         shapes.extend(Shape::block(lines, title_at + centring, anchor));
-        figure.items.push(Item { opens: node.opens.clone(), ..Item::new(&node.caption.hint, shapes) });
+        figure.items.push(Item { opens: node.opens.clone(), ..Item::captioned(&node.caption, shapes) });
         figure.items.extend(inside.items.into_iter().map(|item| item.shifted(centring)));
         (figure.outline.inputs, figure.outline.outputs) = (inputs, outputs);
         (figure.before, figure.after) = (figure.before + LABEL_GAP, figure.after + LABEL_GAP);

@@ -81,6 +81,7 @@ pub enum Direction {
 #[must_use]
 pub struct Drawing {
     name: String,
+    title: Option<String>,
     diagram: Diagram,
     /// For a rule: the sign between its sides, and its right side.
     right: Option<(&'static str, Diagram)>,
@@ -107,7 +108,7 @@ impl Drawing {
     /// A drawing with its calls folded.
     pub fn new(diagram: &Diagram) -> Drawing {
         let (name, diagram) = ("main".to_owned(), diagram.clone());
-        Drawing { name, diagram, right: None, fault: None, depth: 0, direction: None, unrolled: false }
+        Drawing { name, title: None, diagram, right: None, fault: None, depth: 0, direction: None, unrolled: false }
     }
 
     /// A drawing of a rule's two [sides](Rewrite::sides), with `=` between them: `≈` for an approximation, and `→` for
@@ -156,6 +157,11 @@ impl Drawing {
         Err(unknown.note(format!("the graph's definitions: {all}")))
     }
 
+    /// Gives the HTML page a heading, such as the name of the model's file.
+    pub fn title(self, title: &str) -> Drawing {
+        Drawing { title: Some(title.to_owned()), ..self }
+    }
+
     /// Opens `call`, `if` and `scan` in place, this many levels down.
     pub fn depth(self, depth: usize) -> Drawing {
         Drawing { depth, ..self }
@@ -184,7 +190,7 @@ impl Drawing {
                 for definition in &definitions {
                     scenes.push(self.showing(definition).depth(0).scene(budget)?);
                 }
-                formats::html::document(&scenes, &definitions)
+                formats::html::document(&scenes, &definitions, self.title.as_deref(), self.fault())
             }
         })
     }
@@ -197,6 +203,7 @@ impl Drawing {
     fn showing(&self, definition: &Definition) -> Drawing {
         Drawing {
             name: definition.name().to_owned(),
+            title: self.title.clone(),
             diagram: definition.diagram().clone(),
             right: None,
             fault: None,
@@ -209,7 +216,7 @@ impl Drawing {
     }
 
     fn net(&self, diagram: &Diagram, budget: &mut Budget) -> Result<Net> {
-        Reader { unrolled: self.unrolled, budget }.outermost(diagram, self.depth, self.fault.as_deref())
+        Reader::new(self.unrolled, budget).outermost(diagram, self.depth, self.fault.as_deref())
     }
 
     fn scene(&self, budget: &mut Budget) -> Result<Scene> {

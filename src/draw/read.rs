@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use open_hypergraphs::lax::NodeId;
 
-use super::caption::Caption;
+use super::caption::{Caption, scope_of};
 use super::net::{Kind, Net, Node, Strand};
 use super::style::{Font, Line, Role};
 use super::{Budget, Fault, repeats};
-use crate::diagram::{Definition, Diagram, Graph, Operation};
+use crate::diagram::{Definition, Diagram, Graph, Operation, scoped_name};
 use crate::error::{Result, listed};
 use crate::formats::FaultyBox;
 use crate::ops::Op;
@@ -18,12 +18,21 @@ use crate::types::{Dim, Type};
 /// What each symbol of a definition is in the outermost diagram.
 type Sizes = HashMap<&'static str, Dim>;
 
+/// Stacks within stacks multiply the names of what is in their frames. A definition's own sheet has the rest.
+const MOST_NAMES: usize = 256;
+
 pub(super) struct Reader<'a> {
-    pub unrolled: bool,
-    pub budget: &'a mut Budget,
+    unrolled: bool,
+    budget: &'a mut Budget,
+    /// Those of the frame that is being read: several if it stands for a stack.
+    scopes: Vec<String>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(unrolled: bool, budget: &'a mut Budget) -> Self {
+        Reader { unrolled, budget, scopes: vec![String::new()] }
+    }
+
     pub fn outermost(&mut self, diagram: &Diagram, depth: usize, fault: Option<&Fault>) -> Result<Net> {
         Ok(Net { is_unfinished: fault.is_some(), ..self.net(diagram, None, depth, fault)? })
     }
@@ -38,13 +47,13 @@ impl Reader<'_> {
         let read = boxes.iter().flat_map(|each| &each.edge.sources).chain(graph.targets()).chain(at_fault);
         read.for_each(|wire| uses[wire.0] += 1);
 
-        // The last box and the length of the chain that each box starts; `None` for the rest of a chain.
-        let mut spans: Vec<_> = (0..boxes.len()).map(|position| Some((position, 1))).collect();
+        // The chain that each box starts, which is empty for the rest of a chain.
+        let mut stacks: Vec<Vec<&Operation>> = boxes.iter().map(|each| vec![each]).collect();
         let mut bundles = HashMap::new();
         for chain in if self.unrolled { Vec::new() } else { repeats::chains(graph, &boxes, &uses, sizes.is_none()) } {
             let calls = &chain.calls;
-            calls.iter().for_each(|&position| spans[position] = None);
-            spans[calls[0]] = Some((calls[calls.len() - 1], calls.len()));
+            calls.iter().for_each(|&position| stacks[position].clear());
+            stacks[calls[0]] = calls.iter().map(|&position| &boxes[position]).collect();
             for (shown, wires) in chain.bundles(&boxes) {
                 bundles.extend(wires.iter().map(|wire| (wire.0, shown)));
             }
@@ -53,17 +62,18 @@ impl Reader<'_> {
         let mut draft =
             Draft { graph, sizes, net: Net::default(), sources: HashMap::new(), params: HashMap::new(), bundles };
         draft.add_boundary(true);
-        for (first, span) in boxes.iter().zip(spans) {
-            let Some((last, count)) = span else { continue };
-            if let Some(caption) = draft.constant(first) {
+        for stack in stacks {
+            let Some(first) = stack.first() else { continue };
+            if let Some(mut caption) = draft.constant(first) {
                 let wire = first.edge.targets[0];
+                caption.names = self.within_frame(&caption.names);
                 draft.sources.insert(wire.0, Source::Constant(caption));
                 // Where the check stopped short, most constants are only waiting for their readers.
                 if uses[wire.0] == 0 && fault.is_none() {
                     draft.strand(wire);
                 }
             } else {
-                self.add_box(&mut draft, first, &boxes[last], count, depth)?;
+                self.add_box(&mut draft, &stack, depth)?;
             }
         }
         if let Some(culprit) = culprit {
@@ -73,21 +83,25 @@ impl Reader<'_> {
         Ok(draft.net)
     }
 
-    fn add_box(
-        &mut self,
-        draft: &mut Draft,
-        first: &Operation,
-        last: &Operation,
-        count: usize,
-        depth: usize,
-    ) -> Result<()> {
+    fn within_frame(&self, names: &[String]) -> Vec<String> {
+        let all = self.scopes.iter().flat_map(|scope| names.iter().map(move |name| scoped_name(scope, name)));
+        all.take(MOST_NAMES.max(names.len())).collect()
+    }
+
+    fn add_box(&mut self, draft: &mut Draft, stack: &[&Operation], depth: usize) -> Result<()> {
+        let (first, last, count) = (stack[0], stack[stack.len() - 1], stack.len());
         let op = first.label.op.substitute(&|symbol| draft.size(symbol));
         let mut operands = &first.edge.sources[..];
         let mut node = Node::new(Kind::Box, Caption::of_box(&op, first, last, count), Vec::new(), Vec::new());
         (node.opens, node.is_repeated) = (first.definitions().into_iter().cloned().collect(), count > 1);
+        if !node.opens.is_empty() {
+            node.caption.names = self.within_frame(&Vec::from_iter(stack.iter().map(|call| scope_of(call))));
+        }
         if depth > 0 && !node.opens.is_empty() {
+            let around = std::mem::replace(&mut self.scopes, node.caption.names.clone());
             let types = |wires: &[NodeId]| Vec::from_iter(wires.iter().map(|&wire| draft.ty(wire)));
             node.kind = Kind::Frame(self.inside(&op, &types(operands), &types(&last.edge.targets), depth - 1)?);
+            self.scopes = around;
             node.caption.role = Role::Frame;
             if let Op::If(_) = op {
                 // The branches have frames that name them.
@@ -191,7 +205,7 @@ impl Draft<'_> {
             if let (2.., Some(label)) = (names.len(), &mut self.net.strands[strand].label) {
                 label.text = format!("{} × {}", names.len(), label.text);
             }
-            self.net.nodes.push(Node::boundary(is_input, Caption { role: Role::Op, lines, hint }, strand));
+            self.net.nodes.push(Node::boundary(is_input, Caption { lines, hint, ..Caption::default() }, strand));
         }
     }
 
@@ -227,7 +241,11 @@ impl Draft<'_> {
             _ => return None,
         };
         let mark = if is_transposed { "ᵀ" } else { "" };
-        let caption = Caption::typed(Role::Param, &format!("{param}{mark}"), &name, &ty);
+        let mut caption = Caption::typed(Role::Param, &format!("{param}{mark}"), &name, &ty);
+        if is_transposed {
+            caption.hint += &format!(", stored as {}", self.ty(operation.edge.sources[0]));
+        }
+        caption.names.push(param.clone());
         self.params.insert(wire.0, (param, is_transposed));
         Some(caption)
     }

@@ -3,6 +3,7 @@
 use std::ops::{Add, Sub};
 
 use super::Direction;
+use super::caption::Caption;
 use super::figure::Figure;
 use super::style::{Font, Line, Role};
 use crate::diagram::Definition;
@@ -120,6 +121,8 @@ pub(super) struct Item {
     pub shapes: Vec<Shape>,
     /// What hovering tells.
     pub hint: String,
+    /// As its caption's.
+    pub names: Vec<String>,
     pub is_wire: bool,
     /// What a click opens.
     pub opens: Vec<Definition>,
@@ -127,7 +130,12 @@ pub(super) struct Item {
 
 impl Item {
     pub fn new(hint: &str, shapes: impl IntoIterator<Item = Shape>) -> Item {
-        Item { shapes: shapes.into_iter().collect(), hint: hint.to_owned(), is_wire: false, opens: Vec::new() }
+        let shapes = shapes.into_iter().collect();
+        Item { shapes, hint: hint.to_owned(), names: Vec::new(), is_wire: false, opens: Vec::new() }
+    }
+
+    pub fn captioned(caption: &Caption, shapes: Vec<Shape>) -> Item {
+        Item { names: caption.names.clone(), ..Item::new(&caption.hint, shapes) }
     }
 
     pub fn shifted(mut self, by: Point) -> Item {

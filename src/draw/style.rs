@@ -40,6 +40,22 @@ impl Role {
         format!("{self:?}").to_lowercase()
     }
 
+    /// For a legend.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Role::Op => "an op",
+            Role::Product => "a product of matrices",
+            Role::View => "a view or a cast",
+            Role::Call => "a call, which a click opens; × 30 marks a stack of them",
+            Role::Frame => "a call that is open",
+            Role::Param => "a param; ᵀ marks its transpose",
+            Role::Literal => "a literal",
+            Role::Fault => "the box that does not check",
+            Role::Real => "a tensor of floats; a dot copies or discards it",
+            Role::Discrete => "a tensor of integers or bools",
+        }
+    }
+
     /// The fill, the line, and the line's width. Fills are pale, so that the picture survives printing in grey.
     pub fn paint(self) -> (Colour, Colour, f64) {
         match self {

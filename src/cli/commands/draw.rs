@@ -56,7 +56,8 @@ pub fn run(args: Args) -> Outcome {
         Some(name) => of_rule(&args.graph, name)?,
         None => open(&args.graph)?,
     };
-    let mut drawing = drawing.depth(args.depth).unrolled(args.unroll);
+    let title = args.graph.path.file_name().unwrap_or_default().to_string_lossy();
+    let mut drawing = drawing.title(&title).depth(args.depth).unrolled(args.unroll);
     if let Some(name) = &args.definition {
         drawing = drawing.definition(name)?;
     }

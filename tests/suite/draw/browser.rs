@@ -4,11 +4,12 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use marline::draw::Drawing;
+use marline::draw::{Direction, Drawing};
+use marline::{Builder, Diagram, nn};
 use serde_json::{Value, json};
 
 use super::{AWKWARD, tower};
-use crate::scratch::Folder;
+use crate::scratch::{Folder, body, graph_file};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --remote-debugging-pipe --window-size=1200,800";
@@ -87,7 +88,21 @@ impl Browser {
         let event =
             json!({"type": kind, "x": x, "y": y, "button": button, "clickCount": 1, "deltaX": 0, "deltaY": -200});
         self.call("Input.dispatchMouseEvent", event);
+        self.settle();
+    }
+
+    fn settle(&mut self) {
         self.ask("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))");
+    }
+
+    fn is_in_sight(&mut self, selector: &str) -> bool {
+        let [x, y, _] = self.find(selector).expect(selector);
+        self.ask(&format!("document.elementFromPoint({x}, {y})?.closest('#stage') != null")) == true
+    }
+
+    fn search(&mut self, text: &str) {
+        self.press("/");
+        self.call("Input.insertText", json!({"text": text}));
     }
 
     /// Presses on an element, and lets go this far to its right.
@@ -151,8 +166,7 @@ fn the_page_pans_zooms_opens_calls_searches_and_tells_types() {
     page.click("#trail button");
     assert_near(page.find(CALL), [x, y, width]);
 
-    page.press("/");
-    page.call("Input.insertText", json!({"text": "TANH"}));
+    page.search("TANH");
     assert_eq!(page.text("#count"), json!(["1 found"]));
     page.press("Enter");
     assert_eq!(page.text("#trail button"), json!(["main", "block"]));
@@ -162,6 +176,95 @@ fn the_page_pans_zooms_opens_calls_searches_and_tells_types() {
     page.click("#fit");
     page.press("Escape");
     assert_eq!(page.text("#trail button"), json!(["main"]));
+}
+
+/// A stack of layers, each of which calls a definition with a matrix in it.
+fn nested() -> Diagram {
+    let g = Builder::new();
+    let wide = nn::linear_no_bias(g.scope("up"), g.input("x", "f32[n, 8]"), 24);
+    let mlp = g.finish([("y", nn::linear_no_bias(g.scope("down"), wide, 8))]).unwrap().define("mlp");
+    let g = Builder::new();
+    let x = g.input("x", "f32[n, 8]");
+    let layer = g.finish([("y", x + g.scope("mlp").call(&mlp, &[x])[0])]).unwrap().define("layer");
+    let g = Builder::new();
+    let y = (0..5).fold(g.input("x", "f32[n, 8]"), |x, at| g.scope("model").at(at).call(&layer, &[x])[0]);
+    g.finish([("y", y)]).unwrap()
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn search_knows_full_names_and_the_way_to_them_and_back_retraces_it() {
+    let page = &mut Browser::showing(&Drawing::new(&nested()).title(AWKWARD), "page.html");
+    assert_eq!(page.text("h1"), json!([AWKWARD]));
+    page.search("model.2.mlp.down.weight");
+    assert_eq!(page.text("#count"), json!(["1 found"]));
+    assert_eq!(page.text(".holds .title"), json!(["layer × 5", "mlp"]));
+    page.press("Enter");
+    assert_eq!(page.text("#trail button"), json!(["main", "layer", "mlp"]));
+    assert_eq!(page.ask("document.querySelector('#trail').lastChild.dataset.scope"), "model.2.mlp");
+    assert_eq!(page.text(".current .value"), json!(["down.weightᵀ"]));
+
+    page.press("Escape");
+    assert_eq!(page.text(".match, .holds"), json!([]));
+    page.press("Escape");
+    assert_eq!(page.text("#trail button"), json!(["main", "layer"]));
+    for trail in [json!(["main", "layer", "mlp"]), json!(["main"])] {
+        page.ask("new Promise(done => { addEventListener('popstate', () => done()); history.back(); })");
+        assert_eq!(page.text("#trail button"), trail);
+    }
+
+    for (wanted, first) in [("model.3", "layer × 5"), ("stored as f32[24, 8]", "up.weightᵀ")] {
+        page.search(wanted);
+        assert_eq!(page.text(".match text")[0], first);
+        page.press("Escape");
+    }
+    page.search("model.5");
+    assert_eq!(page.text("#count"), json!(["0 found"]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_long_page_keeps_its_fault_and_its_focus_in_sight() {
+    let mut ops = Vec::from_iter(
+        (0..60).map(|at| json!({"op": "exp", "in": [format!("x{at}")], "out": [format!("x{}", at + 1)]})),
+    );
+    ops[0]["in"] = json!(["x"]);
+    ops.push(json!({"op": "matmul", "in": ["x60", "x60"], "out": ["y"]}));
+    let folder = Folder::new();
+    let file = folder.with("graph.json", graph_file(body("f32[2, 3]", json!(ops)), json!({})).to_string());
+    let page = &mut Browser::showing(&Drawing::load(file).unwrap(), "page.html");
+    assert!(page.is_in_sight("#canvas rect.fault"));
+    assert!(page.text("#fault")[0].as_str().unwrap().contains("cannot contract 3 with 2"));
+
+    let g = Builder::new();
+    let y = (0..60).fold(g.input("x", "f32[n, 8]"), |x, _| x.exp());
+    let long = g.finish([("y", g.call(&nested().define("model"), &[y])[0])]).unwrap();
+    let page = &mut Browser::showing(&Drawing::new(&long).direction(Direction::Down), "page.html");
+    assert!(page.is_in_sight(".boundary") && !page.is_in_sight("[data-opens]"));
+    page.ask("document.querySelector('#explain').focus()");
+    page.call("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": "Tab", "windowsVirtualKeyCode": 9}));
+    assert!(page.is_in_sight("[data-opens]"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn on_a_small_screen_the_page_refits_explains_itself_and_answers_a_tap() {
+    let page = &mut Browser::showing(&Drawing::new(&nested()), "page.html");
+    page.click("#fit");
+    let screen = json!({"width": 360, "height": 600, "deviceScaleFactor": 1, "mobile": true});
+    page.call("Emulation.setDeviceMetricsOverride", screen);
+    page.settle();
+    let [x, _, width] = page.find("#canvas").unwrap();
+    assert!((x - 180.0).abs() < 2.0 && width < 361.0, "{x}, {width}");
+
+    let [x, y, _] = page.find(".boundary").unwrap();
+    page.call("Input.synthesizeTapGesture", json!({"x": x, "y": y, "gestureSourceType": "touch"}));
+    page.settle();
+    assert_eq!((page.find("#hint").is_some(), page.text("#hint")), (true, json!(["input x: f32[n, 8]"])));
+
+    assert_eq!(page.find("#legend"), None);
+    page.press("?");
+    assert!(page.find("#legend .param").is_some());
 }
 
 #[test]
