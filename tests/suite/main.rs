@@ -21,6 +21,7 @@ mod laws;
 mod layers;
 mod limits;
 mod lora;
+mod manual;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "onnx")]
