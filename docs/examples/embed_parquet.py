@@ -32,9 +32,11 @@ def embed_parquet(source: str, target: str, model: str, column: str = "text", th
     workers = sum(int(node["Resources"].get("CPU", 0)) // threads for node in ray.nodes() if node["Alive"])
     if workers == 0:
         raise ValueError(f"no node has {threads} cores")
-    blocks = max(BLOCKS_PER_WORKER * workers, ray.data.read_parquet(source).count() // ROWS_PER_BLOCK)
 
-    # The workers hold every core, so reading and writing, which cost little, must ask for none.
+    # The workers hold every core, so reading and writing, which cost little, must ask for none. Ray's second reader
+    # always asks for one to list the files, and would wait for ever.
+    ray.data.DataContext.get_current().use_datasource_v2 = False
+    blocks = max(BLOCKS_PER_WORKER * workers, ray.data.read_parquet(source).count() // ROWS_PER_BLOCK)
     texts = ray.data.read_parquet(source, override_num_blocks=blocks, num_cpus=0, concurrency=workers)
     embedded = texts.map_batches(
         Embed,

@@ -73,20 +73,28 @@ def test_numbers_follow_their_neighbours():
 def test_every_op_of_the_pinned_files_can_be_written_as_its_method():
     written = set()
     for file in (ROOT / "tests/version1").glob("*.json"):
-        main = json.loads(file.read_text())["main"]
-        if any(op["op"] in _ops.CONTROL for op in main["ops"]):
-            continue
+        # Saved again, since loading restates the sizes that an older release spelt otherwise.
+        loaded = marline.Diagram.from_json(file.read_text())
+        main = json.loads(loaded.to_json())["main"]
         g = marline.Builder()
         wires = {port["name"]: g.input(port["name"], port["type"]) for port in main["inputs"]}
         wires |= {port["name"]: g.param(port["name"], port["type"]) for port in main.get("params", [])}
+        # Calls and loops have methods and a test of their own, so inputs stand in for the outputs that they give.
+        called = {name for op in main["ops"] if op["op"] in _ops.CONTROL for name in op["out"]}
+        wires |= {
+            port["name"]: g.input(port["name"], port["type"]) for port in main["outputs"] if port["name"] in called
+        }
         for op in main["ops"]:
+            if op["op"] in _ops.CONTROL or not wires.keys() >= set(op.get("in", [])):
+                continue
             owner, *operands = [wires[name] for name in op.get("in", [])] or [g]
             attributes = {key: value for key, value in op.items() if key in _ops.ATTRIBUTES[op["op"]]}
             results = getattr(owner, _ops.method_name(op["op"]))(*operands, **attributes)
             wires |= zip(op["out"], results if isinstance(results, tuple) else [results], strict=True)
             written.add(op["op"])
-        built = g.finish({port["name"]: wires[port.get("wire", port["name"])] for port in main["outputs"]})
-        assert built.outputs == marline.Diagram.from_json(file.read_text()).outputs, file
+        sources = {port["name"]: port.get("wire", port["name"]) for port in main["outputs"]}
+        built = g.finish({name: wires[wire] for name, wire in sources.items() if wire in wires})
+        assert built.outputs == [port for port in loaded.outputs if sources[port.name] in wires], file
     assert written == _ops.ATTRIBUTES.keys() - _ops.CONTROL
 
 

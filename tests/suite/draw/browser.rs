@@ -238,7 +238,7 @@ fn a_long_page_keeps_its_fault_and_its_focus_in_sight() {
 
     let g = Builder::new();
     let y = (0..60).fold(g.input("x", "f32[n, 8]"), |x, _| x.exp());
-    let long = g.finish([("y", g.call(&nested().define("model"), &[y])[0])]).unwrap();
+    let long = g.finish([("y", g.root().call(&nested().define("model"), &[y])[0])]).unwrap();
     let page = &mut Browser::showing(&Drawing::new(&long).direction(Direction::Down), "page.html");
     assert!(page.is_in_sight(".boundary") && !page.is_in_sight("[data-opens]"));
     page.ask("document.querySelector('#explain').focus()");
