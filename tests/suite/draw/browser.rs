@@ -258,7 +258,10 @@ fn on_a_small_screen_the_page_refits_explains_itself_and_answers_a_tap() {
     assert!((x - 180.0).abs() < 2.0 && width < 361.0, "{x}, {width}");
 
     let [x, y, _] = page.find(".boundary").unwrap();
-    page.call("Input.synthesizeTapGesture", json!({"x": x, "y": y, "gestureSourceType": "touch"}));
+    page.call("Emulation.setTouchEmulationEnabled", json!({"enabled": true}));
+    for (kind, fingers) in [("touchStart", json!([{"x": x, "y": y}])), ("touchEnd", json!([]))] {
+        page.call("Input.dispatchTouchEvent", json!({"type": kind, "touchPoints": fingers}));
+    }
     page.settle();
     assert_eq!((page.find("#hint").is_some(), page.text("#hint")), (true, json!(["input x: f32[n, 8]"])));
 
