@@ -75,6 +75,7 @@ struct Heads {
     seeds: Option<Value>,
     result: Value,
     scoring: Scoring,
+    has_bool_mask: bool,
     /// Heads of queries for each head of keys.
     sharing: usize,
 }
@@ -84,6 +85,7 @@ impl Heads {
         let scores = [&result.shape[..3], &[operands[1].shape[2]]].concat();
         let seeds = operands.pop_if(|last| last.dtype == DType::U64);
         let seeds = seeds.map(|seeds| seeds.broadcast(&[&scores[..3], &[1]].concat()));
+        let has_bool_mask = operands.get(3).is_some_and(|mask| mask.dtype == DType::Bool);
         let mask = operands.drain(3..).next().map(|mask| mask.broadcast(&scores));
         let operands = operands.into_iter().map(|x| cpu.with_dense_rows(x)).collect::<Result<Vec<_>>>()?;
         Ok(Heads {
@@ -94,6 +96,7 @@ impl Heads {
             seeds,
             result,
             scoring,
+            has_bool_mask,
         })
     }
 
@@ -102,7 +105,6 @@ impl Heads {
             operands, mask, seeds, result, sharing, scoring: Scoring { causal, scale, fill, dropping }, ..
         } = self;
         let (key_count, key_size) = (operands[1].shape[2], operands[0].width());
-        let has_bool_mask = mask.as_ref().is_some_and(|mask| mask.dtype == DType::Bool);
         Head {
             isa: self.isa,
             queries: matrix(&operands[0], index),
@@ -115,7 +117,7 @@ impl Heads {
             key_size,
             value_size: result.width(),
             scale: scale.unwrap_or(1.0 / (key_size.max(1) as f32).sqrt()),
-            fill: fill.filter(|_| has_bool_mask).unwrap_or(f32::NEG_INFINITY),
+            fill: fill.filter(|_| self.has_bool_mask).unwrap_or(f32::NEG_INFINITY),
             blind_sum: if fill.is_some() && key_count > 0 { 0.0 } else { 1.0 },
             first_sees: causal.then_some(key_count as isize - result.shape[2] as isize + 1),
         }
