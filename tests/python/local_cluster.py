@@ -33,7 +33,7 @@ def run_isolated(script: Path, *arguments: object, seconds: int) -> None:
         # Without this file Ray asks the clouds' metadata servers where it runs, even with its reports off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-        folders = [Path(__file__).parent, ROOT / "docs/examples", *filter(None, inherited)]
+        folders = [Path(__file__).parent, ROOT / "docs/examples", *(Path(folder) for folder in inherited if folder)]
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")} | {
             "HOME": home,
@@ -44,10 +44,10 @@ def run_isolated(script: Path, *arguments: object, seconds: int) -> None:
             "RAY_worker_niceness": "0",  # Or anything else on the machine starves the workers.
             "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
             "HF_HUB_OFFLINE": "1",
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, folders)),
+            "PYTHONPATH": os.pathsep.join(str(folder.absolute()) for folder in folders),
         }
-        command: list[object] = ["timeout", "--signal=KILL", seconds, *UNSHARE, sys.executable, script, *arguments]
-        subprocess.run(list(map(str, command)), env=environment, check=True)
+        command = ["timeout", "--signal=KILL", seconds, *UNSHARE, sys.executable, script, *arguments]
+        subprocess.run([str(word) for word in command], env=environment, check=True)
 
 
 @contextlib.contextmanager
