@@ -25,4 +25,6 @@ pub(crate) use checkpoint::{open_checkpoint, stays_inside};
 pub(crate) use gguf::{Gguf, split_name};
 pub(crate) use graph::{FailedLoad, FaultyBox};
 pub(crate) use tensor_file::check_save_over;
+#[cfg(feature = "pretrained")]
+pub(crate) use text::read_json;
 pub(crate) use text::{parse_json, read_text};

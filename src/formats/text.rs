@@ -25,6 +25,11 @@ pub(super) fn without_bom(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
 }
 
+#[cfg(feature = "pretrained")]
+pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    parse_json(&read_text(path)?).map_err(|error| error.in_file(path))
+}
+
 pub(crate) fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     let text = without_bom(text);
     serde_json::from_str(text).map_err(|cause| {

@@ -1,12 +1,12 @@
 //! A model's files, wherever they are.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::repository::Repository;
 use crate::Weights;
 use crate::error::{Error, Result, ensure, error};
-use crate::formats::{Gguf, open_checkpoint, parse_json, read_text, stays_inside};
+use crate::formats::{Gguf, open_checkpoint, stays_inside};
 use crate::lora::Adapter;
 
 pub(crate) enum Files {
@@ -86,7 +86,7 @@ impl Files {
     }
 
     /// What the user should know of the files asked for so far, so call it once the model has loaded.
-    #[cfg_attr(not(feature = "pretrained"), allow(dead_code))]
+    #[cfg(feature = "pretrained")]
     pub(crate) fn warnings(&self) -> Vec<String> {
         match self {
             Files::Folder(_) | Files::Gguf(..) => Vec::new(),
@@ -119,11 +119,6 @@ impl Files {
             Files::Hub(repository) => open_checkpoint(&|name| repository.find(name), &|name| repository.lacks(name)),
         }
     }
-}
-
-#[cfg_attr(not(feature = "pretrained"), allow(dead_code))]
-pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    parse_json(&read_text(path)?).map_err(|error| error.in_file(path))
 }
 
 impl fmt::Display for Files {

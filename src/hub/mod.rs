@@ -26,6 +26,6 @@ mod retry;
 mod source;
 
 #[cfg(feature = "pretrained")]
-pub(crate) use files::{Files, read_json};
+pub(crate) use files::Files;
 pub use repository::Progress;
 pub use source::Source;

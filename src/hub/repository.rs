@@ -10,7 +10,7 @@ use super::choice::choose;
 use super::download::Download;
 use super::environment;
 use super::remote::{Answer, Entry, Remote};
-use crate::error::{Error, Result, ensure, error, listed};
+use crate::error::{Error, Result, ensure, error};
 use crate::formats::{Gguf, stays_inside};
 
 /// How far the download of one file has come.
@@ -71,6 +71,7 @@ impl Repository {
         self.cache.commit_of(&self.revision)
     }
 
+    #[cfg(feature = "pretrained")]
     pub(super) fn warnings(&self) -> Vec<String> {
         let unknown = self.unknown.lock().unwrap_or_else(PoisonError::into_inner);
         let reason = match self.offline.get().filter(|_| !unknown.is_empty()) {
@@ -78,7 +79,7 @@ impl Repository {
             Some(Offline::Unreachable(_)) => "the Hub cannot be reached".into(),
             None => return Vec::new(),
         };
-        let names = listed(unknown.iter());
+        let names = crate::error::listed(unknown.iter());
         vec![format!("{reason}, and the cache cannot tell whether {self} has {names}; if it does, results may differ")]
     }
 

@@ -8,7 +8,8 @@ use super::architectures::{Architecture, text_names};
 use super::config::Config;
 use super::state::Form;
 use crate::error::{Result, ensure, error};
-use crate::hub::{Files, read_json};
+use crate::formats::read_json;
+use crate::hub::Files;
 use crate::lora::{Adapter, tied_table};
 use crate::{Diagram, Port, Weights};
 

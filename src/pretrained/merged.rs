@@ -8,8 +8,7 @@ use super::architectures::{Architecture, PRETRAINING_HEADS, text_names};
 use super::checkpoint::Checkpoint;
 use super::config::Config;
 use crate::error::{Error, Result, bail, ensure};
-use crate::formats::write;
-use crate::hub::read_json;
+use crate::formats::{read_json, write};
 use crate::{Diagram, Weights};
 
 /// What a checkpoint may have besides its weights and `config.json`.

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Settings;
 use super::pooling::Pooling;
 use crate::error::{Error, Result, ensure, error};
-use crate::hub::read_json;
+use crate::formats::read_json;
 use crate::nn::linear_no_bias;
 use crate::pretrained::Task;
 use crate::pretrained::architectures::{Activation, Encoded, Encoder, project};

@@ -10,7 +10,7 @@ use tokenizers::AddedToken;
 use super::failed;
 use super::family::Family;
 use crate::Result;
-use crate::hub::read_json;
+use crate::formats::read_json;
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::Config;
 

@@ -8,8 +8,8 @@ use tokenizers::{DecoderWrapper, ModelWrapper, NormalizerWrapper, PreTokenizerWr
 use super::sentencepiece::Pieces;
 use super::{failed, marian};
 use crate::error::{Result, error};
-use crate::formats::read_text;
-use crate::hub::{Files, read_json};
+use crate::formats::{read_json, read_text};
+use crate::hub::Files;
 use crate::pretrained::config::Config;
 
 pub(super) const QWEN2_WORDS: &str =

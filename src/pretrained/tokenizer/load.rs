@@ -10,7 +10,7 @@ use super::family::Family;
 use super::marian::SourceSide;
 use super::{Tokenizer, failed, gguf};
 use crate::Result;
-use crate::hub::read_json;
+use crate::formats::read_json;
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::Config;
 

@@ -8,7 +8,8 @@ use super::failed;
 use super::family::part;
 use super::sentencepiece::{self, Pieces};
 use crate::error::{Result, error};
-use crate::hub::{Files, read_json};
+use crate::formats::read_json;
+use crate::hub::Files;
 use crate::pretrained::config::Config;
 
 /// The side that reads the source language.

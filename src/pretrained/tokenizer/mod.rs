@@ -20,7 +20,7 @@ use tokenizers::normalizers::{Lowercase, Sequence};
 use tokenizers::{Encoding, Model, OffsetType, PostProcessor, PreTokenizer, TruncationDirection, TruncationParams};
 
 use crate::error::{Error, Result, ensure, error};
-use crate::hub::read_json;
+use crate::formats::read_json;
 
 pub(super) use disguise::Disguise;
 pub(super) use words::Word;
