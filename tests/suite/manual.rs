@@ -3,16 +3,26 @@
 use std::fs;
 use std::path::Path;
 
-#[test]
-fn the_tutorial_quotes_its_program() {
+/// Each `rust,ignore` block of the page has to be a run of the source's lines, however they are indented.
+fn assert_quotes(page: &str, source: &str) {
     let lines = |code: &str| code.lines().map(|line| format!("{}\n", line.trim())).collect::<String>();
-    let program = lines(include_str!("../../docs/examples/tutorial.rs"));
-    let blocks = Vec::from_iter(include_str!("../../docs/tutorial.md").split("```rust,ignore\n").skip(1));
+    let source = lines(source);
+    let blocks = Vec::from_iter(page.split("```rust,ignore\n").skip(1));
     assert!(!blocks.is_empty());
     for block in blocks {
         let code = block.split_once("```").unwrap().0;
-        assert!(program.contains(&lines(code)), "the program lacks:\n{code}");
+        assert!(source.contains(&lines(code)), "the source lacks:\n{code}");
     }
+}
+
+#[test]
+fn the_tutorial_quotes_its_program() {
+    assert_quotes(include_str!("../../docs/tutorial.md"), include_str!("../../docs/examples/tutorial.rs"));
+}
+
+#[test]
+fn the_op_reference_quotes_a_real_op() {
+    assert_quotes(include_str!("../../docs/ops.md"), include_str!("../../src/ops/rotary.rs"));
 }
 
 #[test]
