@@ -208,6 +208,8 @@ def furniture(tmp_path_factory):
     write_texts(folder)
     for name, stand_in in STAND_INS.items():
         tiny.write(stand_in, folder / name)
+    # The tiny BART comes without a tokenizer.
+    (folder / "facebook/bart-large-cnn/tokenizer.json").write_text(json.dumps(tiny.answers()["bytes"]))
     return folder
 
 
@@ -308,7 +310,8 @@ def test_the_json_tensor_file_is_read(tmp_path):
 
 def test_every_block_has_a_test():
     doctested = re.findall(r'#\[doc = include_str!\("\.\./(.*?)"\)\]', (ROOT / "src/lib.rs").read_text())
-    quoting = re.findall(r'assert_quotes\(include_str!\("\.\./\.\./(.*?)"', (ROOT / "tests/suite/manual.rs").read_text())
+    rust_tests = (ROOT / "tests/suite/manual.rs").read_text()
+    quoting = re.findall(r'assert_quotes\(\s*include_str!\("\.\./\.\./(.*?)"', rust_tests)
     [parametrized] = test_package.test_the_manual.pytestmark
     headings = [case if isinstance(case, str) else case.values[0] for case in parametrized.args[1]]
 
