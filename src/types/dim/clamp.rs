@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Atom, Dim, Term, gcd};
+use super::division::gcd;
+use super::{Atom, Dim, Term};
 
 impl Atom {
     /// The `x` of `max(x, 0)`.

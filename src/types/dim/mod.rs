@@ -2,13 +2,14 @@
 
 mod allowance;
 mod clamp;
+mod division;
 mod flaw;
 mod interned;
 mod operators;
 #[cfg(feature = "onnx")]
 pub(super) mod outermost;
+mod term;
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -16,6 +17,7 @@ pub(crate) use self::allowance::Allowance;
 pub(super) use self::clamp::Piecewise;
 pub(super) use self::flaw::Flaw;
 use self::interned::{Interned, Polynomial};
+pub(super) use self::term::{Atom, Term};
 use crate::error::{Result, error};
 use crate::limits;
 
@@ -38,79 +40,6 @@ enum Repr {
     Symbolic(Interned),
     Constant(i64),
     Invalid(Flaw),
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Atom {
-    Symbol(Box<str>),
-    FloorDiv(Dim, Dim),
-    Min(Dim, Dim),
-    Max(Dim, Dim),
-}
-
-/// A coefficient times a sorted product of atoms.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Term {
-    pub atoms: Vec<Atom>,
-    pub coefficient: i64,
-}
-
-// Written out because `Dim` has no `Ord`, which would look like an order of sizes.
-impl Ord for Atom {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.sort_key().cmp(&other.sort_key())
-    }
-}
-
-impl PartialOrd for Atom {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Atom {
-    fn sort_key(&self) -> (u8, &str, Repr, Repr) {
-        match self {
-            Atom::Symbol(name) => (0, name, Dim::ZERO.0, Dim::ZERO.0),
-            Atom::FloorDiv(a, b) => (1, "", a.0, b.0),
-            Atom::Min(a, b) => (2, "", a.0, b.0),
-            Atom::Max(a, b) => (3, "", a.0, b.0),
-        }
-    }
-
-    /// How deeply `//`, `min` and `max` nest in the operands.
-    pub fn depth(&self) -> usize {
-        let depth_of = |dim: Dim| if let Repr::Symbolic(Interned(inner)) = dim.0 { inner.depth } else { 0 };
-        self.operands().map(depth_of).max().unwrap_or(0)
-    }
-
-    fn operands(&self) -> impl Iterator<Item = Dim> + use<> {
-        match *self {
-            Atom::Symbol(_) => None,
-            Atom::FloorDiv(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => Some([a, b]),
-        }
-        .into_iter()
-        .flatten()
-    }
-}
-
-impl Term {
-    /// `None` on overflow.
-    fn times(&self, other: &Term) -> Option<Term> {
-        let mut atoms = [&self.atoms[..], &other.atoms[..]].concat();
-        atoms.sort();
-        Some(Term { atoms, coefficient: self.coefficient.checked_mul(other.coefficient)? })
-    }
-
-    /// `self / divisor`, if that is a term again.
-    pub fn divided_by(&self, divisor: &Term) -> Option<Term> {
-        let mut atoms = self.atoms.clone();
-        for atom in &divisor.atoms {
-            atoms.remove(atoms.iter().position(|own| own == atom)?);
-        }
-        (self.coefficient.checked_rem(divisor.coefficient)? == 0)
-            .then(|| Term { atoms, coefficient: self.coefficient / divisor.coefficient })
-    }
 }
 
 impl Dim {
@@ -161,72 +90,6 @@ impl Dim {
     /// An error's message follows the name of what has this dim.
     pub(crate) fn validate(self) -> Result<Dim> {
         self.flaw().map_or(Ok(self), |flaw| Err(error!(Limit, "has a size that {flaw}")))
-    }
-
-    /// Division that rounds down, as Python's `//`.
-    pub fn floor_div(self, divisor: impl Into<Dim>) -> Dim {
-        let divisor = divisor.into();
-        match (self.0, divisor.0) {
-            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => Dim::invalid(flaw),
-            (_, Repr::Constant(0)) => Dim::invalid(Flaw::DivisionByZero),
-            (Repr::Constant(a), Repr::Constant(b)) => floor_div(a, b).map_or(Dim::OVERFLOW, Dim::from),
-            (_, Repr::Constant(b)) if b < 0 => (-self).floor_div(-divisor),
-            (_, Repr::Constant(b)) => self.floor_div_by_positive(b),
-            _ => self.exact_div(divisor).unwrap_or_else(|| Dim::atom(Atom::FloorDiv(self, divisor))),
-        }
-    }
-
-    /// Division that rounds up, in the form that a window's places have, so that `x[::2]` matches a stride of 2.
-    pub(crate) fn ceil_div(self, divisor: i64) -> Dim {
-        (self - divisor.signum()).floor_div(divisor) + 1
-    }
-
-    /// Takes whole multiples out of the division, and merges nested ones, so that equal quotients look equal.
-    fn floor_div_by_positive(self, divisor: i64) -> Dim {
-        let part = |of: fn(i64, i64) -> i64| {
-            Dim::from_terms(
-                self.terms().into_iter().map(|term| Term { coefficient: of(term.coefficient, divisor), ..term }),
-            )
-        };
-        let (whole, rest) = (part(i64::div_euclid), part(i64::rem_euclid));
-        if rest.constant().is_some() {
-            return whole;
-        }
-        if rest.flaw().is_some() {
-            return rest;
-        }
-        let terms = rest.terms();
-        let common =
-            terms.iter().filter(|term| !term.atoms.is_empty()).fold(divisor, |g, term| gcd(g, term.coefficient));
-        if common > 1 {
-            return whole + rest.floor_div_by_positive(common).floor_div(divisor / common);
-        }
-        if let Some(quotient) = rest.floor_div_within_clamp(divisor) {
-            return whole + quotient;
-        }
-        for term in &terms {
-            if let ([Atom::FloorDiv(inner, by)], 1) = (&term.atoms[..], term.coefficient)
-                && by.constant().is_some()
-            {
-                let others = rest - Dim::from_terms([term.clone()]);
-                return whole + (*inner + others * *by).floor_div(*by * divisor);
-            }
-        }
-        whole + Dim::atom(Atom::FloorDiv(rest, divisor.into()))
-    }
-
-    /// The polynomial that gives `self` when multiplied by `divisor`, if there is one.
-    pub(crate) fn exact_div(self, divisor: Dim) -> Option<Dim> {
-        let leading = |dim: Dim| dim.terms().into_iter().max_by_key(|term| (term.atoms.len(), term.atoms.clone()));
-        let (by, mut rest, mut quotient) = (leading(divisor)?, self, Dim::ZERO);
-        for _ in 0..limits::DIM_SIZE {
-            if rest == Dim::ZERO {
-                return Some(quotient);
-            }
-            let step = Dim::from_terms([leading(rest)?.divided_by(&by)?]);
-            (rest, quotient) = (rest - step * divisor, quotient + step);
-        }
-        None
     }
 
     /// The smaller of two dims.
@@ -282,7 +145,7 @@ impl Dim {
         let Repr::Symbolic(Interned(polynomial)) = self.0 else { return self.constant() };
         let of_atom = |atom: &Atom| match atom {
             Atom::Symbol(name) => size_of(name),
-            Atom::FloorDiv(a, b) => floor_div(a.evaluate(size_of)?, b.evaluate(size_of)?),
+            Atom::FloorDiv(a, b) => division::floor_div(a.evaluate(size_of)?, b.evaluate(size_of)?),
             Atom::Min(a, b) => Some(a.evaluate(size_of)?.min(b.evaluate(size_of)?)),
             Atom::Max(a, b) => Some(a.evaluate(size_of)?.max(b.evaluate(size_of)?)),
         };
@@ -320,10 +183,12 @@ impl Dim {
         if terms.iter().all(|term| term.atoms.is_empty()) {
             return terms.first().map_or(0, |term| term.coefficient).into();
         }
-        let (mut size, mut depth) = (terms.iter().map(|term| term.atoms.len().max(1)).sum(), 0);
+        let mut size: usize = terms.iter().map(|term| term.atoms.len().max(1)).sum();
+        let mut depth = 0;
         for operand in terms.iter().flat_map(|term| &term.atoms).flat_map(Atom::operands) {
             if let Repr::Symbolic(Interned(inner)) = operand.0 {
-                (size, depth) = (size + inner.size, depth.max(inner.depth + 1));
+                size += inner.size;
+                depth = depth.max(inner.depth + 1);
             }
         }
         if depth > limits::DIM_DEPTH {
@@ -340,32 +205,6 @@ impl Dim {
         interned.map_or(Dim::invalid(Flaw::TooManyDims), |interned| Dim(Repr::Symbolic(interned)))
     }
 
-    fn plus(self, other: Dim) -> Dim {
-        match (self.0, other.0) {
-            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => Dim::invalid(flaw),
-            (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Dim::OVERFLOW, Dim::from),
-            (_, Repr::Constant(0)) => self,
-            (Repr::Constant(0), _) => other,
-            _ => Dim::from_terms(self.terms().into_iter().chain(other.terms())),
-        }
-    }
-
-    fn times(self, other: Dim) -> Dim {
-        match (self.0, other.0) {
-            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => return Dim::invalid(flaw),
-            (Repr::Constant(a), Repr::Constant(b)) => return a.checked_mul(b).map_or(Dim::OVERFLOW, Dim::from),
-            (_, Repr::Constant(1)) => return self,
-            (Repr::Constant(1), _) => return other,
-            _ => {}
-        }
-        let (left, right) = (self.terms(), other.terms());
-        if left.len() * right.len() > 4 * limits::DIM_SIZE {
-            return Dim::invalid(Flaw::TooManyTerms);
-        }
-        let products = left.iter().flat_map(|a| right.iter().map(move |b| a.times(b)));
-        products.collect::<Option<Vec<_>>>().map_or(Dim::OVERFLOW, Dim::from_terms)
-    }
-
     fn invalid(flaw: Flaw) -> Dim {
         Dim(Repr::Invalid(flaw))
     }
@@ -373,15 +212,6 @@ impl Dim {
     pub(super) fn flaw(self) -> Option<Flaw> {
         if let Repr::Invalid(flaw) = self.0 { Some(flaw) } else { None }
     }
-}
-
-fn floor_div(a: i64, b: i64) -> Option<i64> {
-    let quotient = a.checked_div(b)?;
-    Some(quotient - i64::from(a % b != 0 && (a < 0) != (b < 0)))
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl fmt::Debug for Dim {

@@ -3,6 +3,7 @@
 use std::ops::{Add, Mul, Neg, Sub};
 
 use super::{Dim, Flaw, Repr, Term};
+use crate::limits;
 use crate::types::parse;
 
 impl From<i64> for Dim {
@@ -27,6 +28,34 @@ impl From<usize> for Dim {
 impl From<&str> for Dim {
     fn from(text: &str) -> Dim {
         parse::unchecked(text).unwrap_or(Dim::invalid(Flaw::BadText))
+    }
+}
+
+impl Dim {
+    fn plus(self, other: Dim) -> Dim {
+        match (self.0, other.0) {
+            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => Dim::invalid(flaw),
+            (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Dim::OVERFLOW, Dim::from),
+            (_, Repr::Constant(0)) => self,
+            (Repr::Constant(0), _) => other,
+            _ => Dim::from_terms(self.terms().into_iter().chain(other.terms())),
+        }
+    }
+
+    fn times(self, other: Dim) -> Dim {
+        match (self.0, other.0) {
+            (Repr::Invalid(flaw), _) | (_, Repr::Invalid(flaw)) => return Dim::invalid(flaw),
+            (Repr::Constant(a), Repr::Constant(b)) => return a.checked_mul(b).map_or(Dim::OVERFLOW, Dim::from),
+            (_, Repr::Constant(1)) => return self,
+            (Repr::Constant(1), _) => return other,
+            _ => {}
+        }
+        let (left, right) = (self.terms(), other.terms());
+        if left.len() * right.len() > 4 * limits::DIM_SIZE {
+            return Dim::invalid(Flaw::TooManyTerms);
+        }
+        let products = left.iter().flat_map(|a| right.iter().map(move |b| a.times(b)));
+        products.collect::<Option<Vec<_>>>().map_or(Dim::OVERFLOW, Dim::from_terms)
     }
 }
 
