@@ -1,10 +1,10 @@
-//! Typed string diagrams: building, composing and reading them.
+//! Typed string diagrams: building, checking and reading them.
 
 mod builder;
-mod category;
 pub(crate) mod check;
 mod defaults;
 mod definition;
+mod equivalence;
 mod graph;
 mod listing;
 mod literal;
@@ -14,6 +14,7 @@ mod operation;
 mod scope;
 mod shared;
 mod wire;
+mod wiring;
 
 use std::sync::Arc;
 
@@ -43,6 +44,16 @@ pub struct Diagram(Arc<SharedGraph>);
 impl Diagram {
     pub(crate) fn new(graph: Graph) -> Diagram {
         Diagram(Arc::new(SharedGraph::settled(graph)))
+    }
+
+    /// Of a graph that has been [glued](Graph::glue), and is settled when its boxes are first read.
+    pub(crate) fn lax(graph: Graph) -> Diagram {
+        Diagram(Arc::new(SharedGraph::lax(graph)))
+    }
+
+    /// The graph, settled or not, to be glued further.
+    pub(crate) fn into_lax(self) -> Graph {
+        Arc::unwrap_or_clone(self.0).into_inner()
     }
 
     pub(crate) fn graph(&self) -> &Graph {

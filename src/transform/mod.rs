@@ -1,6 +1,7 @@
 //! Maps from diagrams to diagrams.
 
 mod checkpoint;
+mod compose;
 mod cost;
 mod definitions;
 mod functor;

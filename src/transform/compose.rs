@@ -1,59 +1,22 @@
-//! Diagrams as a symmetric monoidal category with copying and discarding.
+//! Composing diagrams, one after another and side by side.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use open_hypergraphs::lax::NodeId;
 
-use super::{Diagram, Graph, PortLabel, SharedGraph};
-use crate::error::{Result, bail, ensure, listed};
-use crate::ops::Op;
-use crate::types::{Dim, Type};
+use crate::diagram::{Diagram, Graph, PortLabel};
+use crate::error::{Result, ensure, listed};
+use crate::types::Dim;
 
 impl Diagram {
-    /// A diagram with no boxes, whose output `i` is input `outputs[i]`: any mix of swapping, copying and discarding.
-    pub fn wiring(inputs: &[Type], outputs: &[usize]) -> Result<Diagram> {
-        let mut graph = Graph::new();
-        for (index, ty) in inputs.iter().enumerate() {
-            graph.add_input(PortLabel::named(&format!("x{index}")), ty.clone())?;
-        }
-        for (index, &input) in outputs.iter().enumerate() {
-            let Some(&wire) = graph.sources().get(input) else {
-                bail!(Arity, "cannot wire input {input} to an output: there are {} inputs", inputs.len())
-            };
-            graph.add_output(PortLabel::named(&format!("y{index}")), wire);
-        }
-        Ok(Diagram::new(graph))
-    }
-
-    /// `A → A`: passes each wire through.
-    pub fn identity(types: &[Type]) -> Result<Diagram> {
-        Diagram::wiring(types, &Vec::from_iter(0..types.len()))
-    }
-
-    /// `A ⊗ B → B ⊗ A`.
-    pub fn swap(a: &[Type], b: &[Type]) -> Result<Diagram> {
-        Diagram::wiring(&[a, b].concat(), &Vec::from_iter((a.len()..a.len() + b.len()).chain(0..a.len())))
-    }
-
-    /// `A → A ⊗ A`.
-    pub fn copy(types: &[Type]) -> Result<Diagram> {
-        Diagram::wiring(types, &Vec::from_iter((0..types.len()).chain(0..types.len())))
-    }
-
-    /// `A → I`: takes the wires and gives nothing.
-    pub fn discard(types: &[Type]) -> Result<Diagram> {
-        Diagram::wiring(types, &[])
-    }
-
     /// Sequential composition: feeds this diagram's outputs to the inputs of `next`, whose types must equal them.
     /// Symbols and params of one name are shared. Takes time in proportion to `next`.
     ///
     /// Sizes that are computed from data are never shared by name. Where one is fed to an axis that is a symbol of
     /// `next`, that symbol stands for it.
     pub fn then(self, next: &Diagram) -> Result<Diagram> {
-        let mut graph = Arc::unwrap_or_clone(self.0).into_inner();
+        let mut graph = self.into_lax();
         let next = meeting(&mut graph, next, true)?;
         let next = next.graph();
         let (gives, takes) = (graph.types(graph.targets()), next.types(next.sources()));
@@ -63,13 +26,13 @@ impl Diagram {
         let joints = graph.targets().to_vec();
         let outputs = graph.glue(next, &joints)?;
         graph.set_outputs(next.outputs().map(|(port, _)| port.clone()).zip(outputs));
-        Ok(Diagram(Arc::new(SharedGraph::lax(graph))))
+        Ok(Diagram::lax(graph))
     }
 
     /// Parallel composition: both diagrams side by side, this one's ports first. Symbols and params of one name are
     /// shared; a port whose name is taken gets a numbered suffix.
     pub fn tensor(self, other: &Diagram) -> Result<Diagram> {
-        let mut graph = Arc::unwrap_or_clone(self.0).into_inner();
+        let mut graph = self.into_lax();
         let other = meeting(&mut graph, other, false)?;
         let other = other.graph();
         let mut joints = Vec::new();
@@ -80,14 +43,7 @@ impl Diagram {
         for (port, wire) in apart(graph.outputs(), other.outputs()).into_iter().zip(outputs) {
             graph.add_output(port, wire);
         }
-        Ok(Diagram(Arc::new(SharedGraph::lax(graph))))
-    }
-
-    /// Whether the two are one morphism by the laws of the category: the same types in, and the same ops behind each
-    /// output. Names of wires and of computed sizes, the order of boxes, repeated boxes and unused ones make no difference.
-    pub fn equivalent(&self, other: &Diagram) -> bool {
-        let (a, b, mut terms) = (self.graph(), other.graph(), HashMap::new());
-        a.types(a.sources()) == b.types(b.sources()) && a.terms(&mut terms) == b.terms(&mut terms)
+        Ok(Diagram::lax(graph))
     }
 }
 
@@ -142,35 +98,4 @@ fn apart<'a>(
         PortLabel { name, meta: port.meta.clone() }
     };
     added.enumerate().map(rename).collect()
-}
-
-/// The number of a box, or 0 for the inputs, and a position among its results.
-type Term = (usize, usize);
-
-impl Graph {
-    /// A canonical number for each output: wires get one number exactly when the same ops compute them.
-    #[allow(clippy::mutable_key_type, reason = "what an op caches is no part of its hash")]
-    fn terms<'a>(&'a self, known: &mut HashMap<(Cow<'a, Op>, Vec<Term>), usize>) -> Vec<Term> {
-        let mut numbers = vec![(0, 0); self.wire_count()];
-        self.sources().iter().enumerate().for_each(|(position, wire)| numbers[wire.0] = (0, position));
-        let computed = self.computed();
-        // A computed size is called after the term that binds it.
-        let mut names: HashMap<&str, Dim> = HashMap::new();
-        let name = |term: usize, position: usize| Dim::symbol(&format!("_{term}_{position}"));
-        for (label, edge) in self.boxes() {
-            let bound = label.op.binds().iter().filter_map(|size| size.as_symbol());
-            let new: Vec<&str> =
-                bound.filter(|symbol| computed.contains_key(symbol) && !names.contains_key(symbol)).collect();
-            names.extend(new.iter().enumerate().map(|(position, &symbol)| (symbol, name(0, position))));
-            let op = match names.is_empty() {
-                true => Cow::Borrowed(&label.op),
-                false => Cow::Owned(label.op.substitute(&|symbol| names.get(symbol).copied())),
-            };
-            let fresh = known.len() + 1;
-            let term = *known.entry((op, edge.sources.iter().map(|wire| numbers[wire.0]).collect())).or_insert(fresh);
-            names.extend(new.iter().enumerate().map(|(position, &symbol)| (symbol, name(term, position))));
-            edge.targets.iter().enumerate().for_each(|(position, wire)| numbers[wire.0] = (term, position));
-        }
-        self.targets().iter().map(|wire| numbers[wire.0]).collect()
-    }
 }
