@@ -1,8 +1,9 @@
 //! What the interpreter asks of a backend.
 
+use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::Plan;
 use super::fusion::Compilers;
 use crate::error::Result;
 use crate::ops::primitive::Primitive;
@@ -60,7 +61,16 @@ impl<B: Backend> Backend for Arc<B> {
     }
 
     fn rewrite(&self, _: &mut Plan<'_, Self>) -> Result<()> {
-        B::rewrite(self, &mut Plan(std::marker::PhantomData))
+        B::rewrite(self, &mut Plan(PhantomData))
+    }
+}
+
+/// A diagram that is being prepared, as [`Backend::rewrite`] sees it. It has no public methods.
+pub struct Plan<'a, B: Backend>(pub(super) PhantomData<&'a B>);
+
+impl<B: Backend> fmt::Debug for Plan<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan").finish_non_exhaustive()
     }
 }
 

@@ -4,6 +4,7 @@ mod backend;
 mod constants;
 mod fold;
 pub mod fusion;
+mod listing;
 mod loops;
 mod order;
 mod plan;
@@ -15,9 +16,8 @@ mod sizes;
 mod steps;
 mod walk;
 
-pub use backend::{Backend, Call};
+pub use backend::{Backend, Call, Plan};
 pub(crate) use constants::ConstantKey;
-pub use plan::Plan;
 pub use profile::KernelTime;
 #[cfg(any(feature = "onnx", feature = "pretrained"))]
 pub(crate) use program::check_weights;

@@ -1,11 +1,10 @@
 //! From a diagram to a schedule: inline, recognise, lower, fold, fuse and order.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use open_hypergraphs::lax::NodeId;
 
-use super::backend::Backend;
+use super::backend::{Backend, Plan};
 use super::fold::{Folding, fold};
 use super::fusion::{self, Compilers};
 use super::schedule::Schedule;
@@ -17,15 +16,6 @@ use crate::ops::primitive::{Lowered, Primitive};
 use crate::transform::{Keep, Rewrite};
 use crate::types::{Dim, Type};
 use crate::weights::Weights;
-
-/// A diagram that is being prepared, as [`Backend::rewrite`] sees it. It has no public methods.
-pub struct Plan<'a, B: Backend>(pub(super) PhantomData<&'a B>);
-
-impl<B: Backend> fmt::Debug for Plan<'_, B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Plan").finish_non_exhaustive()
-    }
-}
 
 /// Prepares one program: its diagram, and the bodies of its branches and loops.
 pub(super) struct Planner<'a, B: Backend> {
@@ -59,7 +49,7 @@ impl<'a, B: Backend> Planner<'a, B> {
             fusion::fuse(self.backend, self.weights, &mut self.compilers, &mut steps)?;
         }
         fold(self.backend, self.weights, &mut steps, Folding::All)?;
-        Schedule::new(steps, diagram)
+        Ok(Schedule::new(steps, diagram))
     }
 
     /// A kernel is told the shapes of its results, so none can stand for an op that finds them out. The walk itself
@@ -126,7 +116,7 @@ impl<'a, B: Backend> Planner<'a, B> {
         let stored = self.weights.type_of(name)?.dtype();
         let result = steps.types[step.results[0].0].clone();
         if stored != result.dtype() {
-            step.operands = vec![steps.add_wire(result.with_dtype(stored), None)];
+            step.operands = vec![steps.add_wire(result.with_dtype(stored))];
             let cast = Action::Op(Lowered { primitive: Primitive::Cast, start: Dim::ZERO, result }.into());
             let action = std::mem::replace(&mut step.action, cast);
             steps.list.push(Step {

@@ -12,7 +12,7 @@ use super::walk::{Run, Shape};
 use crate::diagram::{Diagram, Port};
 use crate::error::{Result, bail, ensure, listed, suggest};
 use crate::tensor::Tensor;
-use crate::types::DType;
+use crate::types::{DType, Dim};
 use crate::weights::Weights;
 
 /// A diagram made ready to run: constants folded, kernels chosen and weights packed, once.
@@ -74,7 +74,7 @@ pub(crate) fn check_weights(diagram: &Diagram, weights: &Weights) -> Result<Vec<
         }
         let stored = weights.type_of(name)?;
         let dtype_fits = stored.dtype() == ty.dtype() || stored.dtype().widened() == ty.dtype();
-        let axis_fits = |(own, wanted): (_, &crate::Dim)| own == wanted || wanted.constant().is_none();
+        let axis_fits = |(own, wanted): (_, &Dim)| own == wanted || wanted.constant().is_none();
         let shape_fits = stored.rank() == ty.rank() && stored.shape().iter().zip(ty.shape()).all(axis_fits);
         ensure!(dtype_fits && shape_fits, Weights, "the param `{name}` is {ty}, but the weights hold {stored}");
         if ty.sizes().is_none() {

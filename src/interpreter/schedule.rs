@@ -1,7 +1,5 @@
 //! Steps made ready to run: where each value is last used, and which shapes a run has to work out.
 
-use std::fmt;
-
 use indexmap::IndexSet;
 use open_hypergraphs::lax::NodeId;
 use smallvec::SmallVec;
@@ -11,8 +9,6 @@ use super::segments::{self, Segment};
 use super::sizes::Contract;
 use super::steps::{Action, Steps};
 use crate::diagram::Diagram;
-use crate::error::{Result, listed};
-use crate::ops::Op;
 use crate::types::Type;
 
 /// Where an operand comes from.
@@ -33,6 +29,13 @@ pub(super) struct Task {
     pub opens: Option<Box<Segment>>,
 }
 
+/// A type that some wires share, so that a run works out its shape once.
+pub(super) struct DistinctType {
+    pub ty: Type,
+    /// The step to blame if that fails: the one that gives the first of those wires, unless that is an input.
+    pub producer: Option<usize>,
+}
+
 pub(super) struct Schedule<B: Backend> {
     pub(super) steps: Steps<B>,
     pub(super) contract: Contract,
@@ -44,18 +47,20 @@ pub(super) struct Schedule<B: Backend> {
     pub(super) output_reads: SmallVec<[Read; 4]>,
     /// Whether anything reads each wire.
     pub(super) is_read: Vec<bool>,
-    /// The distinct types, each with a step that has it, and each wire's place among them.
-    pub(super) types: Vec<(Type, Option<usize>)>,
+    pub(super) types: Vec<DistinctType>,
+    /// Each wire's place among the `types`.
     pub(super) type_of: Vec<usize>,
 }
 
 impl<B: Backend> Schedule<B> {
-    pub(super) fn new(mut steps: Steps<B>, diagram: &Diagram) -> Result<Self> {
+    /// Orders the steps, with a loop's invariant ones first, then finds each wire's last use and the distinct types.
+    pub(super) fn new(mut steps: Steps<B>, diagram: &Diagram) -> Self {
         steps.drop_unused_wires();
         steps.order_by_memory();
         let is_invariant = steps.invariant_wires();
         steps.list.sort_by_key(|step| !step.gives_any(&is_invariant));
         let producers = steps.producers();
+
         // What a later turn of a loop reads again has no last use.
         let mut is_read = vec![false; steps.types.len()];
         let varying = steps.list.iter().filter(|step| !step.gives_any(&is_invariant));
@@ -79,13 +84,16 @@ impl<B: Backend> Schedule<B> {
             working.map(|(position, step)| Task { position, reads: reads(&step.operands), opens: None }).collect();
         tasks.reverse();
         let invariant_tasks = tasks.partition_point(|task| steps.list[task.position].gives_any(&is_invariant));
-        let (mut distinct, mut types, mut type_of) = (IndexSet::new(), Vec::new(), Vec::new());
+
+        let mut distinct = IndexSet::new();
+        let mut types = Vec::new();
+        let mut type_of = Vec::new();
         for (ty, producer) in steps.types.iter().zip(producers) {
             let (index, is_new) = distinct.insert_full(ty);
-            types.extend(is_new.then(|| (ty.clone(), producer)));
+            types.extend(is_new.then(|| DistinctType { ty: ty.clone(), producer }));
             type_of.push(index);
         }
-        Ok(Schedule {
+        Schedule {
             contract: Contract::of(diagram),
             first_segment: segments::split(&steps, &types, diagram, &mut tasks),
             steps,
@@ -95,32 +103,7 @@ impl<B: Backend> Schedule<B> {
             is_read,
             types,
             type_of,
-        })
-    }
-
-    fn write(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
-        let name =
-            |&wire: &NodeId| self.steps.names[wire.0].as_deref().map_or_else(|| format!("%{}", wire.0), str::to_owned);
-        let typed = |wire: &NodeId| format!("{}: {}", name(wire), self.steps.types[wire.0]);
-        writeln!(f, "({}) {{", listed(self.steps.inputs.iter().map(typed)))?;
-        for step in self.tasks.iter().map(|task| &self.steps.list[task.position]) {
-            let settings = if let Action::Op(op) = &step.action { op.settings() } else { Vec::new() };
-            let settings = settings.into_iter().filter(|setting| !setting.starts_with("op="));
-            let operands = listed(step.operands.iter().map(name).chain(settings));
-            writeln!(f, "{indent}  {} = {}({operands})", listed(step.results.iter().map(typed)), step.action.name())?;
-            for nested in step.action.schedules() {
-                write!(f, "{indent}    ")?;
-                nested.write(f, &format!("{indent}    "))?;
-            }
         }
-        writeln!(f, "{indent}  return {}\n{indent}}}", listed(self.steps.outputs.iter().map(name)))
-    }
-}
-
-impl<B: Backend> fmt::Display for Schedule<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("main")?;
-        self.write(f, "")
     }
 }
 
@@ -135,28 +118,5 @@ impl<B: Backend> Steps<B> {
         self.computed.retain(|_, wire| kept.get_index_of(&wire.0).map(|index| wire.0 = index).is_some());
         self.types = kept.iter().map(|&wire| self.types[wire].clone()).collect();
         self.names = kept.iter().map(|&wire| self.names[wire].take()).collect();
-    }
-}
-
-impl<B: Backend> Action<B> {
-    pub(super) fn name(&self) -> String {
-        match self {
-            Action::Op(Op::Lowered(lowered)) => lowered.primitive.name(),
-            Action::Op(op) => op.name().to_owned(),
-            Action::Stored(_) | Action::Value(_) => "constant".to_owned(),
-            Action::Fused(fused) => fused.kernel.name(),
-            Action::Branch(_) => "if".to_owned(),
-            Action::Loop(_) => "scan".to_owned(),
-            Action::While(_) => "while".to_owned(),
-            Action::Bind => "bind".to_owned(),
-        }
-    }
-
-    fn schedules(&self) -> &[Schedule<B>] {
-        match self {
-            Action::Branch(branches) => &branches[..],
-            Action::Loop(body) | Action::While(body) => std::slice::from_ref(body),
-            _ => &[],
-        }
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::backend::Backend;
-use super::schedule::Task;
+use super::schedule::{DistinctType, Task};
 use super::steps::Steps;
 use crate::diagram::{Diagram, Origin};
-use crate::types::{Condition, Type};
+use crate::types::Condition;
 
 #[derive(Default)]
 pub(super) struct Segment {
@@ -28,7 +28,7 @@ pub(super) struct Learnt {
 /// Gives each task that binds a size its segment, and returns the segment before them all.
 pub(super) fn split<B: Backend>(
     steps: &Steps<B>,
-    types: &[(Type, Option<usize>)],
+    types: &[DistinctType],
     diagram: &Diagram,
     tasks: &mut [Task],
 ) -> Segment {
@@ -52,7 +52,7 @@ pub(super) fn split<B: Backend>(
     }
 
     let latest = |symbols: &[&str]| symbols.iter().filter_map(|symbol| segment_of.get(symbol)).copied().max();
-    for (position, (ty, _)) in types.iter().enumerate() {
+    for (position, DistinctType { ty, .. }) in types.iter().enumerate() {
         segments[latest(&Vec::from_iter(ty.symbols())).unwrap_or(0)].types.push(position);
     }
     // No output needs these sizes, so no run learns them.

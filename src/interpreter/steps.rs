@@ -67,9 +67,9 @@ pub(super) struct Steps<B: Backend> {
 }
 
 impl<B: Backend> Steps<B> {
-    pub fn add_wire(&mut self, ty: Type, name: Option<Arc<str>>) -> NodeId {
+    pub fn add_wire(&mut self, ty: Type) -> NodeId {
         self.types.push(ty);
-        self.names.push(name);
+        self.names.push(None);
         NodeId(self.types.len() - 1)
     }
 

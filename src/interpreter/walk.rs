@@ -9,7 +9,7 @@ use super::backend::{Backend, Call};
 use super::fusion::Invocation;
 use super::loops::{self, Turns};
 use super::profile::Profile;
-use super::schedule::{Read, Schedule, Task};
+use super::schedule::{DistinctType, Read, Schedule, Task};
 use super::segments::{Learnt, Segment};
 use super::sizes::Sizes;
 use super::steps::Action;
@@ -17,6 +17,7 @@ use crate::error::{Result, bail, ensure, error, listed};
 use crate::ops::Op;
 use crate::ops::primitive::Primitive;
 use crate::tensor::byte_count;
+use crate::types::Dim;
 
 pub(super) type Shape = SmallVec<[usize; 6]>;
 type Calls<'a> = SmallVec<[Call<'a>; 4]>;
@@ -47,8 +48,8 @@ impl<'a, B: Backend> Run<'a, B> {
     fn enter(&mut self, segment: &Segment) -> Result<()> {
         self.sizes.test(&segment.conditions)?;
         for &index in &segment.types {
-            let (ty, producer) = &self.schedule.types[index];
-            let size = |dim: &crate::Dim| usize::try_from(dim.evaluate(&|symbol| self.sizes.get(symbol))?).ok();
+            let DistinctType { ty, producer } = &self.schedule.types[index];
+            let size = |dim: &Dim| usize::try_from(dim.evaluate(&|symbol| self.sizes.get(symbol))?).ok();
             let shape = ty.shape().iter().map(size).collect::<Option<Shape>>();
             let shape =
                 shape.ok_or_else(|| error!(Limit, "has the type {ty}, in which a size overflows or divides by zero"));
@@ -77,7 +78,7 @@ impl<'a, B: Backend> Run<'a, B> {
     }
 
     fn calls(&self, wires: &[NodeId]) -> Calls<'_> {
-        let call = |index: usize| Call { dtype: self.schedule.types[index].0.dtype(), shape: &self.shapes[index] };
+        let call = |index: usize| Call { dtype: self.schedule.types[index].ty.dtype(), shape: &self.shapes[index] };
         wires.iter().map(|&wire| call(self.schedule.type_of[wire.0])).collect()
     }
 

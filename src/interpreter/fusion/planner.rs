@@ -94,7 +94,10 @@ pub(in crate::interpreter) fn fuse<B: Backend>(
     let mut epilogues: Vec<Option<Cluster>> = steps.list.iter().map(|_| None).collect();
     for mut cluster in clusters {
         let own = cluster.compiler;
-        let takes_epilogue = |position: usize| matches!(owners[position], Some(Owner::Whole { compiler, claim, .. }) if compiler == own && claim >= Claim::Epilogue);
+        let takes_epilogue = |position: usize| match owners[position] {
+            Some(Owner::Whole { compiler, claim, .. }) => compiler == own && claim >= Claim::Epilogue,
+            _ => false,
+        };
         match cluster.take_head(&wiring, takes_epilogue) {
             Some(head) => epilogues[head] = Some(cluster),
             None => replacements.push(compile_region(compilers, &wiring, &cluster)?),
