@@ -87,6 +87,11 @@ impl Builder {
         g
     }
 
+    /// A builder that records conditions only if this diagram does.
+    pub(crate) fn for_image_of(diagram: &Diagram) -> Builder {
+        if diagram.graph().unconditional { Builder::unconditional() } else { Builder::new() }
+    }
+
     /// Makes an op that is applied twice to the same wires one box.
     pub(crate) fn sharing(self) -> Builder {
         self.state.borrow_mut().manner = Manner::Sharing(HashMap::new());

@@ -42,10 +42,9 @@ impl<'a> Reader<'a> {
         let (graph, boxes) = (diagram.graph(), Vec::from_iter(diagram.boxes()));
         self.budget.spend(boxes.len() + graph.sources().len() + graph.targets().len())?;
         let culprit = fault.and_then(|fault| fault.culprit.as_ref());
-        let mut uses = vec![0; graph.wire_count()];
+        let mut uses = graph.use_counts();
         let at_fault = culprit.iter().flat_map(|culprit| &culprit.operands).filter_map(|(_, wire)| wire.as_ref());
-        let read = boxes.iter().flat_map(|each| &each.edge.sources).chain(graph.targets()).chain(at_fault);
-        read.for_each(|wire| uses[wire.0] += 1);
+        at_fault.for_each(|wire| uses[wire.0] += 1);
 
         // The chain that each box starts, which is empty for the rest of a chain.
         let mut stacks: Vec<Vec<&Operation>> = boxes.iter().map(|each| vec![each]).collect();
@@ -118,8 +117,7 @@ impl<'a> Reader<'a> {
 
     fn inside(&mut self, op: &Op, operands: &[Type], results: &[Type], depth: usize) -> Result<Net> {
         let mut open = |definition: &Definition, around: &[Type]| {
-            let binds = if let Op::Invoke(call) = op { &call.binds[..] } else { &[] };
-            let sizes = definition.bind_all(&op.definition_operands(operands), binds);
+            let sizes = op.sizes_within(definition, operands);
             Ok(self.net(definition.diagram(), Some(&sizes), depth, None)?.framed(around, results))
         };
         let Op::If(_) = op else { return open(op.definitions()[0].1, operands) };

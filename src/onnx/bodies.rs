@@ -63,9 +63,8 @@ impl<'a, 'g> Captures<'a, 'g> {
 
 /// A builder whose boxes are blamed on the node that `outer` is adding.
 fn builder_within(outer: &Builder) -> Builder {
-    let (g, origin) = (Builder::new().sharing(), outer.set_origin(None));
-    outer.set_origin(origin.clone());
-    g.set_origin(origin);
+    let g = Builder::new().sharing();
+    g.set_origin(outer.origin());
     g
 }
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::attribute::{Attribute, Definitions};
+use super::matmul::product_flops;
 use super::prelude::*;
 use super::reduce::keepdims;
 use crate::blocks::{Factor, Format, Integers, SMALLEST, Unit, formats};
@@ -108,7 +109,7 @@ impl Rule for BlockMatmul {
     }
 
     fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
-        results[0].count() * operands[0].shape()[operands[0].rank() - 1] * 2
+        product_flops(&operands[0], &results[0])
     }
 
     fn arity(&self) -> RangeInclusive<usize> {

@@ -1,5 +1,7 @@
 //! Ops that run a definition: once, on a condition, along a sequence, or for as long as a condition holds.
 
+use std::collections::HashMap;
+
 use indexmap::IndexSet;
 
 use super::Op;
@@ -182,8 +184,14 @@ impl Op {
         Ok(op)
     }
 
+    /// What the symbols of one of its definitions stand for, when the op has these operands.
+    pub fn sizes_within(&self, definition: &Definition, operands: &[Type]) -> HashMap<&'static str, Dim> {
+        let binds = if let Op::Invoke(call) = self { &call.binds[..] } else { &[] };
+        definition.bind_all(&self.definition_operands(operands), binds)
+    }
+
     /// What the op gives each of its definitions, out of its own `operands`.
-    pub fn definition_operands(&self, operands: &[Type]) -> Vec<Type> {
+    fn definition_operands(&self, operands: &[Type]) -> Vec<Type> {
         match self {
             Op::If(_) => operands[1..].to_vec(),
             Op::Scan(scan) => {

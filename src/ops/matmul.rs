@@ -10,7 +10,7 @@ impl Rule for Matmul {
     }
 
     fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
-        results[0].count() * operands[0].shape()[operands[0].rank() - 1] * 2
+        product_flops(&operands[0], &results[0])
     }
 
     fn arity(&self) -> RangeInclusive<usize> {
@@ -57,6 +57,11 @@ impl Rule for Matmul {
         let db = if columns.rank() == 2 { over_batch(rows, dy) } else { rows.t().matmul(dy) };
         Derivative::of([da, if b.rank() == 1 { db.squeeze(1) } else { db }])
     }
+}
+
+/// A multiply and an add for each element of the result and each of a row of `left`.
+pub(super) fn product_flops(left: &Type, result: &Type) -> Dim {
+    result.count() * left.shape()[left.rank() - 1] * 2
 }
 
 /// The batch axes, and the last one or two.

@@ -1,5 +1,6 @@
 //! The matrix product on eight-bit weights and activations.
 
+use super::matmul::product_flops;
 use super::prelude::*;
 use super::reduce::keepdims;
 
@@ -14,7 +15,7 @@ impl Rule for QuantizedMatmul {
     }
 
     fn flops(&self, operands: &[Type], results: &[Type]) -> Dim {
-        results[0].count() * operands[0].shape()[operands[0].rank() - 1] * 2
+        product_flops(&operands[0], &results[0])
     }
 
     fn arity(&self) -> RangeInclusive<usize> {

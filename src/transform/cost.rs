@@ -93,9 +93,7 @@ fn tally(diagram: &Diagram, known: &mut HashMap<usize, Tally>) -> Tally {
                 let own = tally(definition.diagram(), known);
                 known.insert(definition.identity(), own);
             }
-            let op = &operation.label.op;
-            let binds = if let Op::Invoke(call) = op { &call.binds[..] } else { &[] };
-            let sizes = definition.bind_all(&op.definition_operands(&operands), binds);
+            let sizes = operation.label.op.sizes_within(definition, &operands);
             let hidden = |symbol: &str| definition.graph().binds(symbol).then(|| Dim::symbol("computed"));
             let size = |symbol: &str| sizes.get(symbol).copied().or_else(|| hidden(symbol));
             let bound = |(&op, flops): (_, &Dim)| (op, flops.substitute(&size));

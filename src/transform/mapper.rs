@@ -13,7 +13,7 @@ use crate::types::{Allowance, Dim, Type};
 impl Diagram {
     /// The checked image of this diagram under a functor, or an error that names the rule at fault.
     pub fn map(&self, functor: &dyn Functor) -> Result<Diagram> {
-        let g = if self.graph().unconditional { Builder::unconditional() } else { Builder::new() };
+        let g = Builder::for_image_of(self);
         Mapper::new(functor).diagram(&g, self, &Frame::default())
     }
 }

@@ -58,7 +58,7 @@ impl Diagram {
         if sizes.is_empty() {
             return Ok(self.clone());
         }
-        let g = if self.graph().unconditional { Builder::unconditional() } else { Builder::new() };
+        let g = Builder::for_image_of(self);
         Mapper::new(&Identity).diagram(&g, self, &Frame { sizes, ..Frame::default() })
     }
 
