@@ -111,7 +111,8 @@ pub(crate) fn fit(format: &Format, weights: &[f32], block: &mut Block) -> Option
         let pairs = around(line[0] / units[0], scale_range)
             .flat_map(|scale| around(line[1] / units[1], minimum_range).map(move |minimum| [scale, minimum]));
         let [scale, minimum] = run.best(pairs, |pair| [pair[0] * units[0], pair[1] * units[1]])?;
-        (block.multiples[0][index], block.multiples[1][index]) = (scale as i8, minimum as i8);
+        block.multiples[0][index] = scale as i8;
+        block.multiples[1][index] = minimum as i8;
         for (code, weight) in block.codes[index * format.run..].iter_mut().zip(run.weights) {
             *code = format.codes.bits_of(nearest((weight - minimum * units[1]) / (scale * units[0]), levels) as i8);
         }

@@ -62,9 +62,12 @@ impl Figure {
 
     /// Makes room for a rectangle.
     fn cover(&mut self, corner: Point, size: Point, flow: Direction) {
-        let ((start, low), (end, high)) = (flow.split(corner), flow.split(corner + size));
-        (self.before, self.after) = (self.before.max(-start), self.after.max(end));
-        (self.outline.low, self.outline.high) = (self.outline.low.min(low), self.outline.high.max(high));
+        let (start, low) = flow.split(corner);
+        let (end, high) = flow.split(corner + size);
+        self.before = self.before.max(-start);
+        self.after = self.after.max(end);
+        self.outline.low = self.outline.low.min(low);
+        self.outline.high = self.outline.high.max(high);
     }
 
     /// Makes room for lines of text, of which `at` is halfway down the anchor's side.
@@ -217,8 +220,10 @@ impl Figure {
         shapes.extend(Shape::block(lines, title_at + centring, anchor));
         figure.items.push(Item { opens: node.opens.clone(), ..Item::captioned(&node.caption, shapes) });
         figure.items.extend(inside.items.into_iter().map(|item| item.shifted(centring)));
-        (figure.outline.inputs, figure.outline.outputs) = (inputs, outputs);
-        (figure.before, figure.after) = (figure.before + LABEL_GAP, figure.after + LABEL_GAP);
+        figure.outline.inputs = inputs;
+        figure.outline.outputs = outputs;
+        figure.before += LABEL_GAP;
+        figure.after += LABEL_GAP;
         figure
     }
 }

@@ -92,7 +92,8 @@ impl<'a> Reader<'a> {
         let op = first.label.op.substitute(&|symbol| draft.size(symbol));
         let mut operands = &first.edge.sources[..];
         let mut node = Node::new(Kind::Box, Caption::of_box(&op, first, last, count), Vec::new(), Vec::new());
-        (node.opens, node.is_repeated) = (first.definitions().into_iter().cloned().collect(), count > 1);
+        node.opens = first.definitions().into_iter().cloned().collect();
+        node.is_repeated = count > 1;
         if !node.opens.is_empty() {
             node.caption.names = self.within_frame(&Vec::from_iter(stack.iter().map(|call| scope_of(call))));
         }

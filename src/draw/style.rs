@@ -30,6 +30,12 @@ const INK: Colour = [0x1f2430, 0xe6edf3];
 const QUIET: Colour = [0x59626f, 0x9ea8b4];
 const ALARM: Colour = [0xc4222f, 0xff8a82];
 
+pub(super) struct Paint {
+    pub fill: Colour,
+    pub line: Colour,
+    pub line_width: f64,
+}
+
 impl Role {
     pub const ALL: [Role; 10] = {
         use Role::*;
@@ -56,9 +62,9 @@ impl Role {
         }
     }
 
-    /// The fill, the line, and the line's width. Fills are pale, so that the picture survives printing in grey.
-    pub fn paint(self) -> (Colour, Colour, f64) {
-        match self {
+    /// Fills are pale, so that the picture survives printing in grey.
+    pub fn paint(self) -> Paint {
+        let (fill, line, line_width) = match self {
             Role::Op => ([0xf3f5f8, 0x1d242e], [0x3d4654, 0xa9b4c2], 1.1),
             Role::Product => ([0xdeebfb, 0x14304f], [0x2a5d9f, 0x74aef5], 1.1),
             Role::View => (GROUND, [0x98a1ad, 0x66707d], 1.0),
@@ -69,7 +75,8 @@ impl Role {
             Role::Fault => ([0xfde7e7, 0x451a1c], ALARM, 2.0),
             Role::Real => (GROUND, [0x3d4654, 0xb4bfcc], 1.3),
             Role::Discrete => (GROUND, [0x12806c, 0x4cc9ae], 1.3),
-        }
+        };
+        Paint { fill, line, line_width }
     }
 }
 

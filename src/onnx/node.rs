@@ -23,8 +23,15 @@ pub(super) struct Node<'a, 'g> {
     pub names: &'a Names<'a, 'g>,
     pub outputs: &'a [String],
     inputs: Vec<Slot<'g>>,
-    /// Each with whether the rule has read it.
-    attributes: Vec<(&'a str, &'a proto::Attribute, Cell<bool>)>,
+    attributes: Vec<Given<'a>>,
+}
+
+/// An attribute of the node.
+struct Given<'a> {
+    name: &'a str,
+    value: &'a proto::Attribute,
+    /// Whether the rule has asked for it.
+    is_read: Cell<bool>,
 }
 
 impl<'a, 'g> Node<'a, 'g> {
@@ -35,13 +42,14 @@ impl<'a, 'g> Node<'a, 'g> {
         node: &'a proto::Node,
         inputs: Vec<Slot<'g>>,
     ) -> Self {
-        let attributes = frame.attributes(node).map(|(name, value)| (name, value, Cell::new(false))).collect();
+        let attributes =
+            frame.attributes(node).map(|(name, value)| Given { name, value, is_read: Cell::new(false) }).collect();
         Node { g: sheet.g, sheet, frame, names, outputs: &node.outputs, inputs, attributes }
     }
 
     /// An attribute that no rule read might have changed the result.
     pub fn check_all_understood(&self, results: usize) -> Result<()> {
-        if let Some((name, ..)) = self.attributes.iter().find(|(.., read)| !read.get()) {
+        if let Some(Given { name, .. }) = self.attributes.iter().find(|given| !given.is_read.get()) {
             bail!(Unsupported, "the attribute `{name}` is not supported");
         }
         let extra = (results..self.outputs.len()).find(|&index| self.wants(index));
@@ -167,8 +175,8 @@ impl<'a, 'g> Node<'a, 'g> {
     }
 
     pub fn attribute(&self, name: &str, kind: Kind) -> Option<&'a proto::Attribute> {
-        let (_, attribute, read) = self.attributes.iter().find(|(own, ..)| *own == name)?;
-        read.set(true);
+        let Given { value: attribute, is_read, .. } = self.attributes.iter().find(|given| given.name == name)?;
+        is_read.set(true);
         if attribute.kind != kind as i32 {
             self.g.fail(error!(Attribute, "needs `{name}` to be of the type {kind:?}"));
         }
@@ -177,7 +185,7 @@ impl<'a, 'g> Node<'a, 'g> {
 
     /// Accepts attributes that cannot change the result here.
     pub fn ignore(&self, names: &[&str]) {
-        self.attributes.iter().filter(|(name, ..)| names.contains(name)).for_each(|(.., read)| read.set(true));
+        self.attributes.iter().filter(|given| names.contains(&given.name)).for_each(|given| given.is_read.set(true));
     }
 
     pub fn optional_int(&self, name: &str) -> Option<i64> {
@@ -211,7 +219,7 @@ impl<'a, 'g> Node<'a, 'g> {
 
     /// A list of reals, which may also be given as a tensor, under its name or with `_as_tensor` after that.
     pub fn reals(&self, name: &str) -> Result<Option<Vec<f64>>> {
-        let is_list = |(own, attribute, _): &(&str, &proto::Attribute, _)| *own == name && attribute.tensor.is_none();
+        let is_list = |given: &Given| given.name == name && given.value.tensor.is_none();
         if self.attributes.iter().any(is_list) {
             return Ok(self.attribute(name, Kind::Floats).map(|list| list.floats.iter().map(|&x| x.into()).collect()));
         }

@@ -137,6 +137,7 @@ impl<'f> Mapper<'f> {
         }
     }
 
+    /// Asks the functor about one box, does as it chooses, and checks that the wires have the types that it promised.
     fn image<'g>(
         &mut self,
         g: &'g Builder,

@@ -100,7 +100,8 @@ impl Recycler {
         if self.lent > RECYCLED_BYTES {
             let last_seen = Instant::now();
             let demand = self.demand.get_or_insert(Demand { last_seen, most_lent: 0, released: 0, regretted: 0 });
-            (demand.last_seen, demand.most_lent) = (last_seen, demand.most_lent.max(self.lent));
+            demand.last_seen = last_seen;
+            demand.most_lent = demand.most_lent.max(self.lent);
         }
         if let Some(demand) = self.demand.as_mut().filter(|_| newest.is_none()) {
             demand.regretted = demand.released.min(demand.regretted + capacity);
@@ -217,7 +218,8 @@ impl Arena {
         let capacity = self.chunk.as_ref().map_or(0, |chunk| chunk.capacity());
         if self.chunk.is_none() || bytes > capacity - self.used {
             let grown = self.fixed_chunk.unwrap_or((4 * capacity).min(Self::LARGEST_CHUNK)).max(bytes);
-            (self.chunk, self.used) = (Some(Arc::new(Buffer::lasting(grown)?)), 0);
+            self.chunk = Some(Arc::new(Buffer::lasting(grown)?));
+            self.used = 0;
         }
         self.used += bytes;
         Some(Allotment { chunk: self.chunk.clone()?, offset: self.used - bytes })

@@ -30,8 +30,12 @@ struct Holding {
     derived: Mutex<Vec<(View, Arc<dyn Any + Send + Sync>)>>,
 }
 
-/// An offset, a shape and strides.
-type View = (isize, Sizes, Strides);
+#[derive(PartialEq)]
+struct View {
+    offset: isize,
+    shape: Sizes,
+    strides: Strides,
+}
 
 /// A tensor on the [`Native`](super::Native) backend.
 ///
@@ -183,7 +187,7 @@ impl Value {
     pub(super) fn derived<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         // Waiting could be for ever in a forked child.
         let Ok(mut derived) = self.holding.derived.try_lock() else { return make().map(Arc::new) };
-        let view = (self.offset, self.shape.clone(), self.strides.clone());
+        let view = View { offset: self.offset, shape: self.shape.clone(), strides: self.strides.clone() };
         let mut kept = derived.iter().filter(|(own, _)| *own == view);
         if let Some(found) = kept.find_map(|(_, each)| each.clone().downcast().ok()) {
             return Ok(found);
@@ -251,7 +255,8 @@ impl Value {
             self.offset += start * self.strides[axis];
         }
         self.strides[axis] *= if length > 1 { step } else { 1 };
-        (self.shape[axis], self.room) = (length, None);
+        self.shape[axis] = length;
+        self.room = None;
         self
     }
 
@@ -273,7 +278,8 @@ impl Value {
                     }
                 }
                 *slot = stride;
-                (left, stride) = (left / size, stride * size as isize);
+                left /= size;
+                stride *= size as isize;
             }
         }
         Ok(Value { shape: shape.into(), strides, room: None, ..self })
@@ -296,10 +302,10 @@ impl Typed for Value {
 
 impl Storage for Value {
     fn bytes(&self) -> &[u8] {
-        // SAFETY: `into_host` saw that the elements are adjacent, and a value that a tensor shares is never written.
         if self.len() == 0 {
             bytemuck::cast_slice::<u64, u8>(&[])
         } else {
+            // SAFETY: `into_host` saw that the elements are adjacent, and a value that a tensor shares is never written.
             unsafe { std::slice::from_raw_parts(self.start(), self.len() * self.dtype.size()) }
         }
     }

@@ -43,11 +43,16 @@ fn sources(dtype: DType, axes: &[Sliding], plain: &[usize], unfolded: &[usize]) 
     let (plane, windows) = (&plain[lead..], &unfolded[lead..]);
     let area: usize = axes.iter().map(|axis| axis.size).product();
     let sources = scratch(dtype, windows, |position| {
-        let (mut window, mut within, mut source, mut stride) = (position / area, position % area, 0, 1);
+        // Which window, and where within it. Each gives up one axis's index in turn, from the last.
+        let (mut window, mut within) = (position / area, position % area);
+        let mut source = 0;
+        let mut stride = 1;
         for (axis, sliding) in axes.iter().enumerate().rev() {
             let padded = window % windows[axis] * sliding.stride + within % sliding.size * sliding.dilation;
             source += stride * padded.checked_sub(sliding.before).filter(|&i| i < plane[axis])?;
-            (window, within, stride) = (window / windows[axis], within / sliding.size, stride * plane[axis]);
+            window /= windows[axis];
+            within /= sliding.size;
+            stride *= plane[axis];
         }
         Some(source)
     })?;

@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 
 use crate::draw::caption::Caption;
 use crate::draw::net::{Kind, Net, Node};
-use crate::draw::style::{Role, visible};
+use crate::draw::style::{Paint, Role, visible};
 use crate::draw::{Direction, Drawing};
 
 pub(in crate::draw) fn document(net: &Net, drawing: &Drawing) -> String {
@@ -77,7 +77,7 @@ fn write_node(f: &mut Formatter, node: &Node, id: &str, is_framed: bool) -> Resu
 }
 
 fn attributes(caption: &Caption) -> String {
-    let ([fill, _], [line, _], _) = caption.role.paint();
+    let Paint { fill: [fill, _], line: [line, _], .. } = caption.role.paint();
     let rounded = if matches!(caption.role, Role::Param | Role::Literal) { r#", style="filled,rounded""# } else { "" };
     format!(r##"label="{}", fillcolor="#{fill:06x}", color="#{line:06x}"{rounded}"##, label(caption))
 }

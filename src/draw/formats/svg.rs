@@ -75,13 +75,14 @@ pub(super) fn style_sheet() -> String {
         let mut rules = format!(".marline .ground{{fill:#{:06x}}}", GROUND[theme]);
         for role in Role::ALL {
             let name = role.name();
-            let (fill, line) = (role.paint().0[theme], role.paint().1[theme]);
+            let (fill, line) = (role.paint().fill[theme], role.paint().line[theme]);
             rules += &format!(".marline .{name}{{fill:#{fill:06x};stroke:#{line:06x};color:#{line:06x}}}");
         }
         rules.extend(Font::ALL.map(|font| format!(".marline .{}{{fill:#{:06x}}}", font.name(), font.colour()[theme])));
         rules
     };
-    let widths = Role::ALL.map(|role| format!(".marline .{}{{stroke-width:{}}}", role.name(), role.paint().2)).concat();
+    let widths =
+        Role::ALL.map(|role| format!(".marline .{}{{stroke-width:{}}}", role.name(), role.paint().line_width)).concat();
     let sizes = Font::ALL.map(|font| {
         let weight = if font.is_bold() { ";font-weight:bold" } else { "" };
         format!(".marline .{}{{font-size:{}px{weight}}}", font.name(), font.size())

@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 
 use super::{strokes, tenths};
 use crate::draw::scene::{Anchor, Point, Scene, Shape};
-use crate::draw::style::{Font, Role};
+use crate::draw::style::{Font, Paint, Role};
 
 /// Points to a pixel, which makes an op's name about 10 pt.
 const SCALE: f64 = 0.77;
@@ -47,12 +47,13 @@ impl Picture {
 
     fn write_styles(&self, f: &mut Formatter) -> fmt::Result {
         for role in Role::ALL {
-            let (name, ([fill, _], [line, _], width)) = (role.name(), role.paint());
+            let name = role.name();
+            let Paint { fill: [fill, _], line: [line, _], line_width } = role.paint();
             writeln!(
                 f,
                 r"\definecolor{{{name}fill}}{{HTML}}{{{fill:06X}}}\definecolor{{{name}line}}{{HTML}}{{{line:06X}}}"
             )?;
-            writeln!(f, r"\tikzset{{{name} line/.style={{draw={name}line, line width={}}}}}", self.length(width))?;
+            writeln!(f, r"\tikzset{{{name} line/.style={{draw={name}line, line width={}}}}}", self.length(line_width))?;
         }
         for font in Font::ALL {
             let (name, weight) = (font.name(), if font.is_bold() { r"\bfseries" } else { "" });

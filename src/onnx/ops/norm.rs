@@ -128,7 +128,8 @@ fn local_response_norm<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     let size = n.required_int("size")?;
     ensure!(size >= 1 && x.rank() >= 2, Attribute, "cannot sum {size} channels of {}", x.ty());
     let (mut sizes, mut padding) = (vec![1; x.rank()], vec![[0, 0]; x.rank()]);
-    (sizes[1], padding[1]) = (size, [(size - 1) / 2, size / 2]);
+    sizes[1] = size;
+    padding[1] = [(size - 1) / 2, size / 2];
     let energy = (x * x).reduce_window(Pool::Mean, Window::new(sizes).padding(padding));
     Ok(x / (energy * n.float("alpha", 1e-4) + n.float("bias", 1.0)).pow(n.float("beta", 0.75)))
 }
