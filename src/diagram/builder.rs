@@ -171,6 +171,11 @@ impl Builder {
         Ok(Diagram::new(graph))
     }
 
+    /// The diagram so far with these outputs, which have no names, less the boxes that they do not depend on.
+    pub(crate) fn finish_unnamed<'g>(&'g self, outputs: &[Wire<'g>]) -> Result<Diagram> {
+        self.finish(outputs.iter().map(|&wire| ("", wire)))?.pruned()
+    }
+
     /// The value, or nothing once the error is recorded.
     #[track_caller]
     pub(crate) fn attempt<T>(&self, result: Result<T>) -> Option<T> {

@@ -32,6 +32,7 @@ pub(crate) use wire::IntoWire;
 pub use wire::{Operand, Wire};
 
 use self::shared::SharedGraph;
+use crate::error::Result;
 use crate::types::Condition;
 
 /// A program: a typed morphism from its inputs to its outputs, stored as an open hypergraph of ops.
@@ -62,6 +63,16 @@ impl Diagram {
 
     pub(crate) fn graph_mut(&mut self) -> &mut Graph {
         Arc::make_mut(&mut self.0).get_mut()
+    }
+
+    /// Without the boxes that no output depends on.
+    pub(crate) fn pruned(&self) -> Result<Diagram> {
+        let live = self.graph().live_wires();
+        if live.iter().all(|&is_live| is_live) {
+            Ok(self.clone())
+        } else {
+            self.graph().keeping(&live).map(Diagram::new)
+        }
     }
 
     /// The input ports, in order.

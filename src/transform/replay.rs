@@ -39,9 +39,4 @@ impl Builder {
     pub(crate) fn inputs_of(&self, diagram: &Diagram) -> Vec<Wire<'_>> {
         diagram.inputs().iter().map(|port| self.input(port.name(), port.ty().clone())).collect()
     }
-
-    /// The diagram so far with these outputs, which have no names, less the boxes that they do not depend on.
-    pub(crate) fn finish_unnamed<'g>(&'g self, outputs: &[Wire<'g>]) -> Result<Diagram> {
-        self.finish(outputs.iter().map(|&wire| ("", wire)))?.pruned()
-    }
 }

@@ -24,16 +24,6 @@ impl Diagram {
         selected.without_unneeded(self.graph().sources().len())
     }
 
-    /// Without the boxes that no output depends on.
-    pub(crate) fn pruned(&self) -> Result<Diagram> {
-        let live = self.graph().live_wires();
-        if live.iter().all(|&is_live| is_live) {
-            Ok(self.clone())
-        } else {
-            self.graph().keeping(&live).map(Diagram::new)
-        }
-    }
-
     /// [`pruned`](Self::pruned), and without those of the first `optional` inputs that are not needed.
     pub(super) fn without_unneeded(&self, optional: usize) -> Result<Diagram> {
         let pruned = self.pruned()?;
