@@ -120,6 +120,12 @@ impl Definition {
         self.graph().targets().len()
     }
 
+    /// As the body of a loop with this many carries: for each, whether it does more than pass it on.
+    pub(crate) fn changing_carries(&self, carries: usize) -> Vec<bool> {
+        let graph = self.graph();
+        graph.sources().iter().zip(graph.targets()).take(carries).map(|(taken, given)| taken != given).collect()
+    }
+
     /// The same for clones of one definition and different for any two others that are alive.
     pub(crate) fn identity(&self) -> usize {
         Arc::as_ptr(&self.0) as usize

@@ -192,6 +192,13 @@ pub struct Sliding {
     pub after: usize,
 }
 
+impl Sliding {
+    /// Whether each element of the axis is a window of its own.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.size == 1 && self.stride == 1 && self.before == 0 && self.after == 0
+    }
+}
+
 impl Primitive {
     /// A short name for listings and profiles, such as `reshape` or `map.add`.
     pub fn name(&self) -> String {

@@ -6,9 +6,8 @@ use crate::types::{DType, Dim, Scalar};
 
 /// Whether `MaxPool` or `AveragePool` can slide this window.
 pub(super) fn is_pool(op: ReduceOp, axes: &[Sliding], dtype: DType) -> bool {
-    let is_idle = |axis: &Sliding| (axis.size, axis.stride, axis.before, axis.after) == (1, 1, 0, 0);
     let reaches_picture = |axis: &Sliding| axis.before.max(axis.after) < axis.size && axis.dilation == 1;
-    let is_picture = dtype == DType::F32 && (3..=5).contains(&axes.len()) && axes[..2].iter().all(is_idle);
+    let is_picture = dtype == DType::F32 && (3..=5).contains(&axes.len()) && axes[..2].iter().all(Sliding::is_idle);
     is_picture && op != ReduceOp::Min && axes.iter().all(reaches_picture)
 }
 

@@ -39,7 +39,7 @@ pub(super) fn scan_with_history<'g>(
 ) -> Result<(Vec<Wire<'g>>, Vec<Wire<'g>>)> {
     let mut body = scan.body.diagram().clone();
     let graph = body.graph_mut();
-    for wire in those(graph.sources(), &changing(scan)) {
+    for wire in those(graph.sources(), &scan.body.changing_carries(scan.carries as usize)) {
         graph.add_output(PortLabel::named(""), wire);
     }
     let count = body.graph().targets().len();
@@ -57,7 +57,8 @@ pub(super) fn through_scan<'g>(
     at: &Reached<'g>,
     history: &[Wire<'g>],
 ) -> Result<Gradients<'g>> {
-    let (count, changes) = (scan.carries as usize, changing(scan));
+    let count = scan.carries as usize;
+    let changes = scan.body.changing_carries(count);
     let (carries, sequences) = at.operands.split_at(count);
     // A carry that starts as a constant may vary after one step.
     let mut wanted = at.varies.clone();
@@ -80,7 +81,7 @@ fn backward_step(scan: &Scan, wanted: &[bool], seeded: &[bool]) -> Result<Defini
     let (g, graph, count) = (Builder::new().sharing(), scan.body.graph(), scan.carries as usize);
     let takes = graph.types(graph.sources());
     let gives: Vec<Type> = graph.types(graph.targets()).iter().map(gradient_type).collect();
-    let is_row = [changing(scan), vec![true; takes.len() - count]].concat();
+    let is_row = [scan.body.changing_carries(count), vec![true; takes.len() - count]].concat();
     let constants = ports(&g, &takes, &negated(&is_row));
     let mut seeds = ports(&g, &gives[..count], wanted);
     let rows = ports(&g, &takes, &is_row);
@@ -89,12 +90,6 @@ fn backward_step(scan: &Scan, wanted: &[bool], seeded: &[bool]) -> Result<Defini
     let gradients = or_zeros(Tape::record(&g, graph, &inputs, wanted)?.pull_back(&seeds)?, &inputs);
     let outputs: Vec<Wire> = constants.into_iter().flatten().chain(those(&gradients, wanted)).collect();
     Ok(g.finish_unnamed(&outputs)?.define(&format!("{}.grad", scan.body.name())))
-}
-
-/// For each carry, whether the body does more than pass it on.
-fn changing(scan: &Scan) -> Vec<bool> {
-    let body = scan.body.graph();
-    body.sources().iter().zip(body.targets()).take(scan.carries as usize).map(|(taken, given)| taken != given).collect()
 }
 
 /// An input for each of the chosen types.

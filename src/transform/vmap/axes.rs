@@ -3,6 +3,7 @@
 use super::batch::{Mapped, Value};
 use crate::diagram::Wire;
 use crate::ops::Op;
+use crate::ops::primitive::Sliding;
 use crate::ops::window::ReduceWindow;
 use crate::types::Dim;
 
@@ -136,5 +137,5 @@ impl<'g> Mapped<'_, 'g> {
 
 fn passes_over_first_axis(pool: &ReduceWindow) -> bool {
     let slidings = pool.window().slidings().unwrap_or_default();
-    slidings.first().is_some_and(|axis| (axis.size, axis.stride, axis.before, axis.after) == (1, 1, 0, 0))
+    slidings.first().is_some_and(Sliding::is_idle)
 }

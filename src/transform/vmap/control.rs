@@ -150,7 +150,7 @@ impl Vectorizer {
             return Ok(values(at.apply(&repeat.into(), &wires(at.batch, at.operands, &takes)), &takes));
         }
         // The examples end at different turns, so every carry that changes is mapped. One more says whether any goes on.
-        let changes = Vec::from_iter(graph.sources().iter().zip(graph.targets()).map(|(taken, given)| taken != given));
+        let changes = repeat.body.changing_carries(count);
         let takes = Vec::from_iter(takes.iter().zip(&changes).map(|(is_mapped, changes)| is_mapped | changes));
         let body = define(&repeat.body, &takes, |batch, old| {
             batch.g.port(Type::new(DType::Bool, ()));
