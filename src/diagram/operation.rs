@@ -86,7 +86,7 @@ impl<'a> Operation<'a> {
         numbers(&self.edge.targets)
     }
 
-    /// The definitions that a `call`, `if` or `scan` runs.
+    /// The definitions that a `call`, `if`, `scan` or `while` runs.
     pub fn definitions(&self) -> Vec<&'a Definition> {
         self.label.op.definitions().into_iter().map(|(_, definition)| definition).collect()
     }
