@@ -87,6 +87,11 @@ impl Builder {
         g
     }
 
+    /// A builder that records conditions only if this diagram does.
+    pub(crate) fn for_image_of(diagram: &Diagram) -> Builder {
+        if diagram.graph().unconditional { Builder::unconditional() } else { Builder::new() }
+    }
+
     /// Makes an op that is applied twice to the same wires one box.
     pub(crate) fn sharing(self) -> Builder {
         self.state.borrow_mut().manner = Manner::Sharing(HashMap::new());
@@ -164,6 +169,11 @@ impl Builder {
         let distinct = distinct_names("inputs", graph.inputs()).and(distinct_names("outputs", graph.outputs()));
         distinct.map_err(|cause| cause.at(location))?;
         Ok(Diagram::new(graph))
+    }
+
+    /// The diagram so far with these outputs, which have no names, less the boxes that they do not depend on.
+    pub(crate) fn finish_unnamed<'g>(&'g self, outputs: &[Wire<'g>]) -> Result<Diagram> {
+        self.finish(outputs.iter().map(|&wire| ("", wire)))?.pruned()
     }
 
     /// The value, or nothing once the error is recorded.

@@ -1,10 +1,10 @@
-//! Typed string diagrams: building, composing and reading them.
+//! Typed string diagrams: building, checking and reading them.
 
 mod builder;
-mod category;
 pub(crate) mod check;
 mod defaults;
 mod definition;
+mod equivalence;
 mod graph;
 mod listing;
 mod literal;
@@ -14,6 +14,7 @@ mod operation;
 mod scope;
 mod shared;
 mod wire;
+mod wiring;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ pub(crate) use wire::IntoWire;
 pub use wire::{Operand, Wire};
 
 use self::shared::SharedGraph;
+use crate::error::Result;
 use crate::types::Condition;
 
 /// A program: a typed morphism from its inputs to its outputs, stored as an open hypergraph of ops.
@@ -45,12 +47,32 @@ impl Diagram {
         Diagram(Arc::new(SharedGraph::settled(graph)))
     }
 
+    /// Of a graph that has been [glued](Graph::glue), and is settled when its boxes are first read.
+    pub(crate) fn lax(graph: Graph) -> Diagram {
+        Diagram(Arc::new(SharedGraph::lax(graph)))
+    }
+
+    /// The graph, settled or not, to be glued further.
+    pub(crate) fn into_lax(self) -> Graph {
+        Arc::unwrap_or_clone(self.0).into_inner()
+    }
+
     pub(crate) fn graph(&self) -> &Graph {
         self.0.get()
     }
 
     pub(crate) fn graph_mut(&mut self) -> &mut Graph {
         Arc::make_mut(&mut self.0).get_mut()
+    }
+
+    /// Without the boxes that no output depends on.
+    pub(crate) fn pruned(&self) -> Result<Diagram> {
+        let live = self.graph().live_wires();
+        if live.iter().all(|&is_live| is_live) {
+            Ok(self.clone())
+        } else {
+            self.graph().keeping(&live).map(Diagram::new)
+        }
     }
 
     /// The input ports, in order.
