@@ -1,6 +1,7 @@
 //! Each architecture as a diagram whose params have the names in its checkpoints.
 
 mod block;
+mod buckets;
 mod decoders;
 mod encoder_decoders;
 mod encoders;

@@ -4,9 +4,10 @@
 use super::tables::Tables;
 use super::{EncoderDecoder, Medium, Sizes, architecture};
 use crate::nn::{linear_no_bias, merge_heads, rms_norm, split_heads};
+use crate::pretrained::architectures::buckets::Buckets;
 use crate::pretrained::architectures::{Activation, Architecture, Config, activation, floats, output_of, require_head};
 use crate::pretrained::{Attend, State};
-use crate::{Attention, Builder, DType, Result, Scope, Tensor, Weights, Wire};
+use crate::{Attention, Builder, Result, Scope, Weights, Wire};
 
 /// The model sets no limit, but the encoder's table of biases grows with the square of the length.
 const LONGEST: usize = 4096;
@@ -22,9 +23,7 @@ struct T5 {
     activation: Activation,
     is_gated: bool,
     eps: f64,
-    buckets: usize,
-    /// All distances from this on share the last bucket.
-    farthest: usize,
+    buckets: Buckets,
     scales_output: bool,
 }
 
@@ -59,8 +58,7 @@ impl T5 {
             activation: activation(config, "dense_act_fn", function)?,
             is_gated: config.get_or("is_gated_act", block.starts_with("gated-"))?,
             eps: config.get_or("layer_norm_epsilon", 1e-6)?,
-            buckets: config.size_or("relative_attention_num_buckets", 32)?,
-            farthest,
+            buckets: Buckets { count: config.size_or("relative_attention_num_buckets", 32)?, farthest },
             scales_output: false,
         })
     }
@@ -69,31 +67,10 @@ impl T5 {
         Tables { model: g.root(), head: "lm_head", width: self.width, weights }
     }
 
-    /// Half of the buckets hold one distance each, and the rest grow geometrically.
-    fn bucket(&self, distance: usize, buckets: usize) -> i64 {
-        let exact = buckets / 2;
-        if distance < exact {
-            return distance as i64;
-        }
-        // In f32, as the model was trained: some distances lie on the border of two buckets.
-        let share = libm::logf(distance as f32 / exact as f32) / libm::log(self.farthest as f64 / exact as f64) as f32;
-        exact.saturating_add((share * (buckets - exact) as f32) as usize).min(buckets.saturating_sub(1)) as i64
-    }
-
     /// `f32[heads, n]`: each head's bias for these buckets. All layers use the first one's.
-    fn biases<'g>(&self, p: Scope<'g>, buckets: impl Iterator<Item = i64>) -> Wire<'g> {
-        let table = p.param("block.0.layer.0.SelfAttention.relative_attention_bias.weight", (self.buckets, self.heads));
-        table.t().gather(p.builder().constant(Tensor::vector(buckets.collect())), 1)
-    }
-
-    /// `f32[heads, length, length]`, with half of the buckets for earlier keys and half for later ones.
-    fn two_way_biases<'g>(&self, p: Scope<'g>, ids: Wire<'g>) -> Wire<'g> {
-        let (half, farthest) = (self.buckets / 2, self.farthest as i64);
-        let earlier = (0..=self.farthest).rev().map(|distance| self.bucket(distance, half));
-        let later = (1..=self.farthest).map(|distance| half as i64 + self.bucket(distance, half));
-        let places = p.builder().arange(DType::I64, 0, ids.dim(1), 1);
-        let offsets = (places - places.unsqueeze(1)).maximum(-farthest).minimum(farthest);
-        self.biases(p, earlier.chain(later)).gather(offsets + farthest, 1)
+    fn biases<'g>(&self, p: Scope<'g>, buckets: Wire<'g>) -> Wire<'g> {
+        let shape = (self.buckets.count, self.heads);
+        p.param("block.0.layer.0.SelfAttention.relative_attention_bias.weight", shape).t().gather(buckets, 1)
     }
 
     /// A block whose keys and values come from the source, or else from its own input.
@@ -130,7 +107,7 @@ impl EncoderDecoder for T5 {
     fn encode<'g>(&self, ids: Wire<'g>, is_token: Option<Wire<'g>>, weights: &Weights) -> Result<Wire<'g>> {
         let p = ids.builder().scope("encoder");
         let mut x = self.tables(ids.builder(), weights).encoder(self.vocabulary)?.gather(ids, 0);
-        let biases = self.two_way_biases(p, ids);
+        let biases = self.biases(p, self.buckets.two_way(p.builder())).gather(self.buckets.indices(ids), 1);
         let biases = is_token.map_or(biases, |real| real.unsqueeze(1).unsqueeze(1).select(biases, f64::NEG_INFINITY));
         let layer = {
             let g = Builder::new();
@@ -155,7 +132,7 @@ impl EncoderDecoder for T5 {
     ) -> Result<Wire<'g>> {
         let (tables, p) = (self.tables(ids.builder(), weights), ids.builder().scope("decoder"));
         let mut x = tables.decoder(self.vocabulary)?.gather(ids, 0);
-        let biases = self.biases(p, (0..=self.farthest).map(|distance| self.bucket(distance, self.buckets)));
+        let biases = self.biases(p, self.buckets.one_way(p.builder()));
         let layer = state.layer("decoder_layer", |g, state| {
             let (p, unscaled) = (g.scope("layer"), Attend::default().scale(1.0));
             let x = g.input("x", floats(("batch", "length", self.width)));

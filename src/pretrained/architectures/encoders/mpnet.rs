@@ -3,19 +3,14 @@
 
 use super::bert::Parts;
 use super::embeddings::{Embeddings, Positions, Segments};
-use super::places::{offsets, positions};
 use super::{Encoded, Family, Text, encoder, roberta};
 use crate::pretrained::architectures::block::{Block, attend, project_heads};
+use crate::pretrained::architectures::buckets::Buckets;
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Architecture, Config, dense, output_of};
-use crate::{DType, Result, Scope, Weights, Wire};
+use crate::{Result, Scope, Weights, Wire};
 
-/// Half are for keys before the query, and half for keys after it.
-const BUCKETS: i64 = 32;
-/// Distances below this have a bucket each.
-const EXACT: i64 = BUCKETS / 4;
-/// Buckets widen up to this distance, and the last takes all beyond.
-const FARTHEST: i64 = 128;
+const BUCKETS: Buckets = Buckets { count: 32, farthest: 128 };
 
 struct Mpnet {
     embeddings: Embeddings,
@@ -23,7 +18,7 @@ struct Mpnet {
 }
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
-    config.only("relative_attention_num_buckets", BUCKETS)?;
+    config.only("relative_attention_num_buckets", BUCKETS.count)?;
     let stack = Stack::read_encoder(config)?;
     let embeddings = Embeddings {
         segments: Segments::None,
@@ -46,8 +41,9 @@ impl Family for Mpnet {
         let stack = self.stack;
         let bert = Parts::new(stack, weights);
         let x = bert.embed(p, &self.embeddings, text);
-        let biases = p.param("encoder.relative_attention_bias.weight", (BUCKETS, stack.heads));
-        let bias = text.visible().select(biases.t().gather(buckets(text.ids), 1), f64::NEG_INFINITY);
+        let biases = p.param("encoder.relative_attention_bias.weight", (BUCKETS.count, stack.heads));
+        let buckets = BUCKETS.two_way(p.builder()).gather(BUCKETS.indices(text.ids), 0);
+        let bias = text.visible().select(biases.t().gather(buckets, 1), f64::NEG_INFINITY);
         let layer = Block::define("encoder_layer", stack.width, [("bias", bias)], |p, x, [bias]| {
             let heads = project_heads(stack, p.at("attention.attn"), ["q", "k", "v"], x, true);
             let attended = dense(p.at("attention.attn.o"), attend(heads, Some(bias)), stack.width, true);
@@ -59,16 +55,4 @@ impl Family for Mpnet {
     fn text_logits<'g>(&self, _: Scope<'g>, encoded: Encoded<'g>, labels: usize) -> Wire<'g> {
         roberta::head(encoded, |x| x.tanh(), labels)
     }
-}
-
-/// The bucket for each query and key, `i64[length, length]`.
-fn buckets(ids: Wire<'_>) -> Wire<'_> {
-    let distance = positions(ids);
-    let ratio = distance.maximum(EXACT).cast(DType::F64) / EXACT as f64;
-    let steps = ratio.log() * (EXACT as f64 / libm::log((FARTHEST / EXACT) as f64));
-    // Powers of two lie on the edges of buckets, and must not round down into the one before.
-    let far = ((steps + 1e-9).cast(DType::I64) + EXACT).minimum(BUCKETS / 2 - 1);
-    let by_distance = distance.lt(EXACT).select(distance, far);
-    let offsets = offsets(ids);
-    by_distance.gather(offsets.abs(), 0) + offsets.lt(0).cast(DType::I64) * (BUCKETS / 2)
 }
