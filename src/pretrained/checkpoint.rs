@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
+use super::Task;
 use super::adapting::{self, Adapting};
 use super::architectures::{Architecture, Imported, Labeller, PRETRAINING_HEADS, text_settings};
-use super::config::{Config, INERT};
-use super::{Task, generation};
+use super::config::{Config, GENERATION, INERT};
 use crate::error::{Error, Result, error, listed};
 use crate::hub::Files;
 use crate::interpreter::check_weights;
@@ -69,7 +69,7 @@ impl Checkpoint {
             spare.extend(PRETRAINING_HEADS);
         }
         config.ignore(INERT);
-        config.ignore(generation::SETTINGS);
+        config.ignore(GENERATION);
         Checkpoint {
             architecture,
             opened: RefCell::new(vec![config.clone()]),

@@ -3,6 +3,7 @@
 //! A list of harmful settings could never be complete, so a file remembers which of its settings were asked for, and
 //! the rest are warned of.
 
+mod generation;
 pub(super) mod gguf;
 mod inert;
 mod python;
@@ -19,6 +20,7 @@ use crate::error::{Error, Result, ensure, error, listed};
 use crate::formats::{parse_json, read_text};
 use crate::hub::Files;
 
+pub(super) use generation::GENERATION;
 pub(super) use inert::INERT;
 
 /// Far above any published model, and low enough that products of two sizes cannot overflow.

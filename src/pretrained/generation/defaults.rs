@@ -1,27 +1,7 @@
 //! How a model asks to be run: its `generation_config.json` or, without one, the same settings in `config.json`.
 
 use crate::Result;
-use crate::pretrained::config::Config;
-
-/// Every setting of generation. Those that `read` leaves alone concern speed, what is reported, or how much is
-/// written.
-#[rustfmt::skip]
-pub(crate) const SETTINGS: &[&str] = &[
-    "assistant_confidence_threshold", "assistant_early_exit", "assistant_ensemble_weight", "assistant_lookbehind",
-    "bad_words_ids", "begin_suppress_tokens", "bos_token_id", "cache_config", "cache_implementation", "compile_config",
-    "constraints", "continuous_batching_config", "decoder_start_token_id", "disable_compile", "diversity_penalty",
-    "do_sample", "dola_layers", "early_stopping", "encoder_no_repeat_ngram_size", "encoder_repetition_penalty",
-    "eos_token_id", "epsilon_cutoff", "eta_cutoff", "exponential_decay_length_penalty", "force_words_ids",
-    "forced_bos_token_id", "forced_eos_token_id", "guidance_scale", "is_assistant", "length_penalty", "low_memory",
-    "max_cache_len", "max_length", "max_matching_ngram_size", "max_new_tokens", "max_time", "min_length",
-    "min_new_tokens", "min_p", "no_repeat_ngram_size", "num_assistant_tokens", "num_assistant_tokens_schedule",
-    "num_beam_groups", "num_beams", "num_return_sequences", "output_attentions", "output_hidden_states",
-    "output_logits", "output_scores", "pad_token_id", "penalty_alpha", "prefill_chunk_size",
-    "prompt_lookup_num_tokens", "remove_invalid_values", "renormalize_logits", "repetition_penalty",
-    "return_dict_in_generate", "sequence_bias", "speculation_type", "stop_strings", "suppress_tokens",
-    "target_lookbehind", "temperature", "token_healing", "top_h", "top_k", "top_p", "transformers_version", "typical_p",
-    "use_cache", "use_mtp", "watermarking_config",
-];
+use crate::pretrained::config::{Config, GENERATION};
 
 /// How long a beam search goes on once it has as many ended texts as beams: `early_stopping`.
 #[derive(Clone, Copy)]
@@ -79,7 +59,7 @@ pub(super) fn token_ids(config: &Config, key: &str) -> Result<Vec<u32>> {
 impl Defaults {
     /// For a model with this many tokens, of which these end a text.
     pub(super) fn read(config: &Config, vocabulary: usize, end_tokens: &[u32]) -> Result<Defaults> {
-        config.ignore(SETTINGS);
+        config.ignore(GENERATION);
         config.only("num_beam_groups", 1)?;
         config.only("token_healing", false)?;
         let searches = ["constraints", "force_words_ids", "dola_layers", "watermarking_config"];

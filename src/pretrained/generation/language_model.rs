@@ -3,12 +3,13 @@
 use std::fmt;
 
 use super::defaults::Defaults;
+use super::described::Described;
 use super::published;
 use super::template::Template;
 use super::text::TextSide;
 use crate::error::{Result, bail, ensure};
 use crate::pretrained::config::Config;
-use crate::pretrained::state::{self, Form, Ports, State};
+use crate::pretrained::state::{self, Form, State};
 use crate::pretrained::{Model, Task, Tokenizer};
 use crate::{DType, Diagram, Quantization, Weights, Wire};
 
@@ -52,17 +53,6 @@ impl<M: Into<Model>> From<M> for LanguageModel {
     fn from(model: M) -> LanguageModel {
         LanguageModel::of(Origin::Published(model.into()))
     }
-}
-
-/// A model's step over pages, ready to be prepared.
-pub(super) struct Described {
-    pub diagram: Diagram,
-    pub weights: Weights,
-    pub ports: Ports,
-    pub cache_dtype: DType,
-    pub context: usize,
-    /// Zero if it has no encoder.
-    pub longest_source: usize,
 }
 
 impl LanguageModel {

@@ -2,6 +2,7 @@
 
 mod completion;
 mod defaults;
+mod described;
 mod detokenizer;
 mod engine;
 mod generator;
@@ -20,7 +21,6 @@ mod tools;
 mod writer;
 
 pub use completion::{Completion, Finish, Logprob, Piece};
-pub(super) use defaults::SETTINGS;
 pub(super) use engine::Source;
 pub use engine::{Activity, EngineOptions};
 pub use generator::{Generator, Session};

@@ -1,7 +1,7 @@
 //! A published checkpoint as the engine takes it: its step over pages, and its settings for writing.
 
 use super::defaults::{Defaults, token_ids};
-use super::language_model::Described;
+use super::described::Described;
 use super::template::Template;
 use super::text::{EncoderSide, Takes, TextSide};
 use crate::error::{Result, error};

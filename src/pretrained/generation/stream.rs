@@ -87,7 +87,8 @@ impl Generation {
         check_range(tokens.iter().chain(sampling.biases.iter().map(|(token, _)| token)), engine.vocabulary)?;
         let source_tokens = source.as_ref().map_or(&[][..], |source| &source.tokens);
         let reply = Reply::new(text, prompt, &tokens, sampling)?;
-        let writer = Writer::new(text.clone(), prompt, &tokens, source_tokens, sampling, engine)?;
+        let context_for = |beams: Option<usize>| beams.map_or(engine.context, |beams| engine.context_for(beams));
+        let writer = Writer::new(text.clone(), prompt, &tokens, source_tokens, sampling, context_for)?;
         let prompt_tokens = if source_tokens.is_empty() { tokens.clone() } else { source_tokens.to_vec() };
         let mailbox = Arc::new(Mailbox::default());
         engine.submit(Job::new(tokens, source, writer, mailbox.clone()));

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::detokenizer::Detokenizer;
-use super::engine::Engine;
 use super::sampler::{Branch, Sampler, Search, Searched, logprob};
 use super::text::TextSide;
 use super::{Finish, Logprob, Piece, Prompt, Sampling};
@@ -39,14 +38,15 @@ pub(super) fn settled_length<'a>(text: &str, markers: impl IntoIterator<Item = &
 }
 
 impl Writer {
-    /// For the text that follows these tokens, and any that an encoder has read.
+    /// For the text that follows these tokens, and any that an encoder has read. `context_for` gives the longest text
+    /// that fits the cache, given the width of a beam search if there is one.
     pub fn new(
         side: Arc<TextSide>,
         prompt: Prompt,
         tokens: &[u32],
         source: &[u32],
         sampling: &Sampling,
-        engine: &Engine,
+        context_for: impl FnOnce(Option<usize>) -> usize,
     ) -> Result<Writer> {
         ensure!(sampling.stops.iter().all(|stop| !stop.is_empty()), Attribute, "a stop string cannot be empty");
         let end_tokens = side.end_tokens(prompt.is_chat());
@@ -57,7 +57,7 @@ impl Writer {
         };
         let constraint = grammar.map(|grammar| side.grammars()?.constraint(&grammar)).transpose()?;
         let search = Search::new(&side, sampling, constraint.is_some())?;
-        let context = search.as_ref().map_or(engine.context, |search| engine.context_for(search.width));
+        let context = context_for(search.as_ref().map(|search| search.width));
         let Some(room) = context.checked_sub(tokens.len()) else {
             bail!(Limit, "the prompt has {} tokens, but for so many beams the context holds {context}", tokens.len())
         };

@@ -5,13 +5,13 @@
 
 use serde_json::json;
 
-use super::super::rotary::{self, Rotary, sharpening};
-use super::super::{Architecture, Config, dense, output_of, project};
 use super::parts::{Experts, FeedForward, Kind, Norm, Router, pre_normed};
 use super::stacking::{remade, sizes, some_rows, transposed};
 use super::transformer::{Trunk, layer};
 use crate::error::bail;
 use crate::nn::split_heads;
+use crate::pretrained::architectures::rotary::{self, Rotary, sharpening};
+use crate::pretrained::architectures::{Architecture, Config, dense, output_of, project};
 use crate::pretrained::{Attend, State};
 use crate::{DType, Result, Scope, Weights, Wire};
 

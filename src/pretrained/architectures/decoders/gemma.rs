@@ -3,11 +3,11 @@
 
 use serde_json::json;
 
-use super::super::rotary::Rotary;
-use super::super::{Architecture, Config};
 use super::parts::{FeedForward, HeadNorms, Kind, SelfAttention, kinds, window};
 use super::transformer::{Trunk, layer};
 use crate::Result;
+use crate::pretrained::architectures::rotary::Rotary;
+use crate::pretrained::architectures::{Architecture, Config};
 
 /// What all of the family leave unsaid.
 pub(super) fn with_defaults(config: &Config) -> Config {

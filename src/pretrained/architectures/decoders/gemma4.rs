@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::super::rotary::Rotary;
-use super::super::{Architecture, Config, dense, output_of};
 use super::head::Words;
 use super::parts::{Experts, FeedForward, HeadNorms, Kind, Router, Routes, SelfAttention, by_head, kinds, window};
 use super::transformer::Trunk;
 use super::{Decoder, gemma, multimodal, stacking};
 use crate::nn::{embedding, merge_heads, split_heads};
 use crate::pretrained::State;
+use crate::pretrained::architectures::rotary::Rotary;
+use crate::pretrained::architectures::{Architecture, Config, dense, output_of};
 use crate::{Result, Scope, Weights, Wire};
 
 struct Gemma4 {

@@ -1,10 +1,10 @@
 //! GPT-2 (Radford et al., 2019): a decoder with learned positions that normalises before each block.
 
-use super::super::stack::Stack;
-use super::super::{Architecture, Config, activation, body, floats, output_of};
 use super::Decoder;
 use super::head::{Head, Words};
 use crate::nn::{layer_norm, merge_heads, split_heads};
+use crate::pretrained::architectures::stack::Stack;
+use crate::pretrained::architectures::{Architecture, Config, activation, body, floats, output_of};
 use crate::pretrained::{Attend, Layer, State};
 use crate::{Result, Scope, Weights, Wire};
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::super::{Architecture, Config, dense};
 use super::parts::{Experts, FeedForward, Kind, Router, SelfAttention, kinds, pre_normed, window};
 use super::stacking::{sizes, some_rows, transposed};
 use super::transformer::{Trunk, layer};
 use crate::blocks::formats::mxfp4;
 use crate::error::{Result, bail};
+use crate::pretrained::architectures::{Architecture, Config, dense};
 use crate::weights::Stored;
 use crate::{DType, Tensor, Type, Weights};
 

@@ -3,9 +3,9 @@
 
 use serde_json::json;
 
-use super::super::{Architecture, Config, activation};
 use super::parts::{Experts, FeedForward, Kind, Mamba, Router, SelfAttention, kinds, pre_normed};
 use super::transformer::{Trunk, layer};
+use crate::pretrained::architectures::{Architecture, Config, activation};
 use crate::{Result, Scope, Wire};
 
 #[derive(Clone, Copy, Default)]

@@ -1,7 +1,7 @@
 //! A language model's table of embeddings, and its head.
 
-use super::super::{Config, require_head};
 use crate::nn::linear_no_bias;
+use crate::pretrained::architectures::{Config, require_head};
 use crate::{Result, Scope, Weights, Wire};
 
 /// The map from states to logits, which may be the table of embeddings over again.

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::super::{Architecture, Config, dense, output_of, project};
 use super::parts::{Experts, FeedForward, HeadNorms, Kind, Norm, Router, SelfAttention, kinds, short_conv};
 use super::transformer::{Trunk, layer};
 use crate::Result;
+use crate::pretrained::architectures::{Architecture, Config, dense, output_of, project};
 
 /// The names that Liquid's own code reads, for settings that Transformers takes from others.
 const REPEATED: &[&str] = &[

@@ -4,9 +4,9 @@
 
 use serde_json::json;
 
-use super::super::{Architecture, Config, rotary};
 use super::parts::{Experts, FeedForward, Kind, Router, SelfAttention, kinds, pre_normed, window};
 use super::transformer::{Trunk, layer};
+use crate::pretrained::architectures::{Architecture, Config, rotary};
 use crate::{DType, Result};
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {

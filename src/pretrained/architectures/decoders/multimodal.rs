@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::pretrained::architectures::require_head;
 use crate::pretrained::config::Config;
 use crate::{Result, Weights};
 
@@ -30,7 +31,7 @@ const PREFIXES: &[(&str, &str)] = &[
 pub(crate) fn text_settings(config: Config) -> Result<Config> {
     let kind = config.peek("model_type").and_then(Value::as_str);
     let Some((_, usual)) = WHOLES.iter().find(|(whole, _)| Some(*whole) == kind) else { return Ok(config) };
-    super::super::require_head(&config, "ForConditionalGeneration")?;
+    require_head(&config, "ForConditionalGeneration")?;
     let mut text: Map<String, Value> = config.need("text_config")?;
     text.remove("architectures");
     text.extend(SHARED.iter().filter_map(|&key| Some((key.to_owned(), config.peek(key)?.clone()))));

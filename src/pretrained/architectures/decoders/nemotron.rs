@@ -3,9 +3,9 @@
 
 use serde_json::json;
 
-use super::super::{Architecture, Config, activation, dense};
 use super::parts::{Experts, FeedForward, Mamba, Norm, Router, SelfAttention};
 use super::transformer::{Trunk, layer};
+use crate::pretrained::architectures::{Architecture, Config, activation, dense};
 use crate::{Result, Scope, Wire};
 
 #[derive(Clone, Copy, PartialEq)]

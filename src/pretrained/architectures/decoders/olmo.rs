@@ -3,12 +3,12 @@
 
 use serde_json::json;
 
-use super::super::rotary::{self, Rotary};
-use super::super::{Architecture, Config, dense};
 use super::parts::{DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window};
 use super::stacking;
 use super::transformer::{Trunk, layer};
 use crate::pretrained::State;
+use crate::pretrained::architectures::rotary::{self, Rotary};
+use crate::pretrained::architectures::{Architecture, Config, dense};
 use crate::{Result, Scope, Weights, Wire};
 
 fn read_parts(config: &Config) -> Result<(Trunk, SelfAttention, FeedForward)> {

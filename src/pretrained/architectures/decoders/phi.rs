@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::super::rotary::{self, Rotary};
-use super::super::{Architecture, Config, dense};
 use super::parts::{FeedForward, Kind, SelfAttention, pre_normed, window};
 use super::transformer::{Trunk, layer};
 use crate::Result;
+use crate::pretrained::architectures::rotary::{self, Rotary};
+use crate::pretrained::architectures::{Architecture, Config, dense};
 
 pub(super) fn read(config: &Config) -> Result<Architecture> {
     let config = &config

@@ -3,14 +3,14 @@
 
 use serde_json::json;
 
-use super::super::rotary::{self, Rotary};
-use super::super::{Architecture, Config, dense};
 use super::llama::plain;
 use super::parts::{
     DeltaNet, Experts, FeedForward, HeadNorms, Kind, Router, SelfAttention, by_head, kinds, pre_normed, window,
 };
 use super::transformer::{Trunk, layer};
 use crate::pretrained::State;
+use crate::pretrained::architectures::rotary::{self, Rotary};
+use crate::pretrained::architectures::{Architecture, Config, dense};
 use crate::{Result, Scope, Wire};
 
 fn with_defaults(config: &Config) -> Config {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use super::super::{Architecture, Config, body, floats, output_of};
 use super::head::{Head, Words};
 use super::parts::Norm;
 use super::{Decoder, multimodal, stacking};
 use crate::pretrained::State;
+use crate::pretrained::architectures::{Architecture, Config, body, floats, output_of};
 use crate::{Result, Scope, Weights, Wire};
 
 /// All of a model but its layers.

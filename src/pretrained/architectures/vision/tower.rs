@@ -7,8 +7,7 @@ use crate::nn::{embedding, merge_heads};
 use crate::pretrained::architectures::block::{Block, feed_forward, norm, project_heads};
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Config, dense, output_of};
-use crate::pretrained::config::INERT;
-use crate::pretrained::generation;
+use crate::pretrained::config::{GENERATION, INERT};
 use crate::{Attention, Result, Scope, Wire};
 
 pub(super) struct TextTower {
@@ -31,7 +30,7 @@ pub(super) fn settings(config: &Config, tower: &str, usual: Value) -> Result<Con
     let settings = config.section(config.either(&older, &newer))?.unwrap_or_default();
     // Older releases of Transformers saved every setting that any model might have.
     settings.ignore(INERT);
-    settings.ignore(generation::SETTINGS);
+    settings.ignore(GENERATION);
     settings.ignore(&["add_cross_attention", "architectures", "is_decoder", "is_encoder_decoder", "model_type"]);
     settings.ignore(&["dropout", "initializer_factor", "projection_dim"]);
     settings.only("pruned_heads", json!({}))?;

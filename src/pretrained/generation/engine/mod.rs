@@ -26,7 +26,7 @@ use self::guess::MOST_GUESSES;
 use self::reader::Reader;
 use self::scheduler::Scheduler;
 use self::step::{OnBackend, Pool, Step};
-use super::language_model::Described;
+use super::described::Described;
 use crate::Backend;
 use crate::error::{Result, ensure};
 use crate::pretrained::state::PAGE;

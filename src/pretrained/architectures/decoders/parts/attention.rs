@@ -1,10 +1,10 @@
 //! Causal attention with grouped heads.
 
-use super::super::super::rotary::{Rotary, Turn};
-use super::super::super::{Config, dense, output_of, project};
 use super::super::transformer::Trunk;
 use super::{Kind, Norm};
 use crate::nn::{merge_heads, split_heads};
+use crate::pretrained::architectures::rotary::{Rotary, Turn};
+use crate::pretrained::architectures::{Config, dense, output_of, project};
 use crate::pretrained::{Attend, State};
 use crate::{Result, Scope, Wire};
 

@@ -1,10 +1,10 @@
 //! The gated delta net (Yang et al., 2024): linear attention that forgets at a learned rate, and overwrites what it
 //! holds for a key.
 
-use super::super::super::{Activation, Config, activation, dense, output_of};
 use super::{Norm, by_head, short_conv, softplus};
 use crate::nn::linear_no_bias;
 use crate::pretrained::State;
+use crate::pretrained::architectures::{Activation, Config, activation, dense, output_of};
 use crate::{Result, Scope, Wire};
 
 const LENGTH_EPS: f64 = 1e-6;

@@ -1,7 +1,7 @@
 //! A mixture of experts (Shazeer et al., 2017): a router sends each token to a few of many feed-forward blocks.
 
-use super::super::super::Config;
 use super::FeedForward;
+use crate::pretrained::architectures::Config;
 use crate::{Combine, DType, Result, Scope, Wire, keepdims};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,7 +1,7 @@
 //! The block that works on each token alone.
 
-use super::super::super::{Activation, Config, activation, dense, output_of, project};
 use super::super::transformer::Trunk;
+use crate::pretrained::architectures::{Activation, Config, activation, dense, output_of, project};
 use crate::{Result, Scope, Wire};
 
 #[derive(Clone, Copy)]

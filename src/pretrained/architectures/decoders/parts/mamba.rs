@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::super::super::{Activation, Config, dense, output_of, project};
 use super::{Norm, by_head, short_conv, softplus};
 use crate::pretrained::State;
+use crate::pretrained::architectures::{Activation, Config, dense, output_of, project};
 use crate::{Result, Scope, Wire};
 
 #[derive(Clone, Copy)]

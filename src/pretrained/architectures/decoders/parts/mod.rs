@@ -14,8 +14,8 @@ pub(super) use feed_forward::FeedForward;
 pub(super) use kinds::{Kind, kinds, window};
 pub(super) use mamba::Mamba;
 
-use super::super::output_of;
 use crate::pretrained::State;
+use crate::pretrained::architectures::output_of;
 use crate::{DType, Scope, Wire};
 
 /// A root-mean-square norm.
