@@ -1,19 +1,17 @@
 //! The kinds of tokenizer that Transformers configures from `tokenizer_config.json`, or builds from older files.
 
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::{DecoderWrapper, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper};
 
+use super::parts::{byte_level, metaspace, part, split, word_pieces};
 use super::sentencepiece::Pieces;
 use super::{failed, marian};
 use crate::error::{Result, error};
 use crate::formats::{read_json, read_text};
 use crate::hub::Files;
 use crate::pretrained::config::Config;
-
-pub(super) const QWEN2_WORDS: &str =
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+use crate::pretrained::config::gguf::splitting::QWEN2_WORDS;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Family {
@@ -29,32 +27,6 @@ pub(super) enum Family {
     Marian,
     /// Whatever `tokenizer.json` says.
     Other,
-}
-
-/// A part of a tokenizer, from its form in `tokenizer.json`.
-pub(super) fn part<T: DeserializeOwned>(json: Value) -> Result<T> {
-    // Some parts borrow their strings, which a `Value` cannot lend.
-    serde_json::from_str(&json.to_string()).map_err(|cause| failed(cause.into()))
-}
-
-/// BERT's tokenizer, from its tokens in order.
-pub(super) fn word_pieces(
-    tokens: impl Iterator<Item = String>,
-    unknown: Option<&str>,
-) -> Result<tokenizers::Tokenizer> {
-    let vocabulary: Map<_, _> = tokens.zip(0..).map(|(token, id)| (token, json!(id))).collect();
-    part(json!({
-        "normalizer": BertNormalizer::default(),
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
-        "model": {
-            "type": "WordPiece",
-            "vocab": vocabulary,
-            "unk_token": unknown.unwrap_or("[UNK]"),
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-        },
-    }))
 }
 
 impl Family {
@@ -143,18 +115,15 @@ impl Family {
         let text = read_text(&files.require("merges.txt")?)?;
         let lines = text.trim_start_matches('\u{feff}').lines();
         let merges: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with("#version")).collect();
-        let bytes =
-            |splits| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": splits});
         let mut file = json!({
-            "pre_tokenizer": bytes(true),
-            "decoder": bytes(true),
+            "pre_tokenizer": byte_level(true),
+            "decoder": byte_level(true),
             "model": {"type": "BPE", "vocab": read_json::<Value>(&path)?, "merges": merges},
         });
         if self == Family::Qwen2 {
-            let words =
-                json!({"type": "Split", "pattern": {"Regex": QWEN2_WORDS}, "behavior": "Isolated", "invert": false});
             file["normalizer"] = json!({"type": "NFC"});
-            file["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": [words, bytes(false)]});
+            file["pre_tokenizer"] =
+                json!({"type": "Sequence", "pretokenizers": [split(QWEN2_WORDS), byte_level(false)]});
         }
         part(file)
             .map_err(|cause| error!(Model, "cannot use vocab.json and merges.txt of {files}: {}", cause.headline()))
@@ -203,7 +172,6 @@ fn mark_spaces(tokenizer: &mut tokenizers::Tokenizer, config: &Config) -> Result
         (true, false) => "first",
         (true, true) => "always",
     };
-    let splitter = json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": false});
     let mut decoders = vec![
         json!({"type": "Replace", "pattern": {"String": "▁"}, "content": " "}),
         json!({"type": "ByteFallback"}),
@@ -211,7 +179,7 @@ fn mark_spaces(tokenizer: &mut tokenizers::Tokenizer, config: &Config) -> Result
     ];
     decoders.extend(adds_space.then(|| json!({"type": "Strip", "content": " ", "start": 1, "stop": 0})));
     tokenizer.with_normalizer(None::<NormalizerWrapper>).map_err(failed)?;
-    tokenizer.with_pre_tokenizer(Some(part::<PreTokenizerWrapper>(splitter)?));
+    tokenizer.with_pre_tokenizer(Some(part::<PreTokenizerWrapper>(metaspace(scheme, false))?));
     tokenizer.with_decoder(Some(part::<DecoderWrapper>(json!({"type": "Sequence", "decoders": decoders}))?));
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::failed;
-use super::family::part;
+use super::parts::part;
 use super::sentencepiece::{self, Pieces};
 use crate::error::{Result, error};
 use crate::formats::read_json;

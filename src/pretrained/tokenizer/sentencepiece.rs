@@ -7,7 +7,7 @@ use tokenizers::normalizers::{Precompiled, Sequence};
 use tokenizers::{AddedToken, DecoderWrapper, NormalizerWrapper, PreTokenizerWrapper};
 
 use super::failed;
-use super::family::part;
+use super::parts::{metaspace, part};
 use crate::error::{Error, Result, ensure, error};
 use crate::hub::Files;
 use crate::pretrained::config::Config;
@@ -121,8 +121,8 @@ impl Pieces {
         }
         tokenizer.with_normalizer(Some(Sequence::new(normalizers))).map_err(failed)?;
         let words = match self.normalizer.marks_first_word() {
-            true => vec![json!({"type": "WhitespaceSplit"}), marks("always")],
-            false => vec![marks("never")],
+            true => vec![json!({"type": "WhitespaceSplit"}), metaspace("always", true)],
+            false => vec![metaspace("never", true)],
         };
         let splitters = Vec::from_iter(splitter.into_iter().chain(words));
         let splitters: PreTokenizerWrapper = part(json!({"type": "Sequence", "pretokenizers": splitters}))?;
@@ -144,11 +144,7 @@ fn is_whole(map: &[u8]) -> bool {
     map.is_empty() || map.split_first_chunk().is_some_and(fits)
 }
 
-fn marks(scheme: &str) -> Value {
-    json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": true})
-}
-
 /// Joins pieces into a text.
 pub(super) fn decoder() -> Result<DecoderWrapper> {
-    part(json!({"type": "Sequence", "decoders": [{"type": "ByteFallback"}, marks("always")]}))
+    part(json!({"type": "Sequence", "decoders": [{"type": "ByteFallback"}, metaspace("always", true)]}))
 }

@@ -2,12 +2,13 @@
 
 mod decoders;
 mod settings;
+pub(crate) mod splitting;
+pub(crate) mod vocabulary;
 
 use serde_json::{Map, Value, json};
 
 use crate::error::{Result, bail, listed};
 use crate::formats::Gguf;
-use crate::pretrained::tokenizer::gguf as vocabulary;
 
 /// An architecture's settings in the metadata, and in `config.json`.
 const RENAMED: &[(&str, &str)] = &[
