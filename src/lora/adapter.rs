@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use super::matrices::{Addition, Matrix, factor_names, matrices, module_of, with_additions};
+use super::matrix::{Matrix, factor_names, module_of};
 use super::names::Alignment;
+use super::rules::{Addition, matrices, with_additions};
 use crate::error::{Result, bail, ensure, suggest};
 use crate::transform::Narrowed;
 use crate::{DType, Diagram, Port, Tensor, Weights};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::adapter::{Adapter, Update};
-use super::matrices::{Matrix, matrices};
+use super::matrix::Matrix;
+use super::rules::matrices;
 use crate::error::{Result, ensure};
 use crate::tensor::working::collect;
 use crate::{DType, Diagram, Port, Scalar, Tensor, Type, Weights};

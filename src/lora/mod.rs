@@ -19,15 +19,16 @@
 //! ```
 
 mod adapter;
-mod matrices;
+mod matrix;
 mod merge;
 mod names;
 mod peft;
+mod rules;
 mod settings;
 
 pub use adapter::Adapter;
-#[cfg(feature = "pretrained")]
-pub(crate) use matrices::tied_table;
 #[cfg(feature = "hub")]
 pub(crate) use peft::CONFIG_FILE;
+#[cfg(feature = "pretrained")]
+pub(crate) use rules::tied_table;
 pub use settings::Lora;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::matrices::module_of;
+use super::matrix::module_of;
 
 pub(super) fn last_part(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)

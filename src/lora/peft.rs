@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::adapter::{Adapter, Update, in_f32};
-use super::matrices::factor_names;
+use super::matrix::factor_names;
 use crate::Weights;
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::formats::{AtomicFile, parse_json, read_text};

@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::adapter::{Adapter, Update};
-use super::matrices::{Matrix, Use, matrices, tables};
+use super::matrix::{Matrix, Use};
 use super::names::{is_named, last_part};
+use super::rules::{matrices, tables};
 use crate::error::{Result, ensure, suggest};
 use crate::{DType, Diagram, Tensor};
 

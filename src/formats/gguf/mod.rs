@@ -1,6 +1,7 @@
 //! GGUF files, whole or split: their metadata, and their tensors under the names that Transformers gives them.
 
 mod header;
+mod layout;
 mod names;
 mod namings;
 mod tensors;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use self::names::Layout;
+use self::layout::Layout;
 use self::tensors::Located;
 use super::source::Source;
 use crate::error::{Result, bail, ensure, error};

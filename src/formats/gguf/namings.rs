@@ -1,7 +1,18 @@
 //! The names of each architecture's tensors.
 
-use super::names::Layout::{Decay, Filters, Heads, Lower, Matrix, PlusOne, Same, Transposed, Upper, Vector};
-use super::names::{Modules, Naming};
+use super::layout::Layout::{self, Decay, Filters, Heads, Lower, Matrix, PlusOne, Same, Transposed, Upper, Vector};
+
+/// The file's name for a module or a tensor, Transformers' name, and the layout of its weight.
+pub(super) type Modules = &'static [(&'static str, &'static str, Layout)];
+
+/// The first table that has a name decides.
+#[derive(Clone, Copy)]
+pub(super) struct Naming {
+    pub outer: &'static [Modules],
+    /// What comes before a layer's number.
+    pub layers: &'static str,
+    pub layer: &'static [Modules],
+}
 
 const OUTER: Modules =
     &[("token_embd", "model.embed_tokens", Same), ("output_norm", "model.norm", Same), ("output", "lm_head", Same)];

@@ -7,6 +7,7 @@ mod objective;
 mod rows;
 mod run;
 mod settings;
+mod start;
 
 pub use example::Example;
 pub use run::{FinetuneStep, Finetuning, Score};

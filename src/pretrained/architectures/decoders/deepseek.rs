@@ -6,7 +6,7 @@
 use serde_json::json;
 
 use super::parts::{Experts, FeedForward, Kind, Norm, Router, pre_normed};
-use super::stacking::{remade, sizes, some_rows, transposed};
+use super::reshaping::{remade, sizes, some_rows, transposed};
 use super::transformer::{Trunk, layer};
 use crate::error::bail;
 use crate::nn::split_heads;

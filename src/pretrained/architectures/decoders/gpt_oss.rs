@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::parts::{Experts, FeedForward, Kind, Router, SelfAttention, kinds, pre_normed, window};
-use super::stacking::{sizes, some_rows, transposed};
+use super::reshaping::{sizes, some_rows, transposed};
 use super::transformer::{Trunk, layer};
 use crate::blocks::formats::mxfp4;
 use crate::error::{Result, bail};

@@ -15,6 +15,7 @@ mod olmo;
 mod parts;
 mod phi;
 mod qwen;
+mod reshaping;
 mod stacking;
 mod transformer;
 

@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::parts::{DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window};
-use super::stacking;
+use super::reshaping::joined;
 use super::transformer::{Trunk, layer};
 use crate::pretrained::State;
 use crate::pretrained::architectures::rotary::{self, Rotary};
@@ -92,7 +92,7 @@ fn arrange(mut weights: Weights) -> Result<Weights> {
     for prefix in prefixes {
         let parts =
             ["q", "k", "v"].iter().filter_map(|part| weights.remove_stored(&format!("{prefix}{part}_conv1d.weight")));
-        let filters = stacking::joined(parts.collect(), false)?;
+        let filters = joined(parts.collect(), false)?;
         weights.insert_stored(format!("{prefix}conv1d.weight"), filters);
     }
     Ok(weights)
