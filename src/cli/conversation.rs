@@ -1,18 +1,8 @@
-//! Messages and tools in OpenAI's JSON, which files and requests share, and the reading of such files.
+//! Messages and tools in OpenAI's JSON, which files and requests share.
 
-use std::io::{self, Read};
-use std::path::Path;
-
-use marline::ErrorKind;
 use marline::pretrained::{Message, Tool, ToolCall, ToolChoice, Tools};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-
-use super::failure::{Failure, Outcome};
-use super::json_line;
-
-const LARGEST_FILE: u64 = 64 << 20;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a message: an object with `role` and `content`")]
@@ -117,37 +107,4 @@ impl Turn {
 
 pub fn call_to_json(call: &ToolCall) -> Value {
     json!({"id": call.id(), "type": "function", "function": {"name": call.name(), "arguments": call.arguments()}})
-}
-
-pub fn name_of(path: &Path) -> String {
-    if path == "-" { "standard input".into() } else { path.display().to_string() }
-}
-
-/// A file of UTF-8, or standard input for `-`, with every line ending in a line feed.
-pub fn read_text(path: &Path) -> Outcome<String> {
-    let (name, mut bytes) = (name_of(path), Vec::new());
-    let source: io::Result<Box<dyn Read>> =
-        if path == "-" { Ok(Box::new(io::stdin())) } else { std::fs::File::open(path).map(|file| Box::new(file) as _) };
-    let read = source.and_then(|source| source.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| Failure::fault(ErrorKind::Io, format!("cannot read {name}: {cause}")))? as u64
-        > LARGEST_FILE
-    {
-        return Err(Failure::fault(
-            ErrorKind::Limit,
-            format!("{name} is larger than the limit of {LARGEST_FILE} bytes"),
-        ));
-    }
-    match String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) {
-        Some(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")),
-        None => Err(Failure::fault(
-            ErrorKind::Format,
-            format!("{name} has a NUL or bytes that are not UTF-8; save it as UTF-8"),
-        )),
-    }
-}
-
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Outcome<T> {
-    serde_json::from_slice(&json_line::mended(&read_text(path)?)).map_err(|cause| {
-        Failure::fault(ErrorKind::Format, format!("{} is not the JSON that is needed: {cause}", name_of(path)))
-    })
 }

@@ -1,16 +1,15 @@
 //! Examples for fine-tuning, from JSON Lines.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::BufRead;
 use std::path::Path;
 
 use marline::ErrorKind;
 use marline::pretrained::Example;
 use serde_json::{Value, json};
 
-use super::conversation::{Conversation, name_of};
+use super::conversation::Conversation;
 use super::failure::{Failure, Outcome};
-use super::json_line;
+use super::{json_line, text_file};
 
 #[derive(clap::Args)]
 pub struct FieldArgs {
@@ -25,17 +24,13 @@ pub struct FieldArgs {
 impl FieldArgs {
     /// A file, or standard input for `-`. Blank lines are passed over.
     pub fn read(&self, path: &Path) -> Outcome<Vec<Example>> {
-        let name = name_of(path);
-        let unreadable = |cause| Failure::fault(ErrorKind::Io, format!("cannot read {name}: {cause}"));
-        let source: Box<dyn BufRead> = match path == "-" {
-            true => Box::new(io::stdin().lock()),
-            false => Box::new(BufReader::new(File::open(path).map_err(unreadable)?)),
-        };
+        let name = text_file::name_of(path);
         let mut examples = Vec::new();
-        for (number, bytes) in (1..).zip(source.split(b'\n')) {
-            let (bytes, place) = (bytes.map_err(unreadable)?, format!("line {number} of {name}"));
+        for (number, bytes) in (1..).zip(text_file::open(path)?.split(b'\n')) {
+            let (bytes, place) =
+                (bytes.map_err(|cause| text_file::unreadable(path, cause))?, format!("line {number} of {name}"));
             let faulty = |cause: String| Failure::fault(ErrorKind::Format, format!("{place} {cause}"));
-            let line = str::from_utf8(&bytes).ok().filter(|line| !line.contains('\0'));
+            let line = text_file::as_text(&bytes);
             let line = line.ok_or_else(|| faulty("is not UTF-8 text; save the file as UTF-8".into()))?;
             // Files that were joined may each have had a byte order mark.
             let lines = line.trim_start_matches('\u{feff}').split('\r').filter(|line| !line.trim().is_empty());

@@ -10,7 +10,7 @@ use super::engine::EngineArgs;
 use super::failure::Outcome;
 use super::model::{self, ModelArgs};
 use super::parse::{assignment, within};
-use super::{conversation, output};
+use super::{output, text_file};
 
 const MAX_TOKENS: usize = 512;
 
@@ -127,8 +127,8 @@ impl SamplingArgs {
             sampling = sampling.seed(seed);
         }
         let grammar = match (&self.schema, &self.grammar) {
-            (Some(schema), _) => Some(Grammar::json_schema(conversation::read_json(schema)?)),
-            (_, Some(rules)) => Some(Grammar::lark(conversation::read_text(rules)?)),
+            (Some(schema), _) => Some(Grammar::json_schema(text_file::read_json(schema)?)),
+            (_, Some(rules)) => Some(Grammar::lark(text_file::read_text(rules)?)),
             _ => self.regex.as_ref().map(Grammar::regex),
         };
         Ok(grammar.into_iter().fold(sampling, Sampling::grammar))

@@ -24,6 +24,7 @@ mod resuming;
 mod save;
 #[cfg(feature = "serve")]
 mod server;
+mod text_file;
 mod texts;
 mod transcripts;
 mod windows;

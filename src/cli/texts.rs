@@ -1,14 +1,13 @@
 //! A file of texts, read a few at a time: one to a line, or JSON Lines.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 use std::path::Path;
 
 use marline::ErrorKind;
 
 use super::failure::{Failure, Outcome};
-use super::json_line;
 use super::parse::has_extension;
+use super::{json_line, text_file};
 
 const LONGEST_LINE: u64 = 16 << 20;
 
@@ -46,16 +45,11 @@ pub struct Texts {
 
 impl Texts {
     pub fn open(path: &Path, format: Option<Format>, field: &str) -> Outcome<Texts> {
-        let open = || match File::open(path) {
-            Ok(file) => Ok(BufReader::new(file)),
-            Err(cause) => Err(Failure::fault(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()))),
-        };
-        let (reader, name, lines): (Box<dyn BufRead>, _, _) = if path == "-" {
-            (Box::new(io::stdin().lock()), "standard input".into(), None)
-        } else {
-            let lines = if path.is_file() { Some(count_lines(open()?)) } else { None };
-            (Box::new(open()?), path.display().to_string(), lines)
-        };
+        // A pipe can be read only once.
+        let is_plain_file = !text_file::is_stdin(path) && path.is_file();
+        let lines = if is_plain_file { Some(count_lines(text_file::open(path)?)) } else { None };
+        let reader = text_file::open(path)?;
+        let name = text_file::name_of(path);
         let format = format.or(has_extension(path, &["jsonl", "ndjson", "json"]).then_some(Format::Jsonl));
         Ok(Texts { reader, name, format, field: field.into(), line: 0, blanks_ahead: 0, ahead: None, blanks: 0, lines })
     }
@@ -96,7 +90,7 @@ impl Texts {
             1..=LONGEST_LINE => {}
             _ => return Err(self.fault(ErrorKind::Limit, format!("is longer than the limit of {LONGEST_LINE} bytes"))),
         }
-        let line = str::from_utf8(&bytes).ok().filter(|line| !line.contains('\0'));
+        let line = text_file::as_text(&bytes);
         let line = line.ok_or_else(|| {
             self.fault(ErrorKind::Format, "has a NUL or bytes that are not UTF-8; save the file as UTF-8".into())
         })?;

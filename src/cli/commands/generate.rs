@@ -12,7 +12,7 @@ use crate::cli::conversation::{self, Conversation};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::language::{self, LanguageArgs};
 use crate::cli::texts::{Format, Texts};
-use crate::cli::{json_line, output};
+use crate::cli::{json_line, output, text_file};
 
 /// Lines of a batch to have started, so that a long answer early on leaves the engine enough to do.
 const LINES_AHEAD: usize = 512;
@@ -87,14 +87,14 @@ impl Args {
     /// Unless there is a batch.
     fn asked(&self) -> Outcome<Option<Asked>> {
         if let Some(path) = &self.source.messages {
-            let read = Conversation::read(&conversation::read_json(path)?);
+            let read = Conversation::read(&text_file::read_json(path)?);
             let (messages, tools) = read.map_err(|cause| {
-                Failure::fault(ErrorKind::Format, format!("in {}: {cause}", conversation::name_of(path)))
+                Failure::fault(ErrorKind::Format, format!("in {}: {cause}", text_file::name_of(path)))
             })?;
             return Ok(Some(self.conversation(messages, tools)));
         }
         // An editor's last line feed is not meant as a part of the prompt.
-        let file = self.source.file.as_deref().map(conversation::read_text).transpose()?;
+        let file = self.source.file.as_deref().map(text_file::read_text).transpose()?;
         let file = file.as_deref().map(|text| text.strip_suffix('\n').unwrap_or(text));
         Ok(file.or(self.source.prompt.as_deref()).map(|text| self.text(text)))
     }

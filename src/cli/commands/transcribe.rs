@@ -10,6 +10,7 @@ use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::model::{self, ModelArgs};
 use crate::cli::parse::within;
+use crate::cli::text_file::is_stdin;
 use crate::cli::transcripts::Format;
 use crate::cli::{output, progress};
 
@@ -73,7 +74,7 @@ fn transcribe(args: &Args, backend: impl Backend) -> Outcome {
         return Err(Failure::Usage("subtitles are for one recording; run the command for each".into()));
     }
     // A mistyped name should not cost a download, nor the hours of the files before it. A pipe can be read only once.
-    for path in args.recordings.iter().filter(|path| !is_input(path) && (path.is_file() || !path.exists())) {
+    for path in args.recordings.iter().filter(|path| !is_stdin(path) && (path.is_file() || !path.exists())) {
         Audio::open(path)?;
     }
     let transcriber = Transcriber::load(backend, args.model.model())?;
@@ -93,10 +94,6 @@ fn transcribe(args: &Args, backend: impl Backend) -> Outcome {
     if format == Format::Json { output::json(&json!({"transcripts": transcripts})) } else { Ok(()) }
 }
 
-fn is_input(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
 /// Prints each segment as it is heard.
 fn hear(
     transcriber: &Transcriber<impl Backend>,
@@ -104,7 +101,7 @@ fn hear(
     options: &TranscribeOptions,
     format: Format,
 ) -> Outcome<Transcript> {
-    let audio = if is_input(path) { Audio::from_reader(std::io::stdin()) } else { Audio::open(path) }?;
+    let audio = if is_stdin(path) { Audio::from_reader(std::io::stdin()) } else { Audio::open(path) }?;
     let bar = progress::bar("seconds", audio.seconds().map(|seconds| seconds.ceil() as u64));
     bar.set_message(path.display().to_string());
     let mut transcription = transcriber.start(audio, options)?;
