@@ -23,8 +23,13 @@ pub enum BackendName {
 
 impl ComputeArgs {
     pub fn native(&self) -> Native {
-        self.threads.map_or_else(Native::new, |threads| Native::with_threads(threads.into()))
+        native(self.threads)
     }
+}
+
+/// The native backend, with what `--threads` says.
+pub fn native(threads: Option<u16>) -> Native {
+    threads.map_or_else(Native::new, |threads| Native::with_threads(threads.into()))
 }
 
 /// `on_backend!(args.compute, |backend| work(backend))`: the body is compiled for each backend's type.

@@ -79,6 +79,11 @@ impl Graph {
 }
 
 impl WeightsArgs {
+    /// Refuses an output that would replace the weights that are given.
+    pub fn spare_from(&self, output: &Path) -> Outcome {
+        self.weights.as_ref().map_or(Ok(()), |weights| overwrite::spare_weights(output, weights))
+    }
+
     pub fn open(&self, graph: &Graph) -> Outcome<Weights> {
         if let Some(given) = &self.weights {
             return Ok(open_given(given)?);

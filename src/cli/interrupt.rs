@@ -1,9 +1,11 @@
-//! Leaving no temporary file when the process is told to stop.
+//! When the process is told to stop: letting a command finish what it is doing, and leaving no temporary file.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use marline::files::AtomicFile;
 use signal_hook::consts::SIGINT;
+
+use super::output;
 
 /// What the next signal does instead.
 static GRACEFUL: Mutex<Option<Handler>> = Mutex::new(None);
@@ -13,6 +15,27 @@ type Handler = Box<dyn FnOnce(i32) + Send>;
 /// Has the next signal call this. One more then stops the process.
 pub fn on_first_signal(finish: impl FnOnce(i32) + Send + 'static) {
     *GRACEFUL.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(finish));
+}
+
+/// A signal's request that training stop after the step that it is in.
+pub struct StopRequest(Arc<OnceLock<i32>>);
+
+impl StopRequest {
+    /// Takes the next signal as such a request.
+    pub fn listen() -> StopRequest {
+        let request = Arc::new(OnceLock::new());
+        let heard = request.clone();
+        on_first_signal(move |signal| {
+            output::note("stopping after this step; a second signal stops at once");
+            heard.get_or_init(|| signal);
+        });
+        StopRequest(request)
+    }
+
+    /// The signal, once it has come.
+    pub fn signal(&self) -> Option<i32> {
+        self.0.get().copied()
+    }
 }
 
 /// Where a handler cannot be set, its signal keeps its usual effect.

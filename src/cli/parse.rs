@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-/// The formats that tensors can be saved in.
+/// How the names of tensor files end.
 pub const TENSOR_EXTENSIONS: [&str; 5] = ["safetensors", "gguf", "npz", "json", "npy"];
 
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {

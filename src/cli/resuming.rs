@@ -2,13 +2,13 @@
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use marline::train::Trainer;
 
+use super::interrupt::{self, StopRequest};
+use super::output;
 use super::parse::file_with;
-use super::{interrupt, output};
 
 #[derive(clap::Args)]
 pub struct ResumingArgs {
@@ -27,7 +27,7 @@ pub struct ResumingArgs {
 pub struct Resumable {
     pub path: PathBuf,
     is_kept: bool,
-    signal: Arc<OnceLock<i32>>,
+    stop: StopRequest,
 }
 
 impl ResumingArgs {
@@ -42,25 +42,19 @@ impl ResumingArgs {
             _ => {}
         }
         let trainer = trainer.state_file(&path).save_every(Duration::from_secs(self.save_every)).resume(self.resume);
-        let signal = Arc::new(OnceLock::new());
-        let heard = signal.clone();
-        interrupt::on_first_signal(move |signal| {
-            output::note("stopping after this step; a second signal stops at once");
-            heard.get_or_init(|| signal);
-        });
-        (trainer, Resumable { path, is_kept: self.state.is_some(), signal })
+        (trainer, Resumable { path, is_kept: self.state.is_some(), stop: StopRequest::listen() })
     }
 }
 
 impl Resumable {
     /// What to do after a step.
     pub fn flow(&self) -> ControlFlow<()> {
-        if self.signal.get().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.stop.signal().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     /// Once the state is saved, ends the process as the signal would have.
     pub fn stop_if_asked(&self) {
-        if let Some(&signal) = self.signal.get() {
+        if let Some(signal) = self.stop.signal() {
             output::note(format_args!("saved {}; the same command with --resume goes on", self.path.display()));
             interrupt::stop(signal);
         }

@@ -75,7 +75,7 @@ pub fn location(weights: &Path, graph: &Path) -> Outcome<String> {
     })
 }
 
-pub fn folder_of(file: &Path) -> Outcome<PathBuf> {
+fn folder_of(file: &Path) -> Outcome<PathBuf> {
     resolved(&file.with_file_name("."))
 }
 

@@ -44,7 +44,7 @@ impl Format {
 }
 
 /// As `01:02:03.450`, with this before the milliseconds.
-pub fn clock(seconds: f64, point: char) -> String {
+fn clock(seconds: f64, point: char) -> String {
     let milliseconds = (seconds * 1000.0).round() as u64;
     let whole = milliseconds / 1000;
     format!("{:02}:{:02}:{:02}{point}{:03}", whole / 3600, whole / 60 % 60, whole % 60, milliseconds % 1000)

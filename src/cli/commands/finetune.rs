@@ -2,7 +2,6 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use marline::Backend;
@@ -13,9 +12,10 @@ use serde_json::json;
 use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::examples::FieldArgs;
 use crate::cli::failure::Outcome;
+use crate::cli::interrupt::{self, StopRequest};
 use crate::cli::model::{self, ModelArgs};
 use crate::cli::parse::{self, fraction, non_negative};
-use crate::cli::{interrupt, output, progress};
+use crate::cli::{output, progress};
 
 /// Train a LoRA adapter: a language model on conversations, or a text encoder into a classifier
 #[derive(clap::Args)]
@@ -128,9 +128,6 @@ struct Stretch {
     time: Duration,
 }
 
-/// The signal that has asked the run to stop, if one has.
-static SIGNAL: OnceLock<i32> = OnceLock::new();
-
 pub fn run(args: Args) -> Outcome {
     let (examples, finetune) = (args.fields.read(&args.data)?, args.finetune()?);
     on_backend!(args.compute, |backend| train(&args, finetune.start(backend, &examples, &args.output)?))
@@ -152,11 +149,8 @@ fn train<B: Backend + Clone>(args: &Args, mut run: Finetuning<B>) -> Outcome {
         report(&run, Stretch::default(), Some(score));
     }
 
-    interrupt::on_first_signal(|signal| {
-        output::note("stopping after this step; a second signal stops at once");
-        SIGNAL.get_or_init(|| signal);
-    });
-    let is_interrupted = || SIGNAL.get().is_some();
+    let stop = StopRequest::listen();
+    let is_interrupted = || stop.signal().is_some();
     bar.reset_eta();
     let mut stretch = Stretch::default();
     while !is_interrupted()
@@ -174,7 +168,7 @@ fn train<B: Backend + Clone>(args: &Args, mut run: Finetuning<B>) -> Outcome {
     drop(bar);
     run.save()?;
     output::wrote(&args.output);
-    if let Some(&signal) = SIGNAL.get() {
+    if let Some(signal) = stop.signal() {
         output::note(format_args!("stopped after step {} of {}; --resume goes on", run.steps_taken(), run.steps()));
         interrupt::stop(signal);
     }

@@ -7,7 +7,7 @@ use marline::files::AtomicFile;
 use crate::cli::failure::Outcome;
 use crate::cli::graph::{GraphArgs, WeightsArgs};
 use crate::cli::model::Quantize;
-use crate::cli::{output, overwrite, save};
+use crate::cli::{output, save};
 
 /// Write a graph and its weights in narrower arithmetic
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub fn run(args: Args) -> Outcome {
     let graph = args.graph.load()?;
     for written in [&args.output, &save::weights_beside(&args.output, args.to.tag())?] {
         graph.spare_from(written)?;
-        args.weights.weights.iter().try_for_each(|given| overwrite::spare_weights(written, given))?;
+        args.weights.spare_from(written)?;
     }
     AtomicFile::check(&args.output)?;
     let (diagram, weights) = graph.diagram.quantize(&args.weights.open(&graph)?, args.to.quantization())?;

@@ -8,8 +8,8 @@ use marline::{Tensor, Weights, files};
 use crate::cli::compute::on_backend;
 use crate::cli::failure::Outcome;
 use crate::cli::job::JobArgs;
+use crate::cli::output;
 use crate::cli::parse::{TENSOR_EXTENSIONS, file_with};
-use crate::cli::{output, overwrite};
 
 /// Run a graph, and print or save its outputs
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Outcome {
     let (graph, inputs) = args.job.graph_and_inputs()?;
     if let Some(path) = &args.output {
         graph.spare_from(path)?;
-        args.job.weights.weights.iter().try_for_each(|weights| overwrite::spare_weights(path, weights))?;
+        args.job.weights.spare_from(path)?;
         files::check_save(path, &graph.diagram.outputs())?;
     }
     let (diagram, weights) = (&graph.diagram, args.job.open_weights(&graph)?);

@@ -3,13 +3,11 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use marline::Native;
-
 use crate::cli::engine::EngineArgs;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::model::{AdapterArgs, ModelArgs, Quantize};
-use crate::cli::output;
 use crate::cli::server::{self, Access, Served};
+use crate::cli::{compute, output};
 
 const KEY_VARIABLE: &str = "MARLINE_API_KEY";
 
@@ -70,7 +68,7 @@ pub fn run(args: Args) -> Outcome {
     }
     let access = Access { key, origins: args.allow_origin.clone() };
     server::run(SocketAddr::new(args.host, args.port), access, move || {
-        let backend = args.threads.map_or_else(Native::new, |threads| Native::with_threads(threads.into()));
+        let backend = compute::native(args.threads);
         let load = |path: &PathBuf| {
             let model = ModelArgs { adapter: args.adapter.clone(), ..ModelArgs::named(path, args.quantize) }.model();
             Served::load(

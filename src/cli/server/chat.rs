@@ -6,14 +6,11 @@ use marline::pretrained::{Completion, Logprob, Message, Piece, Prompt, Tokenizer
 use serde_json::{Value, json};
 
 use super::body::Body;
-use super::generating::{self, Route, finish_reason};
+use super::generating::{self, LEAST_LOGPROB, Route, finish_reason};
 use super::refusal::{Refusal, Reply};
 use super::settings::Settings;
 use super::{Shared, limits};
 use crate::cli::conversation::{Conversation, call_to_json};
-
-/// JSON has no infinity, and OpenAI writes this.
-pub const LEAST_LOGPROB: f32 = -9999.0;
 
 pub async fn answer(State(server): Shared, body: Body) -> Reply<Response> {
     generating::answer::<Chat>(server, body).await

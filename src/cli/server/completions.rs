@@ -8,8 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Shared;
 use super::body::Body;
-use super::chat::LEAST_LOGPROB;
-use super::generating::{self, Route, finish_reason};
+use super::generating::{self, LEAST_LOGPROB, Route, finish_reason};
 use super::refusal::{Refusal, Reply};
 use super::settings::Settings;
 

@@ -19,6 +19,8 @@ use super::settings::Settings;
 use super::{Server, limits};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
+/// JSON has no infinity, and OpenAI writes this.
+pub const LEAST_LOGPROB: f32 = -9999.0;
 
 /// What differs between the two routes.
 pub trait Route: Sized + Send + 'static {
