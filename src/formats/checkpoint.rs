@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use super::gguf::Gguf;
-use super::tensor_file::Format;
-use super::{parse_json, read_text, tensor_file};
+use super::tensor_file::{self, Format};
+use super::text::read_json;
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::weights::{Tensors, Weights};
 
@@ -77,7 +77,7 @@ fn open_shards(index: &Path, find: Find, lacks: Lacks) -> Result<Weights> {
     struct Index {
         weight_map: BTreeMap<String, String>,
     }
-    let Index { weight_map } = parse_json(&read_text(index)?).map_err(|error| error.in_file(index))?;
+    let Index { weight_map } = read_json(index)?;
     let mut shards = BTreeMap::new();
     let mut tensors = Tensors::new();
     for (name, shard) in &weight_map {

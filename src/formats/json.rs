@@ -72,7 +72,7 @@ fn read(value: &RawValue, wanted: Option<&Type>) -> Result<Tensor> {
 }
 
 /// The elements of a tensor of a stated dtype and shape, flat or nested.
-pub(super) fn read_data(data: &RawValue, dtype: DType, shape: Vec<usize>) -> Result<Tensor> {
+fn read_data(data: &RawValue, dtype: DType, shape: Vec<usize>) -> Result<Tensor> {
     let mut tensor = read_reals(data, dtype)?;
     if dtype == DType::C64 {
         let are_pairs = tensor.shape().last() == Some(&2) && tensor.shape() != shape;

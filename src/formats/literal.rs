@@ -26,7 +26,7 @@ pub(super) fn parse(text: &str) -> Option<Scalar> {
 }
 
 /// Refuses a value that `dtype` would change by more than a float's rounding.
-pub(super) fn check_fit(value: Scalar, dtype: DType) -> Result<()> {
+fn check_fit(value: Scalar, dtype: DType) -> Result<()> {
     const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     let is_overflow = dtype.is_float() && !matches!(value, Scalar::Complex(..));
     let misfit = if is_overflow { "is too large for" } else { "does not fit" };

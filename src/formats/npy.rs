@@ -1,12 +1,12 @@
 //! NumPy's `.npy` files, in either order of axes and of bytes.
 
-use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
+use super::source::Source;
 use super::text::excerpt;
 use super::{AtomicFile, memory};
-use crate::error::{Error, Result, bail, ensure, error, listed};
+use crate::error::{Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::{DType, Type};
@@ -69,9 +69,8 @@ impl Header {
 }
 
 pub(super) fn open(path: &Path) -> Result<Tensor> {
-    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-    let (length, mut file) = opened.map_err(|cause| Error::io("read", path, cause))?;
-    read(&mut file, length)
+    let source = Source::open(path)?;
+    read(&mut *source.lock(), source.length)
 }
 
 /// The type of an array that takes up exactly `length` bytes, from its header alone.

@@ -25,7 +25,6 @@ pub(super) fn without_bom(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
 }
 
-#[cfg(feature = "pretrained")]
 pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     parse_json(&read_text(path)?).map_err(|error| error.in_file(path))
 }

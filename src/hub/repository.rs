@@ -85,7 +85,7 @@ impl Repository {
 
     /// The error for a file that is needed, and was not found.
     pub(super) fn lacks(&self, name: &str) -> Error {
-        let commit = self.cache.commit_of(&self.revision);
+        let commit = self.commit();
         let is_absent = commit.is_some_and(|commit| self.cache.is_absent(&commit, name));
         match self.offline.get().filter(|_| !is_absent) {
             Some(Offline::Forbidden(variable)) => {
@@ -120,7 +120,7 @@ impl Repository {
 
     fn locate(&self, name: &str) -> Result<Place> {
         // Once a revision is known, later files come from the same commit, even if the branch has moved on.
-        let known = self.cache.commit_of(&self.revision);
+        let known = self.commit();
         if let Some(commit) = &known {
             let path = self.cache.snapshot(commit, name);
             if path.is_file() {
@@ -151,13 +151,13 @@ impl Repository {
 
     /// The GGUF file of this type or name. No other is downloaded.
     pub(super) fn gguf(&self, kind: &str) -> Result<Gguf> {
-        let noted = self.cache.commit_of(&self.revision).and_then(|commit| self.cache.choice(&commit, kind));
+        let noted = self.commit().and_then(|commit| self.cache.choice(&commit, kind));
         let name = noted.map_or_else(|| self.choose_gguf(kind), Ok)?;
         ensure!(stays_inside(&name), Model, "{self} names the file `{name}`, which lies outside it");
         Gguf::find(&name, |part| {
             let path = self.find(part)?.ok_or_else(|| self.lacks(part))?;
             // What is chosen among the cached files alone may not be what the Hub's list would give.
-            if let (Some(commit), None) = (self.cache.commit_of(&self.revision), self.offline.get()) {
+            if let (Some(commit), None) = (self.commit(), self.offline.get()) {
                 self.cache.note_choice(&commit, kind, &name);
             }
             Ok(path)
@@ -165,7 +165,7 @@ impl Repository {
     }
 
     fn choose_gguf(&self, kind: &str) -> Result<String> {
-        let (known, model) = (self.cache.commit_of(&self.revision), self.to_string());
+        let (known, model) = (self.commit(), self.to_string());
         if self.offline.get().is_none() {
             match self.remote.list(known.as_deref().unwrap_or(&self.revision)) {
                 Ok(files) => return choose(&files, kind, &model).map(String::from),

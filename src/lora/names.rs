@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::matrix::module_of;
+use crate::train::wildcard;
 
 pub(super) fn last_part(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
@@ -11,14 +12,7 @@ pub(super) fn last_part(name: &str) -> &str {
 /// Whether the pattern, in which `*` stands for any text, is the name or all that follows one of its dots.
 pub(super) fn is_named(name: &str, pattern: &str) -> bool {
     let endings = name.match_indices('.').map(|(dot, _)| &name[dot + 1..]);
-    [name].into_iter().chain(endings).any(|ending| fits(ending, pattern))
-}
-
-fn fits(text: &str, pattern: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return text == pattern };
-    let (inner, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(middle) = text.strip_prefix(first).and_then(|text| text.strip_suffix(last)) else { return false };
-    inner.split('*').try_fold(middle, |text, part| Some(text.split_once(part)?.1)).is_some()
+    [name].into_iter().chain(endings).any(|ending| wildcard::matches(pattern, ending))
 }
 
 /// The way from an adapter's names to a model's. Transformers puts a body under a prefix such as `bert` only if it has

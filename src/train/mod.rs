@@ -24,6 +24,7 @@ mod selection;
 mod state;
 mod trainer;
 mod training;
+pub(crate) mod wildcard;
 
 pub use fit::Progress;
 pub use optimizer::Optimizer;

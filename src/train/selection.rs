@@ -1,5 +1,6 @@
 //! Which params are trained, and with what settings.
 
+use super::wildcard;
 use crate::diagram::Port;
 use crate::error::{Result, ensure, suggest};
 
@@ -37,15 +38,7 @@ pub(super) fn setting_for(groups: &[Group], param: &Port, setting: impl Fn(&Grou
 /// Whether the pattern matches the name, or a scope around it.
 pub(super) fn covers(pattern: &str, name: &str) -> bool {
     let scopes = name.match_indices('.').map(|(end, _)| &name[..end]);
-    scopes.chain([name]).any(|scope| matches(pattern, scope))
-}
-
-fn matches(pattern: &str, text: &str) -> bool {
-    let mut pieces = pattern.split('*');
-    let Some(rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    let rest = pieces.try_fold(rest, |rest, piece| rest.split_once(piece).map(|(_, after)| after));
-    rest.is_some_and(|rest| rest.ends_with(last))
+    scopes.chain([name]).any(|scope| wildcard::matches(pattern, scope))
 }
 
 /// A pattern that covers nothing is a slip. `action` is what it was given for, such as `freeze`.

@@ -162,7 +162,7 @@ impl Rotary {
     }
 
     /// From `i64[length]` to radians, `f32[length, width / 2]`.
-    pub(super) fn angles<'g>(&self, positions: Wire<'g>, width: usize) -> Wire<'g> {
+    fn angles<'g>(&self, positions: Wire<'g>, width: usize) -> Wire<'g> {
         let g = positions.builder();
         let exponents = g.arange(DType::F64, 0, width as i64, 2) / width as f64;
         let frequency = g.full(DType::F64, (), self.base).pow(-exponents);

@@ -193,6 +193,10 @@ impl Config {
         self.bounded(key, self.get_or(key, default)?, LARGEST_SIZE)
     }
 
+    pub(super) fn optional_size(&self, key: &str) -> Result<Option<usize>> {
+        self.raw(key).map(|_| self.size(key)).transpose()
+    }
+
     pub(super) fn layers(&self, key: &str) -> Result<usize> {
         self.bounded(key, self.need(key)?, MOST_LAYERS)
     }

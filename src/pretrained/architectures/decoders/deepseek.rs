@@ -77,7 +77,7 @@ impl LatentAttention {
         Ok(LatentAttention {
             width: trunk.width,
             heads: config.size("num_attention_heads")?,
-            query_rank: config.raw("q_lora_rank").map(|_| config.size("q_lora_rank")).transpose()?,
+            query_rank: config.optional_size("q_lora_rank")?,
             rank: config.size_or("kv_lora_rank", 512)?,
             key_widths,
             value_width: config.size_or("v_head_dim", 128)?,

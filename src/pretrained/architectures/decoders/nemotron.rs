@@ -63,7 +63,7 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
     let activation = activation(config, "mlp_hidden_act", "relu2")?;
     let ungated = |hidden| FeedForward::read(config, &trunk, hidden).map(|block| FeedForward { activation, ..block });
     let (mlp, shared) = (ungated("intermediate_size")?, ungated("moe_shared_expert_intermediate_size")?);
-    let latent = config.raw("moe_latent_size").map(|_| config.size("moe_latent_size")).transpose()?;
+    let latent = config.optional_size("moe_latent_size")?;
     let each =
         FeedForward { width: latent.unwrap_or(trunk.width), has_bias: false, ..ungated("moe_intermediate_size")? };
     let mixture = Mixture { experts: Experts { router: Router::read_grouped(config)?, each }, shared, latent };

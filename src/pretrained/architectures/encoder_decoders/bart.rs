@@ -4,7 +4,7 @@ use super::tables::Tables;
 use super::transformer::{EPS, Layers, Norm, OUTDATED, embedding_scale, with_final_bias};
 use super::{EncoderDecoder, Medium, Sizes, architecture};
 use crate::nn::{layer_norm, linear};
-use crate::pretrained::architectures::{Architecture, Config, Labeller, body, label_count, require_head};
+use crate::pretrained::architectures::{Architecture, Config, Labeller, Text, body, label_count, require_head};
 use crate::pretrained::{State, Task};
 use crate::{Builder, DType, Diagram, Result, Scope, Weights, Wire};
 
@@ -134,8 +134,7 @@ impl EncoderDecoder for Classifier {
     /// From `input_ids` and `attention_mask`, padded on the right, to `logits`, `f32[batch, labels]`.
     fn diagram(&self, weights: &Weights) -> Result<Diagram> {
         let g = Builder::new();
-        let [ids, mask] = ["input_ids", "attention_mask"].map(|name| g.input(name, "i64[batch, length]"));
-        let is_token = mask.ne(0);
+        let Text { ids, is_token, .. } = Text::inputs(&g);
         let encoded = self.encode(ids, Some(is_token), weights)?;
         g.finish([(
             "logits",

@@ -51,5 +51,5 @@ pub(crate) fn kinds(config: &Config, other: Kind, is_full: impl Fn(usize) -> boo
 
 /// How many positions a query sees, its own included, in the layers that slide.
 pub(crate) fn window(config: &Config) -> Result<Option<usize>> {
-    config.raw("sliding_window").map(|_| config.size("sliding_window")).transpose()
+    config.optional_size("sliding_window")
 }
