@@ -31,8 +31,10 @@ struct Texts {
     choices: usize,
     echoes: bool,
     has_logprobs: bool,
-    /// The choice that is being streamed, and the characters of its tokens so far.
-    streamed: (usize, usize),
+    /// The choice that is being streamed.
+    streamed_choice: usize,
+    /// The characters of its tokens so far.
+    streamed_characters: usize,
 }
 
 impl Texts {
@@ -68,7 +70,14 @@ impl Route for Texts {
             return Err(Refusal::invalid(format!("{what} is not supported")));
         }
         Ok((
-            Texts { prompts, choices: settings.choices, echoes, has_logprobs: top.is_some(), streamed: (0, 0) },
+            Texts {
+                prompts,
+                choices: settings.choices,
+                echoes,
+                has_logprobs: top.is_some(),
+                streamed_choice: 0,
+                streamed_characters: 0,
+            },
             settings,
         ))
     }
@@ -91,11 +100,14 @@ impl Route for Texts {
     }
 
     fn piece(&mut self, choice: usize, piece: &Piece, tokenizer: &Tokenizer) -> Option<Value> {
-        if self.streamed.0 != choice {
-            self.streamed = (choice, 0);
+        if self.streamed_choice != choice {
+            self.streamed_choice = choice;
+            self.streamed_characters = 0;
         }
-        let logprobs =
-            piece.logprob.is_some().then(|| logprobs(piece.logprob.as_slice(), tokenizer, &mut self.streamed.1));
+        let logprobs = piece
+            .logprob
+            .is_some()
+            .then(|| logprobs(piece.logprob.as_slice(), tokenizer, &mut self.streamed_characters));
         (!piece.text.is_empty() || logprobs.is_some())
             .then(|| json!({"text": piece.text, "logprobs": logprobs, "finish_reason": null}))
     }

@@ -27,6 +27,8 @@ const ROUTES: [&str; 9] = [
     "/v1/audio/transcriptions",
     "/v1/audio/translations",
 ];
+/// Monitors call these all the time, and would drown the log.
+const UNLOGGED: [&str; 2] = ["/health", "/metrics"];
 const BUCKETS: [f64; 9] = [0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, f64::INFINITY];
 /// As nginx logs a client that left before its reply.
 const LEFT: u16 = 499;
@@ -37,10 +39,18 @@ pub struct Metrics(Mutex<Counts>);
 #[derive(Default)]
 struct Counts {
     requests: BTreeMap<(&'static str, u16), u64>,
-    /// For each route: the requests that took up to each bucket's seconds, and the seconds of all.
-    durations: BTreeMap<&'static str, ([u64; BUCKETS.len()], f64)>,
+    /// By route.
+    durations: BTreeMap<&'static str, Histogram>,
     /// By model, and by what became of them.
     tokens: BTreeMap<(String, &'static str), usize>,
+}
+
+#[derive(Default)]
+struct Histogram {
+    /// The requests that took up to each bucket's seconds.
+    buckets: [u64; BUCKETS.len()],
+    /// The seconds of all.
+    total: f64,
 }
 
 impl Metrics {
@@ -66,11 +76,11 @@ impl Drop for Entry {
         let (Entry { route, status, .. }, seconds) = (&*self, self.started.elapsed().as_secs_f64());
         let mut counts = self.server.metrics.counts();
         *counts.requests.entry((route, *status)).or_default() += 1;
-        let (buckets, total) = counts.durations.entry(route).or_default();
+        let Histogram { buckets, total } = counts.durations.entry(route).or_default();
         buckets.iter_mut().zip(BUCKETS).for_each(|(count, most)| *count += u64::from(seconds <= most));
         *total += seconds;
         drop(counts);
-        if !ROUTES[..2].contains(route) {
+        if !UNLOGGED.contains(route) {
             output::note(format!(
                 "{} {route} {status} {:.1} ms",
                 jiff::Timestamp::now().strftime("%FT%TZ"),
@@ -104,7 +114,7 @@ pub async fn report(State(server): Shared) -> Response {
         .map(|((route, status), &count)| (format!(r#"{{route="{route}",status="{status}"}}"#), count as f64));
     family("requests_total", "counter", "Requests that have ended.", requests.collect());
     let mut durations = Vec::new();
-    for (route, (buckets, total)) in &counts.durations {
+    for (route, Histogram { buckets, total }) in &counts.durations {
         for (count, most) in buckets.iter().zip(BUCKETS) {
             durations.push((
                 format!(r#"_bucket{{route="{route}",le="{}"}}"#, most.to_string().replace("inf", "+Inf")),

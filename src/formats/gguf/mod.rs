@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use self::layout::Layout;
-use self::tensors::Located;
+use self::tensors::{Among, Located};
 use super::source::Source;
 use crate::error::{Result, bail, ensure, error};
 use crate::weights::{Tensors, Weights};
@@ -138,7 +138,8 @@ impl Gguf {
                 let lower = key.map_or(Some(all / 2), |key| Some(self.setting(key)?.as_u64()? as usize))?;
                 let upper = all.checked_sub(lower)?;
                 let rows = if let Layout::Upper(_) = layout { 0..upper } else { upper..all };
-                (tensor.shape[axis], tensor.among) = (rows.len(), Some([rows.start, all]));
+                tensor.shape[axis] = rows.len();
+                tensor.among = Some(Among { first: rows.start, all });
             }
             Layout::Heads(key) => {
                 // A hybrid lists them by layer, with none where it does not attend.

@@ -36,8 +36,16 @@ pub(super) struct Located {
     pub format: Option<&'static Format>,
     /// The rows in a head, if the two halves of each head are interleaved.
     pub interleaved: Option<usize>,
-    /// If it is some rows of each matrix in the file: the first of those, and how many a matrix has there.
-    pub among: Option<[usize; 2]>,
+    /// If it is only some rows of each matrix in the file.
+    pub among: Option<Among>,
+}
+
+/// Where a tensor's rows lie among those of each stored matrix.
+#[derive(Clone, Copy)]
+pub(super) struct Among {
+    pub first: usize,
+    /// The rows of a stored matrix.
+    pub all: usize,
 }
 
 fn unsupported(Entry { name, kind, .. }: &Entry) -> Error {
@@ -94,7 +102,7 @@ impl Located {
 
     fn read(&self) -> Result<Tensor> {
         Tensor::filled_by(self.dtype, self.stored_shape(), |bytes| {
-            if let Some([first, all]) = self.among.filter(|_| !bytes.is_empty()) {
+            if let Some(Among { first, all }) = self.among.filter(|_| !bytes.is_empty()) {
                 let (lead, rows) = (&self.shape[..self.shape.len() - 2], self.shape[self.shape.len() - 2]);
                 let row = bytes.len() / lead.iter().product::<usize>() / rows;
                 let mut matrices = bytes.chunks_exact_mut(rows * row).enumerate();

@@ -19,8 +19,10 @@ pub(super) struct Writer {
     spoken: Vec<(u32, &'static str)>,
     stops: Vec<String>,
     logprobs: Option<usize>,
-    /// The most new tokens, and what it is to reach them.
-    most: (usize, Finish),
+    /// The most new tokens.
+    most: usize,
+    /// Why the text ends if it gets that many.
+    when_full: Finish,
     chosen: Vec<u32>,
     text: String,
     /// The bytes of the text that have been given out. The rest may be the start of a stop string.
@@ -61,11 +63,11 @@ impl Writer {
         let Some(room) = context.checked_sub(tokens.len()) else {
             bail!(Limit, "the prompt has {} tokens, but for so many beams the context holds {context}", tokens.len())
         };
-        let most = match sampling.max_tokens.or(side.max_tokens()) {
+        let (most, when_full) = match sampling.max_tokens.or(side.max_tokens()) {
             Some(count) if count <= room => (count, Finish::MaxTokens),
             _ => (room, Finish::ContextFull),
         };
-        let sampler = Sampler::with_defaults(sampling, &side.defaults, tokens, most.0, &end_tokens, constraint)?;
+        let sampler = Sampler::with_defaults(sampling, &side.defaults, tokens, most, &end_tokens, constraint)?;
         let carries_on = !prompt.is_chat() && side.encoder.is_none();
         Ok(Writer {
             sampler: sampler.with_source(source),
@@ -81,6 +83,7 @@ impl Writer {
             given: 0,
             end_tokens,
             most,
+            when_full,
             side,
         })
     }
@@ -91,7 +94,7 @@ impl Writer {
 
     /// How many more tokens there may be.
     pub fn room(&self) -> usize {
-        self.most.0 - self.chosen.len()
+        self.most - self.chosen.len()
     }
 
     pub fn beams(&self) -> usize {
@@ -101,7 +104,7 @@ impl Writer {
     /// Chooses one token, unless the text ends first. Says why it has ended, if it has.
     pub fn write(&mut self, logits: &[f32], pieces: &mut Vec<Piece>) -> Result<Option<Finish>> {
         if self.room() == 0 {
-            return Ok(Some(self.most.1));
+            return Ok(Some(self.when_full));
         }
         let token = self.sampler.sample(logits)?;
         self.take(token, self.logprobs.map(|top| logprob(logits, token, top)), pieces)
@@ -114,7 +117,7 @@ impl Writer {
         pieces: &mut Vec<Piece>,
         next: &mut Vec<Branch>,
     ) -> Result<Option<Finish>> {
-        let Some(search) = self.search.as_mut().filter(|_| self.most.0 > 0) else { return self.write(rows[0], pieces) };
+        let Some(search) = self.search.as_mut().filter(|_| self.most > 0) else { return self.write(rows[0], pieces) };
         match search.advance(rows, &self.sampler)? {
             Searched::Goes(branches) => *next = branches,
             Searched::Found(best) => {
@@ -162,7 +165,7 @@ impl Writer {
             () if stop.is_some() => Some(Finish::StopString),
             () if self.sampler.is_complete() => Some(Finish::EndToken),
             () if !self.ignores_end && self.side.defaults.stops(&self.text, new.len()) => Some(Finish::EndToken),
-            () => (self.room() == 0).then_some(self.most.1),
+            () => (self.room() == 0).then_some(self.when_full),
         })
     }
 }

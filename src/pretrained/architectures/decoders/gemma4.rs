@@ -99,7 +99,7 @@ impl Decoder for Gemma4 {
     }
 
     fn prefix(&self) -> &'static str {
-        self.trunk.names[0]
+        self.trunk.names.body
     }
 
     fn context_length(&self) -> usize {

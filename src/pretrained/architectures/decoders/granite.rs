@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::parts::{Experts, FeedForward, Kind, Mamba, Router, SelfAttention, kinds, pre_normed};
+use super::parts::{Experts, FeedForward, FeedForwardNames, Kind, Mamba, Router, SelfAttention, kinds, pre_normed};
 use super::transformer::{Trunk, layer};
 use crate::pretrained::architectures::{Architecture, Config, activation};
 use crate::{Result, Scope, Wire};
@@ -46,7 +46,10 @@ pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
     let is_fused = !config.get_or("_parted_shared_block", false)?;
     let blocks = Blocks {
         experts: (config.get_or("num_local_experts", 8)? > 0usize).then(|| read_experts(config, &trunk)).transpose()?,
-        shared: is_fused.then_some(FeedForward { names: ["", "input_linear", "output_linear"], ..shared }),
+        shared: is_fused.then_some(FeedForward {
+            names: FeedForwardNames { gate: "", up: "input_linear", down: "output_linear" },
+            ..shared
+        }),
         plain: (!is_fused).then_some(shared),
     };
     let inner = config.size_or("mamba_expand", 2)? * trunk.width;

@@ -2,8 +2,11 @@
 
 use serde_json::json;
 
-use super::parts::{Experts, FeedForward, HeadNorms, Kind, Norm, Router, SelfAttention, kinds, short_conv};
-use super::transformer::{Trunk, layer};
+use super::parts::{
+    AttentionNames, Experts, FeedForward, FeedForwardNames, HeadNorms, Kind, Norm, Router, SelfAttention, kinds,
+    short_conv,
+};
+use super::transformer::{Trunk, TrunkNames, layer};
 use crate::Result;
 use crate::pretrained::architectures::{Architecture, Config, dense, output_of, project};
 
@@ -30,8 +33,8 @@ fn read_parts(config: &Config) -> Result<(Trunk, FeedForward)> {
     let mlp = FeedForward::read(config, &trunk, config.either("block_ff_dim", "intermediate_size"))?;
     let norm = Norm::new(config.get_or(config.either("norm_eps", "rms_norm_eps"), 1e-5)?);
     Ok((
-        Trunk { norm, names: ["model", "embed_tokens", "embedding_norm"], ..trunk },
-        FeedForward { names: ["w1", "w3", "w2"], ..mlp },
+        Trunk { norm, names: TrunkNames { last_norm: "embedding_norm", ..trunk.names }, ..trunk },
+        FeedForward { names: FeedForwardNames { gate: "w1", up: "w3", down: "w2" }, ..mlp },
     ))
 }
 
@@ -63,7 +66,7 @@ fn stack(
 ) -> Result<Architecture> {
     let config = &config.or(json!({"num_key_value_heads": 8, "rope_theta": 1e6}));
     let Trunk { norm, width, .. } = trunk;
-    let names = ["q_layernorm", "k_layernorm", "out_proj"];
+    let names = AttentionNames { query_norm: "q_layernorm", key_norm: "k_layernorm", output: "out_proj" };
     let attention = SelfAttention { norms: HeadNorms::Each(norm), names, ..SelfAttention::read(config, &trunk)? };
     let (taps, has_bias) = (config.size_or("conv_L_cache", 3)?, config.get_or("conv_bias", false)?);
     let (has_preference, full) = (config.get_or("use_expert_bias", true)?, config.get::<Vec<usize>>("full_attn_idxs")?);

@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::parts::{Experts, FeedForward, Mamba, Norm, Router, SelfAttention};
-use super::transformer::{Trunk, layer};
+use super::transformer::{Trunk, TrunkNames, layer};
 use crate::pretrained::architectures::{Architecture, Config, activation, dense};
 use crate::{Result, Scope, Wire};
 
@@ -58,7 +58,8 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
         "intermediate_size": 21_504, "moe_intermediate_size": 7688, "moe_shared_expert_intermediate_size": 7688,
     }));
     let norm = Norm::new(config.get_or(config.either("layer_norm_epsilon", "rms_norm_eps"), 1e-5)?);
-    let trunk = Trunk { norm, names: ["backbone", "embeddings", "norm_f"], ..Trunk::read(config)? };
+    let names = TrunkNames { body: "backbone", embeddings: "embeddings", last_norm: "norm_f" };
+    let trunk = Trunk { norm, names, ..Trunk::read(config)? };
     let (attention, mamba) = (SelfAttention::read_unturned(config, &trunk)?, read_mamba(config, norm)?);
     let activation = activation(config, "mlp_hidden_act", "relu2")?;
     let ungated = |hidden| FeedForward::read(config, &trunk, hidden).map(|block| FeedForward { activation, ..block });

@@ -3,7 +3,9 @@
 
 use serde_json::json;
 
-use super::parts::{DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window};
+use super::parts::{
+    DeltaNames, DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window,
+};
 use super::reshaping::joined;
 use super::transformer::{Trunk, layer};
 use crate::pretrained::State;
@@ -60,7 +62,7 @@ pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
     attention.rotary = (rope.raw("rope_theta").is_some() || !rope.mentions("rope_theta")).then_some(rotary);
     let delta = DeltaNet {
         highest_rate: if config.get_or("linear_allow_neg_eigval", true)? { 2.0 } else { 1.0 },
-        names: ["a_proj", "b_proj", "g_proj", "o_norm", "o_proj"],
+        names: DeltaNames { decays: "a_proj", rates: "b_proj", gate: "g_proj", norm: "o_norm", output: "o_proj" },
         ..DeltaNet::read(config, 1e-5)?
     };
     let (norm, depth) = (trunk.norm, trunk.depth);

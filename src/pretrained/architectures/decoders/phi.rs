@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::parts::{FeedForward, Kind, SelfAttention, pre_normed, window};
+use super::parts::{FeedForward, FeedForwardNames, Kind, SelfAttention, pre_normed, window};
 use super::transformer::{Trunk, layer};
 use crate::Result;
 use crate::pretrained::architectures::rotary::{self, Rotary};
@@ -18,7 +18,7 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
     let attention =
         SelfAttention { rotary, ..SelfAttention::read_unturned(config, &trunk)? }.sliding(Kind::Sliding, window);
     let mlp = FeedForward {
-        names: ["", "gate_up_proj", "down_proj"],
+        names: FeedForwardNames { gate: "", up: "gate_up_proj", down: "down_proj" },
         ..FeedForward::read(config, &trunk, "intermediate_size")?
     };
     let norm = trunk.norm;

@@ -20,11 +20,17 @@ pub(crate) struct Trunk {
     pub head: Head,
     /// What embeddings are multiplied by.
     pub input_scale: f64,
-    /// Of the body, its table of embeddings, and its last norm.
-    pub names: [&'static str; 3],
+    pub names: TrunkNames,
     pub is_two_way: bool,
     /// For tensors that the family lays out in a way of its own.
     pub arrange: Box<dyn Fn(Weights) -> Result<Weights>>,
+}
+
+/// The modules that a checkpoint saves a trunk's parts under.
+pub(crate) struct TrunkNames {
+    pub body: &'static str,
+    pub embeddings: &'static str,
+    pub last_norm: &'static str,
 }
 
 type Body = Box<dyn for<'g> Fn(Scope<'g>, Wire<'g>, &mut State<'g>) -> Wire<'g>>;
@@ -55,7 +61,7 @@ impl Trunk {
             norm: Norm::new(config.get_or("rms_norm_eps", 1e-6)?),
             head: Head::read(config)?,
             input_scale: 1.0,
-            names: ["model", "embed_tokens", "norm"],
+            names: TrunkNames { body: "model", embeddings: "embed_tokens", last_norm: "norm" },
             is_two_way: false,
             arrange: Box::new(Ok),
         })
@@ -69,14 +75,14 @@ impl Trunk {
 
     /// The scope of the body, the tokens' first states, and the table that those come from.
     pub fn embed<'g>(&self, ids: Wire<'g>, weights: &Weights) -> Result<(Scope<'g>, Wire<'g>, Words<'g>)> {
-        let (p, name) = (body(ids.builder(), weights, self.names[0]), self.names[1]);
+        let (p, name) = (body(ids.builder(), weights, self.names.body), self.names.embeddings);
         let words = self.head.words(p, &format!("{name}.weight"), [self.vocabulary, self.width], weights)?;
         let x = words.table.gather(ids, 0);
         Ok((p, output_of(p.at(name), if self.input_scale == 1.0 { x } else { x * self.input_scale }), words))
     }
 
     pub fn finish<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
-        self.norm.of(p.at(self.names[2]), state.wanted(x))
+        self.norm.of(p.at(self.names.last_norm), state.wanted(x))
     }
 }
 
@@ -86,7 +92,7 @@ impl Decoder for Transformer {
     }
 
     fn prefix(&self) -> &'static str {
-        self.trunk.names[0]
+        self.trunk.names.body
     }
 
     fn context_length(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::budget::CHUNK;
 use super::job::Job;
-use super::reader::Reader;
+use super::reader::{Reader, Sequence};
 use crate::Result;
 use crate::pretrained::generation::sampler::argmax;
 
@@ -22,8 +22,18 @@ pub(super) fn from_text(tokens: &[u32], most: usize) -> Vec<u32> {
     }
 }
 
+/// A text that the draft model is writing guesses for.
+struct Drafting<'a> {
+    sequence: &'a mut Sequence,
+    tokens: &'a [u32],
+    guesses: &'a mut Vec<u32>,
+    /// How many guesses are wanted.
+    count: usize,
+}
+
 /// Has a draft model write up to so many guesses for each job, of a vocabulary of this size.
 pub(super) fn from_draft(draft: &mut Reader, jobs: Vec<(&mut Job, usize)>, vocabulary: usize) -> Result<()> {
+    // First the draft model catches up with each text. Then each of its steps adds a guess to all that want one more.
     let mut drafting = Vec::new();
     for (job, count) in jobs {
         let read = job.drafted.as_ref().map_or(0, |sequence| sequence.read());
@@ -41,16 +51,16 @@ pub(super) fn from_draft(draft: &mut Reader, jobs: Vec<(&mut Job, usize)>, vocab
             draft.run()?;
             draft.keep(sequence, &job.tokens[..end]);
         }
-        drafting.push((sequence, &job.tokens, &mut job.guesses, count));
+        drafting.push(Drafting { sequence, tokens: &job.tokens, guesses: &mut job.guesses, count });
     }
     while !drafting.is_empty() {
-        for (sequence, tokens, guesses, _) in &mut drafting {
+        for Drafting { sequence, tokens, guesses, .. } in &mut drafting {
             let unread = guesses.last().map_or_else(|| &tokens[sequence.read()..], std::slice::from_ref);
             draft.add(sequence, unread, 1)?;
         }
         let logits = draft.run()?;
         let mut rows = logits.as_slice::<f32>()?.chunks(draft.vocabulary());
-        drafting.retain_mut(|(_, _, guesses, count)| {
+        drafting.retain_mut(|Drafting { guesses, count, .. }| {
             let best = rows.next().and_then(argmax).filter(|&best| best < vocabulary);
             guesses.extend(best.map(|best| best as u32));
             best.is_some() && guesses.len() < *count

@@ -20,8 +20,15 @@ pub(crate) struct SelfAttention {
     pub rotary: Option<Rotary>,
     pub settings: Attend,
     pub has_sinks: bool,
-    /// The names of the norms of queries and keys, and of the last projection.
-    pub names: [&'static str; 3],
+    pub names: AttentionNames,
+}
+
+/// The modules whose names differ among checkpoints.
+#[derive(Clone, Copy)]
+pub(crate) struct AttentionNames {
+    pub query_norm: &'static str,
+    pub key_norm: &'static str,
+    pub output: &'static str,
 }
 
 /// How queries and keys are normed.
@@ -60,7 +67,7 @@ impl SelfAttention {
             rotary: None,
             settings: Attend::default(),
             has_sinks: false,
-            names: ["q_norm", "k_norm", "o_proj"],
+            names: AttentionNames { query_norm: "q_norm", key_norm: "k_norm", output: "o_proj" },
         })
     }
 
@@ -97,11 +104,11 @@ impl SelfAttention {
     }
 
     pub fn queries<'g>(&self, p: Scope<'g>, q: Wire<'g>, turn: Option<Turn<'g>>) -> Wire<'g> {
-        self.placed(p.at(self.names[0]), q, self.heads, turn)
+        self.placed(p.at(self.names.query_norm), q, self.heads, turn)
     }
 
     pub fn keys<'g>(&self, p: Scope<'g>, k: Wire<'g>, turn: Option<Turn<'g>>) -> Wire<'g> {
-        self.placed(p.at(self.names[1]), k, self.key_heads, turn)
+        self.placed(p.at(self.names.key_norm), k, self.key_heads, turn)
     }
 
     /// Split into heads, normed and turned.
@@ -115,6 +122,6 @@ impl SelfAttention {
     }
 
     pub fn output<'g>(&self, p: Scope<'g>, found: Wire<'g>) -> Wire<'g> {
-        output_of(p, project(p.at(self.names[2]), found, self.width, self.has_output_bias))
+        output_of(p, project(p.at(self.names.output), found, self.width, self.has_output_bias))
     }
 }

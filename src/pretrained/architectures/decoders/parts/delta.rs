@@ -22,8 +22,17 @@ pub(crate) struct DeltaNet {
     /// At 2, a state can be reflected as well as erased.
     pub highest_rate: f64,
     pub norm: Norm,
-    /// Of the projections to decays, rates and gates, of the norm, and of the last projection.
-    pub names: [&'static str; 5],
+    pub names: DeltaNames,
+}
+
+/// The modules whose names differ among checkpoints. All but the norm are projections.
+#[derive(Clone, Copy)]
+pub(crate) struct DeltaNames {
+    pub decays: &'static str,
+    pub rates: &'static str,
+    pub gate: &'static str,
+    pub norm: &'static str,
+    pub output: &'static str,
 }
 
 impl DeltaNet {
@@ -40,7 +49,13 @@ impl DeltaNet {
             is_tiled: config.get_or("_tiled_value_heads", false)?,
             highest_rate: 1.0,
             norm: Norm::new(eps),
-            names: ["in_proj_a", "in_proj_b", "in_proj_z", "norm", "out_proj"],
+            names: DeltaNames {
+                decays: "in_proj_a",
+                rates: "in_proj_b",
+                gate: "in_proj_z",
+                norm: "norm",
+                output: "out_proj",
+            },
         })
     }
 
@@ -59,13 +74,13 @@ impl DeltaNet {
             let x = Norm::new(LENGTH_EPS / size).scaled(by_head(x, self.key_heads), scale);
             if self.is_tiled { self.for_each_value_head(x) } else { x }
         });
-        let steps = softplus(dense(p.at(self.names[0]), x, heads, false) + p.param("dt_bias", [heads]));
+        let steps = softplus(dense(p.at(self.names.decays), x, heads, false) + p.param("dt_bias", [heads]));
         let decays = (-p.param("A_log", [heads]).exp() * steps).exp();
-        let rates = dense(p.at(self.names[1]), x, heads, false).sigmoid() * self.highest_rate;
+        let rates = dense(p.at(self.names.rates), x, heads, false).sigmoid() * self.highest_rate;
         let found = state.recur([q, k, by_head(mixed[2], heads)], decays, Some(rates));
-        let gate = dense(p.at(self.names[2]), x, self.widths()[2], false);
-        let gated = self.norm.of(p.at(self.names[3]), found).reshape(gate.shape()) * gate.silu();
-        output_of(p, linear_no_bias(p.at(self.names[4]), gated, x.dim(-1)))
+        let gate = dense(p.at(self.names.gate), x, self.widths()[2], false);
+        let gated = self.norm.of(p.at(self.names.norm), found).reshape(gate.shape()) * gate.silu();
+        output_of(p, linear_no_bias(p.at(self.names.output), gated, x.dim(-1)))
     }
 
     fn for_each_value_head<'g>(&self, x: Wire<'g>) -> Wire<'g> {

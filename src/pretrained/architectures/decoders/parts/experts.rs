@@ -18,8 +18,10 @@ pub(crate) struct Router {
     /// If the chosen experts' shares are made to sum to one: what is added to their sum.
     pub norm_eps: Option<f64>,
     pub scale: f64,
-    /// How many groups the experts form, and from how many of the best a token may choose.
-    pub groups: [usize; 2],
+    /// How many groups the experts form.
+    pub groups: usize,
+    /// From how many of the best groups a token may choose.
+    pub kept_groups: usize,
 }
 
 /// For each token, its experts and their shares: `[tokens, chosen]`.
@@ -39,7 +41,15 @@ impl Router {
         if chosen > experts {
             return Err(config.invalid(key, format!("there are only {experts} experts")));
         }
-        Ok(Router { experts, chosen, scores: Scores::Softmax, norm_eps: Some(0.0), scale: 1.0, groups: [1, 1] })
+        Ok(Router {
+            experts,
+            chosen,
+            scores: Scores::Softmax,
+            norm_eps: Some(0.0),
+            scale: 1.0,
+            groups: 1,
+            kept_groups: 1,
+        })
     }
 
     /// DeepSeek's.
@@ -49,10 +59,8 @@ impl Router {
             scores: Scores::Sigmoid,
             norm_eps: config.get_or("norm_topk_prob", true)?.then_some(1e-20),
             scale: config.get_or("routed_scaling_factor", 1.0)?,
-            groups: [
-                config.or(serde_json::json!({"n_group": 1})).divisor("n_group", router.experts)?,
-                config.size_or("topk_group", 1)?,
-            ],
+            groups: config.or(serde_json::json!({"n_group": 1})).divisor("n_group", router.experts)?,
+            kept_groups: config.size_or("topk_group", 1)?,
             ..router
         })
     }
@@ -75,7 +83,9 @@ impl Router {
 
     /// A group is as good as its two best experts.
     fn in_best_groups<'g>(&self, ranking: Wire<'g>) -> Wire<'g> {
-        let ([groups, kept], tokens, g) = (self.groups, ranking.dim(0), ranking.builder());
+        let Router { groups, kept_groups: kept, .. } = *self;
+        let tokens = ranking.dim(0);
+        let g = ranking.builder();
         if kept >= groups {
             return ranking;
         }

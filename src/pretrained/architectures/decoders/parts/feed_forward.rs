@@ -10,8 +10,15 @@ pub(crate) struct FeedForward {
     pub hidden: usize,
     pub activation: Activation,
     pub has_bias: bool,
-    /// Of the gate, of the other projection up, and of the one down.
-    pub names: [&'static str; 3],
+    pub names: FeedForwardNames,
+}
+
+/// The modules that a checkpoint saves the projections under. A block that is fused or ungated has no `gate`.
+#[derive(Clone, Copy)]
+pub(crate) struct FeedForwardNames {
+    pub gate: &'static str,
+    pub up: &'static str,
+    pub down: &'static str,
 }
 
 impl FeedForward {
@@ -22,28 +29,28 @@ impl FeedForward {
             hidden: config.size(hidden)?,
             activation: activation(config, config.either("hidden_activation", "hidden_act"), "silu")?,
             has_bias: config.get_or("mlp_bias", false)?,
-            names: ["gate_proj", "up_proj", "down_proj"],
+            names: FeedForwardNames { gate: "gate_proj", up: "up_proj", down: "down_proj" },
         })
     }
 
     /// Gated (Shazeer, 2020).
     pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
         let gate =
-            output_of(p.at("act_fn"), (self.activation)(dense(p.at(self.names[0]), x, self.hidden, self.has_bias)));
-        self.down(p, gate * dense(p.at(self.names[1]), x, self.hidden, self.has_bias))
+            output_of(p.at("act_fn"), (self.activation)(dense(p.at(self.names.gate), x, self.hidden, self.has_bias)));
+        self.down(p, gate * dense(p.at(self.names.up), x, self.hidden, self.has_bias))
     }
 
     /// The same, where one projection gives the gate and then the other half.
     pub fn fused<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
-        let [gate, up] = dense(p.at(self.names[1]), x, 2 * self.hidden, self.has_bias).split_n(-1);
+        let [gate, up] = dense(p.at(self.names.up), x, 2 * self.hidden, self.has_bias).split_n(-1);
         self.down(p, (self.activation)(gate) * up)
     }
 
     pub fn ungated<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
-        self.down(p, (self.activation)(dense(p.at(self.names[1]), x, self.hidden, self.has_bias)))
+        self.down(p, (self.activation)(dense(p.at(self.names.up), x, self.hidden, self.has_bias)))
     }
 
     fn down<'g>(&self, p: Scope<'g>, inner: Wire<'g>) -> Wire<'g> {
-        output_of(p, project(p.at(self.names[2]), inner, self.width, self.has_bias))
+        output_of(p, project(p.at(self.names.down), inner, self.width, self.has_bias))
     }
 }

@@ -7,10 +7,10 @@ mod feed_forward;
 mod kinds;
 mod mamba;
 
-pub(super) use attention::{HeadNorms, SelfAttention};
-pub(super) use delta::DeltaNet;
+pub(super) use attention::{AttentionNames, HeadNorms, SelfAttention};
+pub(super) use delta::{DeltaNames, DeltaNet};
 pub(super) use experts::{Experts, Router, Routes};
-pub(super) use feed_forward::FeedForward;
+pub(super) use feed_forward::{FeedForward, FeedForwardNames};
 pub(super) use kinds::{Kind, kinds, window};
 pub(super) use mamba::Mamba;
 
