@@ -54,7 +54,9 @@ impl InputArgs {
         refuse_repeats("--dim", &self.dim)?;
         let mut given = self.given(ports)?;
         let missing: Vec<&Port> = ports.iter().filter(|port| !given.contains_key(port.name())).collect();
-        if let (Some(first), false) = (missing.first(), self.random) {
+        if !self.random
+            && let Some(first) = missing.first()
+        {
             let all = missing.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             let fix = format!("give --input {}=FILE, --inputs FILE or --random", first.name());
             return Err(Failure::fault(ErrorKind::Input, format!("no value is given for {all}\n  {fix}")));

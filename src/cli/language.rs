@@ -103,7 +103,9 @@ impl SamplingArgs {
     /// All but the length, which may be the model's.
     pub fn settings(&self) -> Outcome<Sampling> {
         let mut sampling = Sampling::new().ignore_eos(self.ignore_eos);
-        sampling = self.beams.map(usize::from).into_iter().fold(sampling, Sampling::beams);
+        if let Some(beams) = self.beams {
+            sampling = sampling.beams(beams.into());
+        }
         sampling = sampling.presence_penalty(self.presence_penalty).frequency_penalty(self.frequency_penalty);
         sampling =
             self.logit_bias.iter().fold(sampling, |sampling, &(token, amount)| sampling.logit_bias(token, amount));
@@ -131,7 +133,10 @@ impl SamplingArgs {
             (_, Some(rules)) => Some(Grammar::lark(text_file::read_text(rules)?)),
             _ => self.regex.as_ref().map(Grammar::regex),
         };
-        Ok(grammar.into_iter().fold(sampling, Sampling::grammar))
+        if let Some(grammar) = grammar {
+            sampling = sampling.grammar(grammar);
+        }
+        Ok(sampling)
     }
 }
 

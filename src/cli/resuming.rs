@@ -62,7 +62,9 @@ impl Resumable {
 
     /// Once the output is written, the state is needed only if it was asked for.
     pub fn finish(self) {
-        if let Some(Err(cause)) = (!self.is_kept).then(|| std::fs::remove_file(&self.path)) {
+        if !self.is_kept
+            && let Err(cause) = std::fs::remove_file(&self.path)
+        {
             output::warning(format_args!("cannot remove {}: {cause}", self.path.display()));
         }
     }

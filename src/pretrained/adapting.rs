@@ -90,8 +90,9 @@ impl Adapting {
                 let head = format!("{HEAD}.weight");
                 if self.unties() && !weights.contains(&head) && !decoder.is_two_way() {
                     let table = tied_table(&decoder.diagram(Form::Whole, weights)?)?;
-                    let copy = table.and_then(|table| weights.stored().get(&table).cloned());
-                    copy.into_iter().for_each(|copy| weights.insert_stored(head.clone(), copy));
+                    if let Some(copy) = table.and_then(|table| weights.stored().get(&table).cloned()) {
+                        weights.insert_stored(head, copy);
+                    }
                 }
             }
             Architecture::EncoderDecoder(_) if adapter.has_lookups() => {

@@ -40,7 +40,9 @@ pub fn run(args: Args) -> Outcome {
         return Err(Failure::Usage("--weights is for a graph that is written as an .onnx file".to_owned()));
     }
     overwrite::spare_model(&args.output, &args.model.model)?;
-    args.model.adapter.adapter.iter().try_for_each(|adapter| overwrite::spare_model(&args.output, adapter))?;
+    if let Some(adapter) = &args.model.adapter.adapter {
+        overwrite::spare_model(&args.output, adapter)?;
+    }
     let model = args.model.model();
     let (diagram, weights) = if args.cache { model.decoding_step()? } else { model.diagram()? };
     model::warn(&model.warnings()?);

@@ -115,7 +115,10 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn generate(args: &Args, backend: impl Backend) -> Outcome {
-    let sampling = args.logprobs.into_iter().fold(args.language.sampling.settings()?, Sampling::logprobs);
+    let mut sampling = args.language.sampling.settings()?;
+    if let Some(top) = args.logprobs {
+        sampling = sampling.logprobs(top);
+    }
     let lines = args.source.batch.as_ref().map(|path| Texts::open(path, Some(Format::Jsonl), "")).transpose()?;
     let asked = args.asked()?;
     let generator = args.language.load(backend)?;

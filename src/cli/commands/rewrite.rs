@@ -34,7 +34,9 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let graph = args.graph.load()?;
     graph.spare_from(&args.output)?;
-    args.rules.iter().try_for_each(|rules| overwrite::spare_file(&args.output, rules, "the rules"))?;
+    if let Some(rules) = &args.rules {
+        overwrite::spare_file(&args.output, rules, "the rules")?;
+    }
     AtomicFile::check(&args.output)?;
     let stated = args.rules.as_deref().map(checked_rules).transpose()?;
     let rewritten = graph.diagram.rewritten(stated.as_deref().unwrap_or_else(|| Rewrite::standard()))?;

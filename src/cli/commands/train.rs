@@ -200,9 +200,15 @@ impl Args {
             .batch_size(self.batch_size.get())
             .validation(self.validation)
             .seed(self.seed);
-        trainer = self.steps.into_iter().fold(trainer, Trainer::steps);
-        trainer = self.clip.into_iter().fold(trainer, Trainer::clip);
-        trainer = self.weighted_by.as_deref().into_iter().fold(trainer, Trainer::weighted_by);
+        if let Some(steps) = self.steps {
+            trainer = trainer.steps(steps);
+        }
+        if let Some(norm) = self.clip {
+            trainer = trainer.clip(norm);
+        }
+        if let Some(output) = &self.weighted_by {
+            trainer = trainer.weighted_by(output);
+        }
         trainer = self.group.iter().cloned().fold(trainer, Trainer::group);
         trainer = self.only.iter().fold(trainer, |trainer, pattern| trainer.only(pattern.trim()));
         self.freeze.iter().fold(trainer, |trainer, name| trainer.freeze(name.trim()))

@@ -56,9 +56,15 @@ pub struct Args {
 impl Args {
     fn options(&self) -> TranscribeOptions {
         let mut options = TranscribeOptions::new().temperature(self.temperature).fallback(!self.no_fallback);
-        options = self.language.iter().fold(options, TranscribeOptions::language);
-        options = self.prompt.iter().fold(options, TranscribeOptions::prompt);
-        options = self.beams.map(usize::from).into_iter().fold(options, TranscribeOptions::beams);
+        if let Some(language) = &self.language {
+            options = options.language(language);
+        }
+        if let Some(prompt) = &self.prompt {
+            options = options.prompt(prompt);
+        }
+        if let Some(beams) = self.beams {
+            options = options.beams(beams.into());
+        }
         if self.translate { options.translate(true) } else { options }
     }
 }

@@ -70,12 +70,13 @@ fn options(fields: &Body) -> Reply<TranscribeOptions> {
     let temperature = fields.get("temperature")?.unwrap_or("0").trim().parse();
     let mut options = TranscribeOptions::new()
         .temperature(temperature.map_err(|_| Refusal::invalid("`temperature` has to be a number"))?);
-    options = fields
-        .get::<&str>("language")?
-        .filter(|&name| name != "auto")
-        .into_iter()
-        .fold(options, TranscribeOptions::language);
-    Ok(fields.get::<&str>("prompt")?.into_iter().fold(options, TranscribeOptions::prompt))
+    if let Some(language) = fields.get::<&str>("language")?.filter(|&name| name != "auto") {
+        options = options.language(language);
+    }
+    if let Some(prompt) = fields.get::<&str>("prompt")? {
+        options = options.prompt(prompt);
+    }
+    Ok(options)
 }
 
 fn renderer(fields: &Body) -> Reply<Render> {

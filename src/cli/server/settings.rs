@@ -26,7 +26,9 @@ impl Settings {
     pub fn read(body: &Body, default_length: Option<usize>, top: Option<usize>) -> Reply<Settings> {
         let mut sampling = Sampling::new().ignore_eos(body.get("ignore_eos")?.unwrap_or(false));
         let length = body.get("max_completion_tokens")?.or(body.get("max_tokens")?).or(default_length);
-        sampling = length.into_iter().fold(sampling, Sampling::max_tokens);
+        if let Some(length) = length {
+            sampling = sampling.max_tokens(length);
+        }
         type Setter = fn(Sampling, f32) -> Sampling;
         let numbers: [(&str, Setter); 6] = [
             ("temperature", Sampling::temperature),
@@ -37,14 +39,21 @@ impl Settings {
             ("repetition_penalty", Sampling::repetition_penalty),
         ];
         for (key, set) in numbers {
-            sampling = body.get(key)?.into_iter().fold(sampling, set);
+            if let Some(number) = body.get(key)? {
+                sampling = set(sampling, number);
+            }
         }
-        sampling = body.get("num_beams")?.into_iter().fold(sampling, Sampling::beams);
+        if let Some(beams) = body.get("num_beams")? {
+            sampling = sampling.beams(beams);
+        }
         // Other servers take -1 for no limit.
-        sampling =
-            body.get::<i64>("top_k")?.into_iter().fold(sampling, |sampling, k| sampling.top_k(k.max(0) as usize));
+        if let Some(k) = body.get::<i64>("top_k")? {
+            sampling = sampling.top_k(k.max(0) as usize);
+        }
         Refusal::unless_at_most(top.unwrap_or(0), limits::TOP_LOGPROBS, "top log probabilities")?;
-        sampling = top.into_iter().fold(sampling, Sampling::logprobs);
+        if let Some(top) = top {
+            sampling = sampling.logprobs(top);
+        }
 
         Refusal::unless_at_most(body.count("stop"), limits::STOPS, "stop strings")?;
         for stop in body.strings("stop")?.into_iter().filter(|stop| !stop.is_empty()) {
@@ -59,7 +68,9 @@ impl Settings {
                 .map_err(|_| Refusal::invalid("the keys of `logit_bias` have to be the numbers of tokens"))?;
             sampling = sampling.logit_bias(token, if amount <= BAN { f32::NEG_INFINITY } else { amount });
         }
-        sampling = grammar(body)?.into_iter().fold(sampling, Sampling::grammar);
+        if let Some(grammar) = grammar(body)? {
+            sampling = sampling.grammar(grammar);
+        }
 
         let choices = body.get("n")?.unwrap_or(1);
         if choices == 0 {
@@ -76,9 +87,10 @@ impl Settings {
 
     /// Each choice for one prompt has a seed of its own.
     pub fn for_choice(&self, choice: usize) -> Sampling {
-        self.seed
-            .into_iter()
-            .fold(self.sampling.clone(), |sampling, seed| sampling.seed(seed.wrapping_add(choice as u64)))
+        match self.seed {
+            Some(seed) => self.sampling.clone().seed(seed.wrapping_add(choice as u64)),
+            None => self.sampling.clone(),
+        }
     }
 }
 

@@ -66,7 +66,11 @@ pub(super) fn read(pickle: &Pickle) -> Result<Vec<View>> {
     let (mut views, mut visited, mut name_bytes) = (Vec::new(), HashSet::new(), 0);
     let mut dicts = VecDeque::from([(String::new(), pickle.root)]);
     while let Some((prefix, dict)) = dicts.pop_front() {
-        let (Object::Dict(items), true) = (pickle.get(dict), visited.insert(dict)) else { continue };
+        let Object::Dict(items) = pickle.get(dict) else { continue };
+        // A dict may hold itself.
+        if !visited.insert(dict) {
+            continue;
+        }
         for &[key, value] in items.as_chunks().0 {
             let name = match pickle.get(key) {
                 Object::Text(key) => format!("{prefix}{key}"),

@@ -25,7 +25,9 @@ impl Marker {
         let given = text.tokenizer.encode(prompt)?;
         let mut tokens = text.tokenizer.encode(&[prompt, completion].concat())?;
         let mut start = shared_length(&given, &tokens);
-        if let (true, Some(first)) = (given.is_empty(), text.start_token) {
+        if given.is_empty()
+            && let Some(first) = text.start_token
+        {
             tokens.insert(0, first);
             start = 1;
         }

@@ -161,11 +161,12 @@ impl Writer {
             .to_owned();
         self.given += text.len();
         pieces.push(Piece { text, token: Some(token), logprob, ..Piece::default() });
-        Ok(match () {
-            () if stop.is_some() => Some(Finish::StopString),
-            () if self.sampler.is_complete() => Some(Finish::EndToken),
-            () if !self.ignores_end && self.side.defaults.stops(&self.text, new.len()) => Some(Finish::EndToken),
-            () => (self.room() == 0).then_some(self.when_full),
-        })
+        if stop.is_some() {
+            return Ok(Some(Finish::StopString));
+        }
+        if self.sampler.is_complete() || (!self.ignores_end && self.side.defaults.stops(&self.text, new.len())) {
+            return Ok(Some(Finish::EndToken));
+        }
+        Ok((self.room() == 0).then_some(self.when_full))
     }
 }

@@ -88,9 +88,10 @@ impl<'a, B: Backend> Window<'a, B> {
         let sampling = Sampling::new().max_tokens(self.generator.context_length() / 2).logprobs(0);
         let sampling =
             sampling.step(move |all, logits| timestamps::restrict(&all[start..], logits, tokens, latest_start));
-        let sampling = match temperature > 0.0 {
-            true => sampling.temperature(temperature).top_k(0).seed(temperature.to_bits().into()),
-            false => beams.into_iter().fold(sampling.temperature(0.0), Sampling::beams),
+        let sampling = match beams {
+            _ if temperature > 0.0 => sampling.temperature(temperature).top_k(0).seed(temperature.to_bits().into()),
+            Some(beams) => sampling.temperature(0.0).beams(beams),
+            None => sampling.temperature(0.0),
         };
         let written = self.generator.start_on(&self.source, opening, &sampling)?.finish()?;
         let words = Vec::from_iter(written.tokens.iter().copied().filter(|&token| token < tokens.end));

@@ -145,8 +145,14 @@ impl<'g> State<'g> {
             let mask = biases.map_or(sees, |biases| PagedAttention::biased(sees, own() - places(), biases));
             return op.in_order([q, k, v], mask, sinks);
         }
-        let causal = scale.into_iter().fold(Attention::default().causal(true), Attention::scale);
-        q.attention(k, v, near, dropout.into_iter().fold(causal, Attention::dropout))
+        let mut causal = Attention::default().causal(true);
+        if let Some(scale) = scale {
+            causal = causal.scale(scale);
+        }
+        if let Some(rate) = dropout {
+            causal = causal.dropout(rate);
+        }
+        q.attention(k, v, near, causal)
     }
 }
 

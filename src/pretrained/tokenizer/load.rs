@@ -133,7 +133,7 @@ impl Tokenizer {
         let mut tokens = Vec::new();
         for (name, opens) in [("bos_token", true), ("eos_token", false)] {
             let is_asked = config.get_or(&format!("add_{name}"), ends_by_default && !opens)?;
-            if let (true, Some((text, id))) = (is_asked, self.with_id(name)) {
+            if is_asked && let Some((text, id)) = self.with_id(name) {
                 pieces.insert(if opens { 0 } else { pieces.len() }, name);
                 tokens.push(SpecialToken::new(name.into(), vec![id], vec![text]).map_err(failed)?);
             }

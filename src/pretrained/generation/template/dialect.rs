@@ -26,12 +26,16 @@ pub(crate) enum Dialect {
 
 impl Dialect {
     pub fn of_template(source: &str) -> Dialect {
-        match () {
-            () if !source.contains("tools") => Dialect::Described,
-            () if source.contains(TAGS[0]) && !source.contains("<function=") => Dialect::Tagged,
-            () if source.contains(LIST_MARKER) && !source.contains("[ARGS]") => Dialect::Listed,
-            () if source.contains("ipython") && source.contains("\"parameters\"") => Dialect::Bare,
-            () => Dialect::Described,
+        if !source.contains("tools") {
+            Dialect::Described
+        } else if source.contains(TAGS[0]) && !source.contains("<function=") {
+            Dialect::Tagged
+        } else if source.contains(LIST_MARKER) && !source.contains("[ARGS]") {
+            Dialect::Listed
+        } else if source.contains("ipython") && source.contains("\"parameters\"") {
+            Dialect::Bare
+        } else {
+            Dialect::Described
         }
     }
 
