@@ -27,8 +27,8 @@ impl FieldArgs {
         let name = text_file::name_of(path);
         let mut examples = Vec::new();
         for (number, bytes) in (1..).zip(text_file::open(path)?.split(b'\n')) {
-            let (bytes, place) =
-                (bytes.map_err(|cause| text_file::unreadable(path, cause))?, format!("line {number} of {name}"));
+            let bytes = bytes.map_err(|cause| text_file::unreadable(path, cause))?;
+            let place = format!("line {number} of {name}");
             let faulty = |cause: String| Failure::fault(ErrorKind::Format, format!("{place} {cause}"));
             let line = text_file::as_text(&bytes);
             let line = line.ok_or_else(|| faulty("is not UTF-8 text; save the file as UTF-8".into()))?;

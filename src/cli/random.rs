@@ -30,7 +30,8 @@ pub fn tensor(rng: &mut Rng, ty: &Type) -> Outcome<Tensor> {
 fn filled<T: Element>(ty: &Type, next: impl FnMut() -> T) -> Outcome<Tensor> {
     let too_large = || Failure::fault(ErrorKind::Limit, format!("cannot allocate a tensor of {ty}: it is too large"));
     let size = |dim: marline::Dim| dim.constant().and_then(|size| usize::try_from(size).ok()).ok_or_else(too_large);
-    let (shape, count) = (ty.shape().iter().copied().map(size).collect::<Outcome<Vec<_>>>()?, size(ty.count())?);
+    let shape = ty.shape().iter().copied().map(size).collect::<Outcome<Vec<_>>>()?;
+    let count = size(ty.count())?;
     let mut elements = Vec::new();
     elements.try_reserve_exact(count).map_err(|_| too_large())?;
     elements.resize_with(count, next);

@@ -124,7 +124,8 @@ fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
         }
     }
     let header = Header::parse(&String::from_utf8_lossy(&text))?;
-    let (dtype, left) = (header.dtype, reader.limit());
+    let dtype = header.dtype;
+    let left = reader.limit();
     ensure!(
         byte_count(dtype, &header.shape).is_ok_and(|bytes| bytes as u64 == left),
         Format,
@@ -136,10 +137,12 @@ fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
 
 /// Reorders elements that were stored with the first axis moving fastest.
 fn to_row_major(stored: &Tensor) -> Result<Tensor> {
-    let (shape, width) = (stored.shape(), stored.dtype().size());
+    let shape = stored.shape();
+    let width = stored.dtype().size();
     let strides: Vec<usize> = (0..shape.len()).map(|axis| width * shape[..axis].iter().product::<usize>()).collect();
     Tensor::filled_by(stored.dtype(), shape.to_vec(), |bytes| {
-        let (mut index, mut offset) = (vec![0; shape.len()], 0);
+        let mut index = vec![0; shape.len()];
+        let mut offset = 0;
         for element in bytes.chunks_exact_mut(width) {
             element.copy_from_slice(&stored.as_bytes()[offset..][..width]);
             for axis in (0..shape.len()).rev() {
@@ -198,7 +201,8 @@ impl NpyWriter {
 
     /// Adds the rows along the first axis of `rows`.
     pub fn append(&mut self, rows: &Tensor) -> Result<()> {
-        let (dtype, row) = (self.dtype, &self.shape[1..]);
+        let dtype = self.dtype;
+        let row = &self.shape[1..];
         let fits = rows.dtype() == dtype && rows.shape().get(1..) == Some(row);
         ensure!(fits, Shape, "cannot append {} to an array whose rows are {dtype}[{}]", rows.ty(), listed(row));
         let Some(count) = self.shape[0].checked_add(rows.shape()[0]) else {

@@ -30,7 +30,8 @@ impl Source {
         ensure!(self.length >= 8, Format, "not a safetensors file: it has only {} bytes", self.length);
         self.read_at(0, &mut prefix)?;
         ensure!(&prefix != b"version ", Format, "this is a Git LFS pointer, not the tensors; run `git lfs pull`");
-        let (promised, left) = (u64::from_le_bytes(prefix), self.length - 8);
+        let promised = u64::from_le_bytes(prefix);
+        let left = self.length - 8;
         ensure!(promised <= left, Format, "the safetensors header promises {promised} bytes, but {left} follow");
         let most = limits::HEADER_BYTES;
         ensure!(promised <= most, Limit, "the header has {promised} bytes; the limit is {most}");
@@ -45,7 +46,8 @@ pub(super) fn open(path: &Path) -> Result<Tensors> {
     let header = source.header()?;
     let data_start = 8 + header.len() as u64;
     let Object::<&RawValue>(entries) = parse_json(&header)?;
-    let (mut tensors, mut ranges) = (Tensors::new(), Vec::new());
+    let mut tensors = Tensors::new();
+    let mut ranges = Vec::new();
     for (name, entry) in entries.into_iter().filter(|(name, _)| name != METADATA) {
         let entry: Entry = serde_json::from_str(entry.get())
             .map_err(|cause| error!(Format, "cannot read the header of the tensor `{name}`: {cause}"))?;
@@ -87,7 +89,8 @@ fn locate(source: &Arc<Source>, data_start: u64, name: &str, entry: Entry) -> Re
         listed(&shape),
         end - start
     );
-    let (ty, source) = (Type::new(dtype, &shape[..]), source.clone());
+    let ty = Type::new(dtype, &shape[..]);
+    let source = source.clone();
     let load = move || Tensor::filled_by(dtype, shape.clone(), |bytes| source.read_at(data_start + start, bytes));
     Ok(Stored::Lazy(ty, Arc::new(load)))
 }
@@ -97,9 +100,11 @@ pub(super) fn write(file: &mut AtomicFile, tensors: &Tensors) -> Result<()> {
     // Widest first, so that every tensor is aligned for readers that map the file.
     let mut order: Vec<usize> = (0..tensors.len()).collect();
     order.sort_by_key(|&index| std::cmp::Reverse(types[index].dtype().size()));
-    let (mut entries, mut end) = (vec![String::new(); tensors.len()], 0);
+    let mut entries = vec![String::new(); tensors.len()];
+    let mut end = 0;
     for &index in &order {
-        let (name, ty) = (&tensors.keys()[index], &types[index]);
+        let name = &tensors.keys()[index];
+        let ty = &types[index];
         let shape = ty.sizes().ok_or_else(|| error!(Weights, "cannot save `{name}`: {ty} has symbols"))?;
         let start = end;
         end += byte_count(ty.dtype(), &shape)? as u64;

@@ -165,7 +165,8 @@ impl Repository {
     }
 
     fn choose_gguf(&self, kind: &str) -> Result<String> {
-        let (known, model) = (self.commit(), self.to_string());
+        let known = self.commit();
+        let model = self.to_string();
         if self.offline.get().is_none() {
             match self.remote.list(known.as_deref().unwrap_or(&self.revision)) {
                 Ok(files) => return choose(&files, kind, &model).map(String::from),

@@ -51,12 +51,14 @@ impl Update {
 
     /// The matrix that it is for.
     pub fn matrix<'m>(&self, all: &'m [Matrix]) -> Result<&'m Matrix> {
-        let (module, names) = (&self.module, self.names());
+        let module = &self.module;
+        let names = self.names();
         let Some(matrix) = all.iter().find(|matrix| matrix.module() == module && matrix.factor_names() == names) else {
             let hint = suggest(module, all.iter().map(Matrix::module).filter(|other| other != module));
             bail!(Weights, "the adapter is for the layer `{module}`, but the model has none such to adapt{hint}")
         };
-        let (shapes, own) = (matrix.factor_shapes(self.rank()), self.factors.each_ref().map(Tensor::shape));
+        let shapes = matrix.factor_shapes(self.rank());
+        let own = self.factors.each_ref().map(Tensor::shape);
         ensure!(
             shapes == own,
             Weights,
@@ -92,7 +94,8 @@ impl Adapter {
         };
         // Training knew the tensors by the diagram's names.
         let layers = trained.names().map(|name| name.split_once(".lora_").map_or(name, |(module, _)| module));
-        let (aligned, mut adapter) = (self.aligned(layers), self.clone());
+        let aligned = self.aligned(layers);
+        let mut adapter = self.clone();
         for (update, known) in adapter.updates.iter_mut().zip(&aligned.updates) {
             for (factor, name) in update.factors.iter_mut().zip(known.names()) {
                 *factor = value(&name, factor.shape())?;
@@ -194,7 +197,8 @@ impl Diagram {
     /// The matrices themselves stay as they are, so they may be [quantized](Self::quantize) already. To be rid of the
     /// further products, [merge](Adapter::merge_into) it instead.
     pub fn adapted(&self, weights: &Weights, adapter: &Adapter) -> Result<(Diagram, Weights)> {
-        let (params, all) = (self.params(), matrices(self)?);
+        let params = self.params();
+        let all = matrices(self)?;
         let adapter = adapter.aligned(params.iter().map(Port::name));
         let mut weights = adapter.replacing(&params, weights)?;
         let mut additions = HashMap::new();

@@ -13,7 +13,8 @@ impl Adapter {
     /// Weights with which the unchanged diagram computes what the [adapted](Diagram::adapted) one does, at no further
     /// cost. Each matrix is summed when it is asked for, in the dtype of its param. Merge first, and quantize after.
     pub fn merge_into(&self, diagram: &Diagram, weights: &Weights) -> Result<Weights> {
-        let (params, all) = (diagram.params(), matrices(diagram)?);
+        let params = diagram.params();
+        let all = matrices(diagram)?;
         let adapter = self.aligned(params.iter().map(Port::name));
         let before = adapter.replacing(&params, &diagram.with_defaults(weights))?;
         let mut merged = before.clone();
@@ -26,7 +27,8 @@ impl Adapter {
                 Weights,
                 "cannot merge into `{name}`, which is tied: the adapter is for only one of its uses"
             );
-            let (shape, stored) = (shape_of(&matrix), before.type_of(&name)?);
+            let shape = shape_of(&matrix);
+            let stored = before.type_of(&name)?;
             let ty = Type::new(matrix.dtype, &shape[..]);
             let fits = stored.dtype().is_float() && stored.shape() == ty.shape();
             ensure!(fits, Weights, "the param `{name}` is {ty}, but the weights hold {stored}");
@@ -45,7 +47,8 @@ fn shape_of(matrix: &Matrix) -> Vec<usize> {
 /// Row by row, in `f64`, so that each weight is rounded once.
 fn sum(old: &Tensor, update: &Update, matrix: &Matrix) -> Result<Tensor> {
     let (a, b) = (update.factors[0].as_slice::<f32>()?, update.factors[1].as_slice::<f32>()?);
-    let (rank, inputs) = (update.rank(), a.len() / update.rank());
+    let rank = update.rank();
+    let inputs = a.len() / update.rank();
     // Either way, a row of the matrix gains a weighted sum of `rank` rows.
     let (weights, rows, width) = match matrix.is_transposed {
         true => (transposed(a, inputs), transposed(b, rank), matrix.outputs),

@@ -132,7 +132,9 @@ impl Adapter {
         let path = found.unwrap_or_else(|| Err(lacks(TENSOR_FILES[0])))?;
         let mut adapter = sorted(&Weights::open(&path)?).map_err(|error| error.in_file(&path))?;
         for update in &mut adapter.updates {
-            let (module, rank, stated) = (&update.module, update.rank(), ranks.of(&update.module));
+            let module = &update.module;
+            let rank = update.rank();
+            let stated = ranks.of(&update.module);
             if rank != stated {
                 let mismatch =
                     error!(Model, "the factors of `{module}` have rank {rank}, but the settings say {stated}");

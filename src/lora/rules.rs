@@ -110,7 +110,8 @@ fn rules(choose: Choose) -> Vec<Rewrite> {
         w.cast(DType::F32)
     }
     let (rows, columns) = ((Use::Product, false), (Use::Product, true));
-    let (filters, table) = ((Use::Convolution, false), (Use::Lookup, true));
+    let filters = (Use::Convolution, false);
+    let table = (Use::Lookup, true);
     let choose = &choose;
     let products = [
         rule(choose, rows, AsRead, |[x, w]| x.matmul(w.t()), None),
@@ -180,7 +181,8 @@ impl<'g> Found<'_, '_, 'g> {
     fn adapted(&self, choose: &Choose) -> Option<Wire<'g>> {
         let matrix = self.matrix()?;
         let Addition { rank, scale, dropout } = choose(matrix.clone())?;
-        let (names, shapes) = (matrix.factor_names(), matrix.factor_shapes(rank));
+        let names = matrix.factor_names();
+        let shapes = matrix.factor_shapes(rank);
         let dtype = self.y.dtype().widened();
         let [a, b] = [0, 1].map(|which| self.param(&names[which], &shapes[which]).cast(dtype));
         let x = || if dropout > 0.0 { self.x.cast(dtype).dropout(dropout) } else { self.x.cast(dtype) };
@@ -195,7 +197,8 @@ impl<'g> Found<'_, '_, 'g> {
 
     fn matrix(&self) -> Option<Matrix> {
         let Found { usage, x, stored, y, .. } = *self;
-        let (name, sizes) = (self.at.param(stored)?, stored.ty().sizes()?);
+        let name = self.at.param(stored)?;
+        let sizes = stored.ty().sizes()?;
         let narrowed = Narrowed::of(&name);
         // A narrow table's rows are numbers only once they are widened, and a plain one's are before any cast.
         let is_last_step = usage != Use::Lookup || narrowed.is_some() != (stored.dtype() == y.dtype());

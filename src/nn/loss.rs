@@ -15,6 +15,7 @@ pub fn cross_entropy<'g>(logits: Wire<'g>, labels: Wire<'g>) -> Wire<'g> {
 pub fn cross_entropy_with<'g>(logits: Wire<'g>, labels: Wire<'g>, settings: CrossEntropy) -> Wire<'g> {
     let losses = logits.cross_entropy(labels, settings.clone());
     let Some(counted) = settings.counted(labels) else { return losses.mean(..) };
-    let (count, wide) = (counted.broadcast(losses.shape()).cast(DType::I64).sum(..), losses.dtype().widened());
+    let count = counted.broadcast(losses.shape()).cast(DType::I64).sum(..);
+    let wide = losses.dtype().widened();
     (losses.cast(wide).sum(..) / count.maximum(1).cast(wide)).cast(losses.dtype())
 }

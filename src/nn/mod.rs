@@ -55,7 +55,8 @@ pub fn rms_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
 #[track_caller]
 pub fn batch_norm<'g>(p: Scope<'g>, x: Wire<'g>, eps: f64) -> Wire<'g> {
     let channels = [x.dim(1)];
-    let (weight, variance) = (p.param("weight", channels), p.param("running_var", channels));
+    let weight = p.param("weight", channels);
+    let variance = p.param("running_var", channels);
     x.batch_norm(weight, p.param("bias", channels), p.param("running_mean", channels), variance, eps, 0.1)
 }
 
@@ -96,7 +97,8 @@ fn square(stride: usize, padding: usize) -> Conv {
 /// From `[batch, length, heads * width]` to the `[batch, heads, length, width]` that [`Wire::attention`] takes.
 #[track_caller]
 pub fn split_heads(x: Wire<'_>, heads: impl Into<Dim>) -> Wire<'_> {
-    let ([batch, length, all], heads) = (x.shape_n(), heads.into());
+    let [batch, length, all] = x.shape_n();
+    let heads = heads.into();
     x.reshape((batch, length, heads, all.floor_div(heads))).swap_axes(1, 2)
 }
 

@@ -47,7 +47,8 @@ impl Adapting {
             None if has_as_many => return Ok(changed),
             None => (0..count).map(|index| format!("LABEL_{index}")).collect(),
         };
-        let (files, named) = (&self.files, labels.len());
+        let files = &self.files;
+        let named = labels.len();
         ensure!(named == count, Model, "{LABELS_FILE} of {files} has {named} labels, but its head has {count}");
         changed.extend(label_settings(&labels));
         if self.files.find(LABELS_FILE)?.is_some() {

@@ -97,7 +97,8 @@ impl Model {
 
     /// The files of the model and of its adapter, and where the model's own are from.
     pub(super) fn parts(&self) -> Result<(Parts, Source)> {
-        let (mut source, mut files) = (self.source.clone(), self.source.open()?);
+        let mut source = self.source.clone();
+        let mut files = self.source.open()?;
         let mut adapting = self.adapter.as_ref().map(|own| Adapting::open(own.open()?, self.merges)).transpose()?;
         if files.are_an_adapter()? {
             ensure!(adapting.is_none(), Model, "{files} is itself an adapter; merge it before adding another");

@@ -8,7 +8,8 @@ pub(super) fn check_types(inputs: &[Port], tensors: &[Tensor]) -> Result<()> {
     let (takes, given) = (inputs.len(), tensors.len());
     ensure!(takes == given, Input, "training takes {takes} tensors ({}), not {given}", listed(inputs));
     for (port, tensor) in inputs.iter().zip(tensors) {
-        let (name, ty) = (port.name(), port.ty());
+        let name = port.name();
+        let ty = port.ty();
         let mut axes = ty.shape().iter().zip(tensor.shape());
         let sizes_fit = axes.all(|(dim, &size)| dim.constant().is_none_or(|own| own == size as i64));
         let fits = sizes_fit && tensor.dtype() == ty.dtype() && tensor.shape().len() == ty.rank();
@@ -41,7 +42,8 @@ impl<'a> Examples<'a> {
             bail!(Input, "no input has a symbol, such as `batch`, as its first axis, so there is nothing to batch")
         };
         let is_batched: Vec<bool> = inputs.iter().map(|port| leading(port) == leading(&inputs[first])).collect();
-        let (name, count) = (inputs[first].name(), tensors[first].shape()[0]);
+        let name = inputs[first].name();
+        let count = tensors[first].shape()[0];
         ensure!(count > 0, Input, "the data has no examples: `{name}` is {}", tensors[first].ty());
         for ((port, tensor), _) in inputs.iter().zip(tensors).zip(&is_batched).filter(|(_, batched)| **batched) {
             let rows = tensor.shape()[0];
@@ -52,7 +54,8 @@ impl<'a> Examples<'a> {
 
     /// The rows to train on, and a random `fraction` to validate on.
     pub fn split(&self, fraction: f64, rng: &mut fastrand::Rng) -> Result<(Vec<usize>, Vec<usize>)> {
-        let (count, mut rows) = (self.count, Vec::from_iter(0..self.count));
+        let count = self.count;
+        let mut rows = Vec::from_iter(0..self.count);
         let held = ((count as f64 * fraction).round() as usize).max(usize::from(fraction > 0.0));
         ensure!(held < count, Input, "validating on {held} of {count} examples leaves none to train on");
         rng.shuffle(&mut rows);
@@ -75,7 +78,8 @@ impl<'a> Examples<'a> {
             if !is_batched {
                 return Ok(tensor.clone());
             }
-            let (source, width) = (tensor.as_bytes(), tensor.as_bytes().len() / self.count);
+            let source = tensor.as_bytes();
+            let width = tensor.as_bytes().len() / self.count;
             Tensor::filled_by(tensor.dtype(), [&[rows.len()], &tensor.shape()[1..]].concat(), |bytes| {
                 for (place, row) in rows.iter().enumerate() {
                     bytes[place * width..][..width].copy_from_slice(&source[row * width..][..width]);

@@ -111,10 +111,18 @@ impl<B: Backend + Clone> Training<B> {
     fn reported_step(&mut self, batches: Vec<Vec<Tensor>>) -> Result<Progress> {
         let learning_rate = self.learning_rate();
         let step_loss = self.step_over(batches)?;
-        let (step, steps) = (self.steps_taken(), self.trainer.steps.unwrap_or(0));
-        let (epoch, loss) = (self.position.epoch, self.position.mean_loss());
-        let (ends_epoch, validation) = (step == steps, Vec::new());
-        Ok(Progress { epoch, step, steps, loss, step_loss, learning_rate, ends_epoch, validation })
+        let step = self.steps_taken();
+        let steps = self.trainer.steps.unwrap_or(0);
+        Ok(Progress {
+            epoch: self.position.epoch,
+            step,
+            steps,
+            loss: self.position.mean_loss(),
+            step_loss,
+            learning_rate,
+            ends_epoch: step == steps,
+            validation: Vec::new(),
+        })
     }
 
     fn finish(mut self) -> Result<Weights> {

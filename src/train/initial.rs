@@ -29,7 +29,8 @@ pub(super) fn values<'a>(
 /// The param's value in `start`, or else a seeded one, in the dtype that it is trained in: halves are widened, so that
 /// small steps are not rounded away.
 fn value(param: &Port, declared: Option<Initial>, start: &Weights, rng: &mut fastrand::Rng) -> Result<Tensor> {
-    let (name, ty) = (param.name(), param.ty());
+    let name = param.name();
+    let ty = param.ty();
     if start.contains(name) {
         let stored = start.get(name)?;
         let dtype_fits = stored.dtype() == ty.dtype() || stored.dtype().widened() == ty.dtype();

@@ -46,7 +46,8 @@ impl Objective {
 
     /// `(data.., key, values..) → (loss, any weight, gradients.., next statistics..)`
     pub fn gradients(&self, trainer: &Trainer) -> Result<Diagram> {
-        let (g, names) = (Builder::new().sharing(), self.names());
+        let g = Builder::new().sharing();
+        let names = self.names();
         let lifted = self.training.params_as_inputs(&names)?;
         let operands = widened_inputs(&g, &lifted, names.len());
         let swept = g.splice(&lifted.grad(&trainer.loss, &names[..self.trained.len()])?, &operands)?;
@@ -66,9 +67,11 @@ impl Objective {
 
     /// `(data.., values..) → (any weight, scalar float outputs..)`, as at inference.
     pub fn scores(&self, trainer: &Trainer) -> Result<Diagram> {
-        let (g, names) = (Builder::new(), self.names());
+        let g = Builder::new();
+        let names = self.names();
         let lifted = trainer.diagram.params_as_inputs(&names)?;
-        let (ports, results) = (lifted.outputs(), g.splice(&lifted, &widened_inputs(&g, &lifted, names.len()))?);
+        let ports = lifted.outputs();
+        let results = g.splice(&lifted, &widened_inputs(&g, &lifted, names.len()))?;
         let weight = weight_among(trainer, &ports)?.map(|place| ("", results[place]));
         let is_score = |&(name, wire): &(&str, Wire)| {
             wire.rank() == 0 && wire.dtype().is_float() && trainer.weighted_by.as_deref() != Some(name)
@@ -83,7 +86,9 @@ impl Objective {
     /// `(share, means.., gradients..) → means..`, where the gradients have that share of the new means.
     pub fn accumulation(&self) -> Result<Diagram> {
         let g = Builder::new();
-        let (share, means, gradients) = (g.port(Type::new(DType::F64, ())), self.per_param(&g), self.per_param(&g));
+        let share = g.port(Type::new(DType::F64, ()));
+        let means = self.per_param(&g);
+        let gradients = self.per_param(&g);
         let next = means.iter().zip(gradients).map(|(&mean, own)| mean + share.cast(own.dtype()) * (own - mean));
         g.finish_unnamed(&next.collect::<Vec<_>>())
     }
@@ -93,8 +98,11 @@ impl Objective {
     pub fn update(&self, trainer: &Trainer) -> Result<(Diagram, Vec<(String, usize)>)> {
         let g = Builder::new().sharing();
         let [rate, step] = [(); 2].map(|()| g.port(Type::new(DType::F64, ())));
-        let (gradients, values) = (clipped(self.per_param(&g), trainer.clip), self.per_param(&g));
-        let (mut next_params, mut next_state, mut slots) = (Vec::new(), Vec::new(), Vec::new());
+        let gradients = clipped(self.per_param(&g), trainer.clip);
+        let values = self.per_param(&g);
+        let mut next_params = Vec::new();
+        let mut next_state = Vec::new();
+        let mut slots = Vec::new();
         for (place, param) in self.trained.iter().enumerate() {
             let decay = setting_for(&trainer.groups, param, |group| group.weight_decay);
             let optimizer = decay.map_or(trainer.optimizer, |decay| trainer.optimizer.weight_decay(decay));

@@ -56,7 +56,9 @@ impl Optimizer {
     ///
     /// `rate` and `step`, which counts from 1, are `f64[]`. The rest have the param's type, and the state starts at zero.
     pub fn update(&self, ty: &Type) -> Result<Diagram> {
-        let (g, decay, dtype) = (Builder::new(), self.weight_decay, ty.dtype());
+        let g = Builder::new();
+        let decay = self.weight_decay;
+        let dtype = ty.dtype();
         ensure!(dtype.is_float(), DType, "cannot train a param of {ty}: only floats have gradients");
         ensure!((0.0..f64::INFINITY).contains(&decay), Attribute, "cannot have a weight decay of {decay}");
         let [rate, step] = ["rate", "step"].map(|name| g.input(name, Type::new(DType::F64, ())));

@@ -43,7 +43,8 @@ impl Position {
 
     pub fn enter_epoch(&mut self, epoch: usize) {
         if self.epoch != epoch {
-            (self.epoch, self.totals) = (epoch, [0.0; 2]);
+            self.epoch = epoch;
+            self.totals = [0.0; 2];
         }
     }
 
@@ -103,7 +104,8 @@ impl State {
             for (name, tensor) in tensors {
                 let name = format!("{kind}.{name}");
                 ensure!(saved.contains(&name), Weights, "cannot resume: the saved run has no `{name}`");
-                let (stored, wanted) = (saved.type_of(&name)?, tensor.ty());
+                let stored = saved.type_of(&name)?;
+                let wanted = tensor.ty();
                 ensure!(stored == wanted, Weights, "cannot resume: the saved run's `{name}` is {stored}, not {wanted}");
                 *tensor = saved.get(&name)?;
             }

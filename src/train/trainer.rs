@@ -219,7 +219,8 @@ impl Trainer {
     pub(super) fn unfrozen(&self, start: &Weights) -> Result<Vec<Port>> {
         let params = self.diagram.params();
         if let (Some(stored), Some(param)) = (start.names().next(), params.first()) {
-            let (any_fits, param) = (params.iter().any(|param| start.contains(param.name())), param.name());
+            let any_fits = params.iter().any(|param| start.contains(param.name()));
+            let param = param.name();
             ensure!(
                 any_fits,
                 Weights,

@@ -96,11 +96,15 @@ impl<B: Backend + Clone> Training<B> {
 
     /// One [`step`](Self::step) from the mean gradient of several batches.
     pub fn step_over(&mut self, batches: impl IntoIterator<Item = impl AsRef<[Tensor]>>) -> Result<f64> {
-        let (trained, mut position) = (self.objective.trained.len(), self.position.clone());
+        let trained = self.objective.trained.len();
+        let mut position = self.position.clone();
         let mut statistics = self.values[trained..].to_vec();
-        let (mut means, mut total_loss, mut total_weight) = (Vec::new(), 0.0, 0.0);
+        let mut means = Vec::new();
+        let mut total_loss = 0.0;
+        let mut total_weight = 0.0;
         for batch in batches {
-            let (batch, key) = (batch.as_ref(), position.next_key(self.trainer.seed));
+            let batch = batch.as_ref();
+            let key = position.next_key(self.trainer.seed);
             let mut inputs = self.upload_batch(batch)?;
             inputs.push(self.gradients.upload(&Tensor::scalar(key))?);
             inputs.extend(self.values[..trained].iter().cloned().chain(statistics));
@@ -109,7 +113,8 @@ impl<B: Backend + Clone> Training<B> {
             check_loss(loss, &position)?;
             let weight = self.take_weight(batch, &mut outputs)?;
             statistics = outputs.split_off(trained);
-            (total_loss, total_weight) = (total_loss + loss * weight, total_weight + weight);
+            total_loss += loss * weight;
+            total_weight += weight;
             if means.is_empty() {
                 means = outputs;
             } else if weight > 0.0 {
@@ -129,7 +134,8 @@ impl<B: Backend + Clone> Training<B> {
     /// The values are handed over, so that they are updated where they lie.
     fn apply(&mut self, gradients: Values<B>, statistics: Values<B>, position: Position) -> Result<()> {
         let numbers = [self.learning_rate(), position.steps as f64].map(Tensor::scalar);
-        let (mut inputs, trained) = (upload(&self.update, &numbers)?, gradients.len());
+        let mut inputs = upload(&self.update, &numbers)?;
+        let trained = gradients.len();
         inputs.extend(gradients.into_iter().chain(self.values.drain(..).take(trained)));
         inputs.append(&mut self.optimizer_state);
         self.values = self.update.step(inputs)?;
@@ -147,7 +153,8 @@ impl<B: Backend + Clone> Training<B> {
             None => self.objective.scores(&self.trainer)?.prepare(self.backend.clone(), &self.start)?,
         };
         let names = program.outputs().iter().skip(self.trainer.weighted_by.iter().len()).map(Port::name);
-        let (mut totals, mut total_weight) = (Vec::from_iter(names.map(|name| (name.to_owned(), 0.0))), 0.0);
+        let mut totals = Vec::from_iter(names.map(|name| (name.to_owned(), 0.0)));
+        let mut total_weight = 0.0;
         for batch in batches {
             let mut outputs = program.step([self.upload_batch(batch.as_ref())?, self.values.clone()].concat())?;
             let weight = self.take_weight(batch.as_ref(), &mut outputs)?;
@@ -238,7 +245,8 @@ fn finite(param: &Port, value: Tensor) -> Result<Tensor> {
 }
 
 fn check_loss(loss: f64, position: &Position) -> Result<()> {
-    let (step, epoch) = (position.steps + 1, position.epoch);
+    let step = position.steps + 1;
+    let epoch = position.epoch;
     let advice = if step == 1 { "check the data and the starting weights" } else { "try a lower learning rate" };
     ensure!(loss.is_finite(), Value, "the loss is {loss} at step {step}, in epoch {epoch}; {advice}");
     Ok(())

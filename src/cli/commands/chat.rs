@@ -70,7 +70,8 @@ fn make_room(
     opening: usize,
     reply: usize,
 ) -> Outcome {
-    let (context, before) = (generator.context_length(), messages.len());
+    let context = generator.context_length();
+    let before = messages.len();
     if generator.encode(&*messages)?.len() <= context - reply.min(context / 4) {
         return Ok(());
     }

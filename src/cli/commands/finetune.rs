@@ -129,7 +129,8 @@ struct Stretch {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (examples, finetune) = (args.fields.read(&args.data)?, args.finetune()?);
+    let examples = args.fields.read(&args.data)?;
+    let finetune = args.finetune()?;
     on_backend!(args.compute, |backend| train(&args, finetune.start(backend, &examples, &args.output)?))
 }
 
@@ -231,7 +232,10 @@ impl Stretch {
     }
 
     fn print(&self, [step, steps]: [u64; 2], score: Option<Score>, as_json: bool) -> Outcome {
-        let (epoch, loss, tokens, seconds) = (self.epoch, self.loss(), self.tokens, self.time.as_secs_f64());
+        let epoch = self.epoch;
+        let loss = self.loss();
+        let tokens = self.tokens;
+        let seconds = self.time.as_secs_f64();
         if as_json {
             let validation = score.map_or(json!({}), |score| json!({"loss": score.loss, "accuracy": score.accuracy}));
             return output::json(&json!({

@@ -135,7 +135,9 @@ fn generate(args: &Args, backend: impl Backend) -> Outcome {
 /// Prints a line of JSON for each line, in order. One that fails gets an `error`, and spoils no other.
 fn batch(args: &Args, generator: &Generator<impl Backend>, mut lines: Texts, sampling: &Sampling) -> Outcome {
     let mut started = VecDeque::<(Option<Value>, Result<Generation, String>)>::new();
-    let (mut count, mut failures, mut ending) = (0, 0, None);
+    let mut count = 0;
+    let mut failures = 0;
+    let mut ending = None;
     loop {
         while ending.is_none() && started.len() < LINES_AHEAD {
             match lines.next_line() {

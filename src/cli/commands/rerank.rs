@@ -54,7 +54,8 @@ fn rerank(args: &Args, backend: impl Backend) -> Outcome {
     let scores = reranker.score(&args.query, &args.texts)?;
     let truncated = scores.truncated().len();
     if truncated > 0 {
-        let (count, limit) = (args.texts.len(), reranker.max_tokens());
+        let count = args.texts.len();
+        let limit = reranker.max_tokens();
         output::warning(format_args!(
             "{truncated} of {count} pairs of query and text were truncated to {limit} tokens"
         ));

@@ -35,7 +35,8 @@ pub fn run(args: Args) -> Outcome {
         args.job.weights.spare_from(path)?;
         files::check_save(path, &graph.diagram.outputs())?;
     }
-    let (diagram, weights) = (&graph.diagram, args.job.open_weights(&graph)?);
+    let diagram = &graph.diagram;
+    let weights = args.job.open_weights(&graph)?;
     let tensors = on_backend!(args.job.compute, |backend| {
         let program = diagram.prepare(backend, &weights)?.with_turn_limit(args.job.max_turns);
         program.run_with(&inputs.tensors, &inputs.sizes())?

@@ -146,7 +146,8 @@ fn weights_file(text: &str) -> Result<PathBuf, String> {
 
 pub fn run(args: Args) -> Outcome {
     let graph = args.graph.load()?;
-    let (data, start) = (examples(&args.data, &graph.diagram)?, args.starting_weights(&graph)?);
+    let data = examples(&args.data, &graph.diagram)?;
+    let start = args.starting_weights(&graph)?;
     let (trainer, run) = args.resuming.apply(args.trainer(&graph.diagram), &args.output);
     if std::path::absolute(&run.path).ok() == std::path::absolute(&args.output).ok() {
         return Err(Failure::Usage("--state and --output name one file".into()));

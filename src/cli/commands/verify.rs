@@ -32,7 +32,8 @@ pub fn run(args: Args) -> Outcome {
     if let Some(tolerance) = args.tolerance {
         settings = settings.tolerance(tolerance);
     }
-    let (native, ndarray) = (args.job.compute.native(), Ndarray::new());
+    let native = args.job.compute.native();
+    let ndarray = Ndarray::new();
     let errors = match args.job.compute.backend {
         BackendName::Native => settings.run(&diagram, &weights, &inputs.tensors, native, ndarray)?,
         BackendName::Ndarray => settings.run(&diagram, &weights, &inputs.tensors, ndarray, native)?,

@@ -30,9 +30,11 @@ pub async fn translate(State(server): Shared, form: Form) -> Reply<Response> {
 async fn answer(server: Arc<Server>, Form { fields, file, held }: Form, task: &str) -> Reply<Response> {
     let model = server.model(&fields)?;
     let Worker::Transcriber(transcriber) = &model.worker else { return Err(model.cannot("transcribe")) };
-    let (options, render) = (options(&fields)?.translate(task == "translate"), renderer(&fields)?);
+    let options = options(&fields)?.translate(task == "translate");
+    let render = renderer(&fields)?;
     let file = file.ok_or_else(|| Refusal::invalid("`file` is missing"))?;
-    let (place, transcriber) = (model.admit()?, transcriber.clone());
+    let place = model.admit()?;
+    let transcriber = transcriber.clone();
 
     let (sender, transcript) = oneshot::channel();
     tokio::task::spawn_blocking(move || {

@@ -75,7 +75,8 @@ impl<T: Send + 'static> Batcher<T> {
     }
 
     pub async fn run(&self, inputs: Vec<T>) -> Reply<Vec<Scored>> {
-        let (mut inputs, mut results) = (inputs.into_iter(), Vec::new());
+        let mut inputs = inputs.into_iter();
+        let mut results = Vec::new();
         while inputs.len() > 0 {
             let (reply, answer) = oneshot::channel();
             self.0.send(Part { inputs: inputs.by_ref().take(PART).collect(), reply }).map_err(Refusal::internal)?;

@@ -84,7 +84,8 @@ async fn read_chunks(request: Request, room: &Arc<Semaphore>, most: usize) -> Re
     if stated.is_some_and(|length| length > most as u64) {
         return Err(too_large());
     }
-    let (mut chunks, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
+    let mut chunks = request.into_body().into_data_stream();
+    let mut bytes = Vec::new();
     let full = |_| Refusal::busy("the server is receiving too much at once");
     let mut held = room.clone().try_acquire_many_owned(0).map_err(full)?;
     while let Some(chunk) = chunks.next().await {

@@ -56,7 +56,8 @@ impl Route for Texts {
         let prompts = if is_list { body.need("prompt") } else { body.need("prompt").map(|only| vec![only]) };
         let prompts: Vec<Given> = prompts
             .map_err(|_| Refusal::invalid("`prompt` has to be a string, a list of tokens, or a list of either"))?;
-        let (top, echoes) = (body.get("logprobs")?, body.get("echo")?.unwrap_or(false));
+        let top = body.get("logprobs")?;
+        let echoes = body.get("echo")?.unwrap_or(false);
         let settings = Settings::read(body, Some(MAX_TOKENS), top)?;
         let unsupported = [
             (body.get::<&str>("suffix")?.is_some_and(|suffix| !suffix.is_empty()), "`suffix`"),

@@ -18,7 +18,8 @@ use super::limits;
 const PAUSE: Duration = Duration::from_millis(50);
 
 pub async fn serve(listener: TcpListener, routes: Router, stop: &Notify) {
-    let (open, places) = (GracefulShutdown::new(), Arc::new(Semaphore::new(limits::CONNECTIONS)));
+    let open = GracefulShutdown::new();
+    let places = Arc::new(Semaphore::new(limits::CONNECTIONS));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,

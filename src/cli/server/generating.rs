@@ -65,7 +65,8 @@ pub async fn answer<R: Route>(server: Arc<Server>, body: Body) -> Reply<Response
         limits::CHOICES,
         "texts asked for",
     )?;
-    let (place, streams) = (model.admit()?, settings.streams);
+    let place = model.admit()?;
+    let streams = settings.streams;
     let id: String = std::iter::repeat_with(fastrand::alphanumeric).take(24).collect();
     let envelope = json!({
         "id": format!("{}-{id}", R::ID_PREFIX),
@@ -146,7 +147,10 @@ impl<R: Route> Work<R> {
 
     fn write(&mut self, generations: Vec<Generation>) -> Reply<()> {
         let generator = self.generator.clone();
-        let (mut choices, mut prompt, mut cached, mut written) = (Vec::new(), 0, 0, 0);
+        let mut choices = Vec::new();
+        let mut prompt = 0;
+        let mut cached = 0;
+        let mut written = 0;
         for (index, mut generation) in generations.into_iter().enumerate() {
             if self.settings.streams {
                 self.send_chunks(index, self.route.opening(index));

@@ -73,7 +73,8 @@ struct Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let (Entry { route, status, .. }, seconds) = (&*self, self.started.elapsed().as_secs_f64());
+        let Entry { route, status, .. } = &*self;
+        let seconds = self.started.elapsed().as_secs_f64();
         let mut counts = self.server.metrics.counts();
         *counts.requests.entry((route, *status)).or_default() += 1;
         let Histogram { buckets, total } = counts.durations.entry(route).or_default();

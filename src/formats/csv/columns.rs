@@ -23,7 +23,8 @@ impl Table {
     /// Columns go to the input that the header names, in the order of their numbers. The rest go to the one input left
     /// or, with no header, to all the inputs in order. No column is left over.
     pub(in crate::formats) fn bind(&self, inputs: &[Port]) -> Result<Weights> {
-        let (mut shares, mut unnamed) = (vec![Vec::new(); inputs.len()], Vec::new());
+        let mut shares = vec![Vec::new(); inputs.len()];
+        let mut unnamed = Vec::new();
         for column in 0..self.width() {
             match self.header().get(column).and_then(|title| owner(title, inputs)) {
                 Some(input) => memory::extend(&mut shares[input], &[column])?,

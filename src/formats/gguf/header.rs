@@ -37,7 +37,8 @@ struct Cursor<R> {
 impl<R: Read> Cursor<R> {
     /// Makes sure that the file has so many more bytes, before any memory is taken for them.
     fn expect(&self, bytes: u64, what: &str) -> Result<()> {
-        let (left, most) = (self.length - self.position, limits::HEADER_BYTES);
+        let left = self.length - self.position;
+        let most = limits::HEADER_BYTES;
         ensure!(
             bytes <= left,
             Format,
@@ -113,7 +114,8 @@ impl<R: Read> Cursor<R> {
     }
 
     fn entry(&mut self) -> Result<Entry> {
-        let (name, rank) = (self.string()?, self.u32()?);
+        let name = self.string()?;
+        let rank = self.u32()?;
         ensure!(rank <= MOST_AXES, Format, "the tensor `{name}` has {rank} axes, and GGUF allows {MOST_AXES}");
         let sizes: Vec<u64> = (0..rank).map(|_| self.u64()).collect::<Result<_>>()?;
         let shape = sizes.into_iter().rev().map(|size| usize::try_from(size).unwrap_or(usize::MAX)).collect();
@@ -135,10 +137,12 @@ pub(super) fn read(source: impl Read, length: u64) -> Result<Header> {
         0x0200_0000 | 0x0300_0000 => bail!(Unsupported, "the GGUF file is big-endian, which is not supported"),
         version => bail!(Unsupported, "the GGUF file has version {version}; versions 2 and 3 are supported"),
     }
-    let (tensors, keys) = (cursor.count(24, "a list of tensors")?, cursor.count(13, "metadata")?);
+    let tensors = cursor.count(24, "a list of tensors")?;
+    let keys = cursor.count(13, "metadata")?;
     let mut metadata = Map::new();
     for _ in 0..keys {
-        let (key, kind) = (cursor.string()?, cursor.u32()?);
+        let key = cursor.string()?;
+        let kind = cursor.u32()?;
         let value = cursor.value(kind).map_err(|error| error.note(format!("at the key `{key}`")))?;
         ensure!(!metadata.contains_key(&key), Format, "the GGUF metadata has the key `{key}` twice");
         metadata.insert(key, value);

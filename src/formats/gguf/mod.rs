@@ -60,15 +60,18 @@ impl Gguf {
     fn add(&mut self, source: Source, index: usize, count: usize) -> Result<()> {
         let header = header::read(BufReader::new(&*source.lock()), source.length)?;
         let number = |key: &str| header.metadata.get(key).and_then(Value::as_u64).unwrap_or(0);
-        let (place, parts) = (number("split.no").saturating_add(1), number("split.count").max(1));
+        let place = number("split.no").saturating_add(1);
+        let parts = number("split.count").max(1);
         ensure!(
             (place, parts) == (index as u64 + 1, count as u64),
             Format,
             "this is part {place} of {parts}, so its name has to end in -{place:05}-of-{parts:05}.gguf"
         );
-        let (source, mut extents) = (Arc::new(source), Vec::new());
+        let source = Arc::new(source);
+        let mut extents = Vec::new();
         for entry in &header.entries {
-            let (name, located) = (&entry.name, Located::new(&source, header.data_start, entry)?);
+            let name = &entry.name;
+            let located = Located::new(&source, header.data_start, entry)?;
             extents.extend((located.bytes > 0).then_some((located.start, located.start + located.bytes as u64, name)));
             ensure!(self.tensors.insert(name.clone(), located).is_none(), Format, "two tensors are called `{name}`");
         }
@@ -94,7 +97,8 @@ impl Gguf {
     /// The tensors' numbers, by Transformers' names where those are known. The file's own names, and the blocks as they
     /// are stored, can be asked for too.
     pub fn weights(&self) -> Result<Weights> {
-        let (mut listed, mut unlisted) = (Tensors::new(), Tensors::new());
+        let mut listed = Tensors::new();
+        let mut unlisted = Tensors::new();
         for (own_name, tensor) in &self.tensors {
             unlisted.insert(own_name.clone(), tensor.numbers());
             unlisted.extend(tensor.format.map(|format| (own_name.clone() + &format.suffix(false), tensor.stored())));
@@ -146,8 +150,8 @@ impl Gguf {
                 let heads = self.setting(key).or(self.setting("attention.head_count"))?;
                 let heads =
                     heads.as_u64().or_else(|| heads.as_array()?.iter().filter_map(Value::as_u64).max())? as usize;
-                let (rows, has_whole_rows) =
-                    (*tensor.shape.first()?, tensor.format.is_none() || tensor.shape.len() > 1);
+                let rows = *tensor.shape.first()?;
+                let has_whole_rows = tensor.format.is_none() || tensor.shape.len() > 1;
                 let each =
                     rows.checked_div(heads).filter(|each| each % 2 == 0 && each * heads == rows && has_whole_rows)?;
                 tensor.interleaved = Some(each);

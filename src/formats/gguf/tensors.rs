@@ -73,7 +73,8 @@ impl Located {
         let count =
             count.map_err(|_| error!(Format, "the tensor `{name}` has the impossible shape [{}]", listed(shape)))?;
         let bytes = format.map_or(count * dtype.size(), |format| count / format.weights * format.bytes);
-        let (start, length) = (data_start.saturating_add(*offset), source.length);
+        let start = data_start.saturating_add(*offset);
+        let length = source.length;
         let end = start.saturating_add(bytes as u64);
         ensure!(
             end <= length,
@@ -103,7 +104,8 @@ impl Located {
     fn read(&self) -> Result<Tensor> {
         Tensor::filled_by(self.dtype, self.stored_shape(), |bytes| {
             if let Some(Among { first, all }) = self.among.filter(|_| !bytes.is_empty()) {
-                let (lead, rows) = (&self.shape[..self.shape.len() - 2], self.shape[self.shape.len() - 2]);
+                let lead = &self.shape[..self.shape.len() - 2];
+                let rows = self.shape[self.shape.len() - 2];
                 let row = bytes.len() / lead.iter().product::<usize>() / rows;
                 let mut matrices = bytes.chunks_exact_mut(rows * row).enumerate();
                 return matrices.try_for_each(|(index, own)| {
@@ -143,10 +145,13 @@ impl Located {
 
     /// The numbers of its transpose. It has to be a matrix.
     pub fn transposed(&self) -> Stored {
-        let (numbers, rows, columns) = (self.numbers(), self.shape[0], self.shape[1]);
+        let numbers = self.numbers();
+        let rows = self.shape[0];
+        let columns = self.shape[1];
         let dtype = if self.format.is_some() { DType::F32 } else { self.dtype };
         let load = move || {
-            let (matrix, size) = (numbers.get()?, dtype.size());
+            let matrix = numbers.get()?;
+            let size = dtype.size();
             Tensor::filled_by(dtype, vec![columns, rows], |bytes| {
                 for (index, element) in bytes.chunks_exact_mut(size).enumerate() {
                     element

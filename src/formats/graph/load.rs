@@ -47,8 +47,11 @@ fn load_file(text: &str, path: &Path) -> Loaded<Diagram> {
         loader.bodies.keys().filter(|name| !loader.loaded.borrow().contains_key(*name)).collect();
     let unused =
         unused.into_iter().map(|name| loader.definition(name).map_err(|error| loader.innermost(error, || None)));
+    let unused = unused.collect::<Loaded<_>>()?;
     let file = &mut diagram.graph_mut().file;
-    (file.weights, file.meta, file.unused_definitions) = (weights, meta, unused.collect::<Loaded<_>>()?);
+    file.weights = weights;
+    file.meta = meta;
+    file.unused_definitions = unused;
     Ok(diagram)
 }
 
@@ -113,8 +116,14 @@ impl Loader<'_> {
     }
 
     fn diagram(&self, name: &str, body: &Body) -> Loaded<Diagram> {
-        let (graph, producers, wires) = (Graph::new(), Producers::default(), HashMap::new());
-        let mut draft = Draft { loader: self, name, graph, producers, wires, faulty: None };
+        let mut draft = Draft {
+            loader: self,
+            name,
+            graph: Graph::new(),
+            producers: Producers::default(),
+            wires: HashMap::new(),
+            faulty: None,
+        };
         let outcome = draft.fill(body);
         let checked = Diagram::new(draft.graph);
         match outcome {
@@ -203,7 +212,8 @@ impl Draft<'_> {
         location: Location,
     ) -> Result<()> {
         let operands: Vec<NodeId> = operands.iter().map(|name| self.wires[name]).collect();
-        let (origin, names) = (Origin { op: op.name(), location }, Vec::from_iter(results.iter().map(String::as_str)));
+        let origin = Origin { op: op.name(), location };
+        let names = Vec::from_iter(results.iter().map(String::as_str));
         let wires = match self.graph.add(op.clone(), &operands, origin.clone(), Some(&names)) {
             Err(misfit) if misfit.kind() == ErrorKind::Shape => {
                 restate::operands(&mut self.graph, &op, &operands, &origin)

@@ -83,7 +83,8 @@ enum Visit {
 /// Every op after those that feed it, and otherwise as in the file. If an op can have no place, the order stops
 /// short, and that op comes with the reason.
 pub(super) fn sort(ops: &[OpLine], producers: &Producers) -> (Vec<usize>, Option<(usize, Error)>) {
-    let (mut order, mut visits) = (Vec::with_capacity(ops.len()), vec![Visit::Ahead; ops.len()]);
+    let mut order = Vec::with_capacity(ops.len());
+    let mut visits = vec![Visit::Ahead; ops.len()];
     // The ops that are waiting, each with the operand that it waits for.
     let mut path: Vec<(usize, usize)> = Vec::new();
     for first in 0..ops.len() {

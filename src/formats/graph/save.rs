@@ -14,7 +14,8 @@ use crate::ops::source::{Param, write_elements};
 use crate::ops::{Attribute, Op};
 
 pub(super) fn file(diagram: &Diagram) -> Result<String> {
-    let (mut definitions, extras) = (Definitions::default(), &diagram.graph().file);
+    let mut definitions = Definitions::default();
+    let extras = &diagram.graph().file;
     let main = definitions.body(diagram.graph(), 1, Vec::new())?;
     let rules = extras.rules.iter().map(|rule| definitions.rule(rule)).collect::<Result<Vec<_>>>()?;
     for definition in &extras.unused_definitions {
@@ -34,7 +35,8 @@ pub(super) fn file(diagram: &Diagram) -> Result<String> {
 
 /// Items on lines of their own, between `brackets` that are indented `depth` times.
 fn block(brackets: &str, items: impl IntoIterator<Item = String>, depth: usize) -> String {
-    let ((open, close), indent) = (brackets.split_at(1), "  ".repeat(depth));
+    let (open, close) = brackets.split_at(1);
+    let indent = "  ".repeat(depth);
     let lines: Vec<String> = items.into_iter().map(|item| format!("\n{indent}  {item}")).collect();
     if lines.is_empty() { brackets.to_owned() } else { format!("{open}{}\n{indent}{close}", lines.join(",")) }
 }
@@ -90,7 +92,8 @@ impl Names {
 
 /// A name for each wire. Inputs and params keep theirs, since callers and weights go by them.
 fn wire_names(graph: &Graph) -> Result<Vec<String>> {
-    let (mut names, mut wires) = (Names::default(), vec![String::new(); graph.wire_count()]);
+    let mut names = Names::default();
+    let mut wires = vec![String::new(); graph.wire_count()];
     let input_names: HashSet<&str> = graph.inputs().map(|(port, _)| &*port.name).collect();
     let mut wishes: Vec<(NodeId, (&str, &str))> =
         graph.inputs().map(|(port, wire)| (wire, (&*port.name, "input"))).collect();
@@ -159,7 +162,8 @@ impl Definitions {
             object([("name", wires[wire.0].as_str().into()), ty(wire)].into_iter().chain(default).chain(initial), meta)
         };
         let inputs = graph.inputs().map(|(port, wire)| source(wire, None, &port.meta));
-        let (mut params, mut ops) = (Vec::new(), Vec::new());
+        let mut params = Vec::new();
+        let mut ops = Vec::new();
         for (label, edge) in graph.boxes() {
             let named = |nodes: &[NodeId]| nodes.iter().map(|wire| wires[wire.0].as_str()).collect();
             match &label.op {

@@ -181,7 +181,8 @@ impl Source {
 
     fn read(text: &RawValue, known: &[&str]) -> Result<Source> {
         let mut keys = Keys::of("a port", text)?.only(known)?;
-        let (name, ty) = (port_name(&mut keys)?, keys.required::<String>("type", "a string")?);
+        let name = port_name(&mut keys)?;
+        let ty = keys.required::<String>("type", "a string")?;
         let ty = port_type(&name, &ty)?;
         let default = keys.optional("default", "a list of numbers")?.map(|list| default_of(&name, &ty, &list));
         let initial = keys.optional("initial", "an object")?.map(|law| initial_of(&name, &law)).transpose()?;

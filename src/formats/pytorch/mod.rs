@@ -59,7 +59,8 @@ fn read_archive(source: &Source) -> Result<Contents> {
     let damaged = |cause: ZipError| error!(Format, "cannot read PyTorch's archive: {cause}; is the file cut short?");
     let file = source.lock();
     let mut archive = ZipArchive::new(BufReader::new(&*file)).map_err(damaged)?;
-    let (mut views, mut storages) = (None, HashMap::new());
+    let mut views = None;
+    let mut storages = HashMap::new();
     for index in 0..archive.len() {
         let mut member = archive.by_index(index).map_err(damaged)?;
         let path = member.name().map_err(damaged)?.into_owned();

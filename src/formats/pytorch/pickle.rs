@@ -156,7 +156,8 @@ impl Machine<'_> {
             b'c' => Object::Global(format!("{}.{}", self.line()?, self.line()?)),
             // STACK_GLOBAL
             0x93 => {
-                let (name, module) = (self.pop()?, self.pop()?);
+                let name = self.pop()?;
+                let module = self.pop()?;
                 match (&self.objects[module], &self.objects[name]) {
                     (Object::Text(module), Object::Text(name)) => Object::Global(format!("{module:.60}.{name:.60}")),
                     _ => return Err(malformed()),
@@ -167,7 +168,8 @@ impl Machine<'_> {
     }
 
     fn call(&mut self) -> Result<Object> {
-        let (arguments, function) = (self.pop()?, self.pop()?);
+        let arguments = self.pop()?;
+        let function = self.pop()?;
         let is_dict = matches!(&self.objects[function], Object::Global(name) if name == "collections.OrderedDict");
         Ok(if is_dict { Object::Dict(Vec::new()) } else { Object::Call { function, arguments } })
     }
@@ -191,7 +193,8 @@ impl Machine<'_> {
 
     /// Moves objects into the list or dict below them.
     fn extend(&mut self, count: Option<usize>) -> Result<()> {
-        let (new, target) = (self.take(count)?, self.top()?);
+        let new = self.take(count)?;
+        let target = self.top()?;
         if let Object::Sequence(items) | Object::Dict(items) = &mut self.objects[target] {
             items.extend(new);
         }
@@ -228,7 +231,8 @@ impl Machine<'_> {
 
     /// Bytes that follow their count, which has this width.
     fn counted(&mut self, width: usize) -> Result<Vec<u8>> {
-        let (count, mut bytes) = (self.number(width)?, Vec::new());
+        let count = self.number(width)?;
+        let mut bytes = Vec::new();
         self.input.by_ref().take(count).read_to_end(&mut bytes).map_err(cut_short)?;
         ensure!(bytes.len() as u64 == count, Format, "its pickle promises {count} bytes, but {} follow", bytes.len());
         Ok(bytes)

@@ -63,7 +63,9 @@ pub(super) fn read(pickle: &Pickle) -> Result<Vec<View>> {
         );
     }
     ensure!(matches!(pickle.get(pickle.root), Object::Dict(_)), Format, "it holds no dict of tensors");
-    let (mut views, mut visited, mut name_bytes) = (Vec::new(), HashSet::new(), 0);
+    let mut views = Vec::new();
+    let mut visited = HashSet::new();
+    let mut name_bytes = 0;
     let mut dicts = VecDeque::from([(String::new(), pickle.root)]);
     while let Some((prefix, dict)) = dicts.pop_front() {
         let Object::Dict(items) = pickle.get(dict) else { continue };
@@ -135,7 +137,8 @@ impl View {
 
     /// The tensor, given where in the file its storage is.
     pub fn locate(self, source: &Arc<Source>, storage: Range<u64>) -> Result<Stored> {
-        let (name, available) = (self.name.escape_debug(), storage.end - storage.start);
+        let name = self.name.escape_debug();
+        let available = storage.end - storage.start;
         let Some(span) = self.span().filter(|span| span.end as u64 <= available) else {
             bail!(Format, "the tensor `{name}` reaches beyond the {available} bytes of its storage")
         };
@@ -146,7 +149,8 @@ impl View {
                 error!(Limit, "the tensor `{name}` repeats its data to {bytes} bytes, more than its file has");
             return Ok(Stored::Unreadable(refusal.in_file(&source.path)));
         }
-        let (ty, source) = (Type::new(self.dtype, &self.shape[..]), source.clone());
+        let ty = Type::new(self.dtype, &self.shape[..]);
+        let source = source.clone();
         let load = move || {
             let read = |bytes: &mut [u8]| source.read_at(storage.start + span.start as u64, bytes);
             if self.is_dense() {
@@ -162,7 +166,8 @@ impl View {
         let size = self.dtype.size();
         Tensor::filled_by(self.dtype, self.shape.clone(), |bytes| {
             for (index, element) in bytes.chunks_exact_mut(size).enumerate() {
-                let (mut rest, mut at) = (index, 0);
+                let mut rest = index;
+                let mut at = 0;
                 for (length, stride) in self.shape.iter().zip(&self.strides).rev() {
                     at += rest % length * stride;
                     rest /= length;

@@ -79,7 +79,8 @@ impl Imported {
 
     /// Runs the graph for the first of its outputs that has one of these names.
     fn output<'g>(&self, text: Text<'g>, names: &[&str]) -> Result<Wire<'g>> {
-        let (g, diagram) = (text.ids.builder(), self.graph.diagram());
+        let g = text.ids.builder();
+        let diagram = self.graph.diagram();
         let operands = diagram.inputs().iter().map(|port| operand(port, text)).collect::<Result<Vec<_>>>()?;
         let outputs = diagram.outputs();
         let place =

@@ -92,7 +92,8 @@ impl Rotary {
         config.only("rope_interleaved", false)?;
         rope.refuse(&["full_attention", "sliding_attention"], "the same rotary settings for every layer")?;
         let original = config.size_or(ORIGINAL_CONTEXT, rope.size_or(ORIGINAL_CONTEXT, context)?)?;
-        let (original_context, key) = (original as f64, rope.either("rope_type", "type"));
+        let original_context = original as f64;
+        let key = rope.either("rope_type", "type");
         let stretch = || rope.get_or("factor", context as f64 / original_context);
         let mut rotary = Rotary {
             base: rope.get_or("rope_theta", config.get_or("rope_theta", 10_000.0)?)?,
@@ -121,7 +122,8 @@ impl Rotary {
                 rotary.long = Some((original, rope.need("long_factor")?));
             }
             Some("yarn") => {
-                let (factor, is_rounded) = (stretch()?, rope.get_or("truncate", true)?);
+                let factor = stretch()?;
+                let is_rounded = rope.get_or("truncate", true)?;
                 let (low, high) = (rope.get_or("beta_slow", 1.0)?, rope.get_or("beta_fast", 32.0)?);
                 let usual = match [rope.get_or("mscale", 0.0)?, rope.get_or("mscale_all_dim", 0.0)?] {
                     [0.0, _] | [_, 0.0] => sharpening(factor, 1.0),
@@ -137,7 +139,8 @@ impl Rotary {
 
     /// For the tokens of `[batch, length, ..]`, and heads of this width.
     pub(super) fn turn<'g>(&self, tokens: Wire<'g>, head_width: usize, state: &mut State<'g>) -> Turn<'g> {
-        let (g, width) = (tokens.builder(), ((head_width as f64 * self.share) as usize).min(head_width));
+        let g = tokens.builder();
+        let width = ((head_width as f64 * self.share) as usize).min(head_width);
         let mut operands = vec![state.positions(tokens)];
         operands.extend(self.long.as_ref().map(|&(threshold, _)| state.is_longer_than(threshold, tokens)));
         let operands = Vec::from_iter(operands.iter().map(|each| each.assume([tokens.dim(1)])));

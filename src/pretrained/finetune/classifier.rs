@@ -79,7 +79,8 @@ pub(super) fn objective(
     checkpoint.check(&plain, &weights)?;
     let (diagram, weights) = adapted(checkpoint, &plain, weights, &adapter)?;
 
-    let (known, max_length) = (labels.clone(), reader.max_tokens);
+    let known = labels.clone();
+    let max_length = reader.max_tokens;
     let rows_of = Box::new(move |example: &Example| {
         let Content::Labelled { text, label } = &example.content else { return Err(unlabelled()) };
         let index = known.iter().position(|own| own == label).ok_or_else(|| {
@@ -92,7 +93,8 @@ pub(super) fn objective(
 }
 
 fn loss(encoder: &Encoder, weights: &Weights) -> Result<Diagram> {
-    let (g, logits) = (Builder::new(), encoder.logits(weights)?);
+    let g = Builder::new();
+    let logits = encoder.logits(weights)?;
     let inputs = g.inputs_of(&logits);
     g.finish(scores(g.splice(&logits, &inputs)?[0], g.input("labels", "i64[batch]")))
 }
@@ -102,7 +104,8 @@ fn head(plain: &Diagram, weights: &Weights, published: &Published, keeps_last: b
     let params = plain.params();
     let has_layer = |layer: &&str| params.iter().any(|param| layer_of(param.name()) == *layer);
     let last = OUTPUT_LAYERS.into_iter().find(has_layer).filter(|_| !keeps_last);
-    let (mut head, mut rng) = (Weights::new(), fastrand::Rng::with_seed(seed));
+    let mut head = Weights::new();
+    let mut rng = fastrand::Rng::with_seed(seed);
     for param in &params {
         let name = param.name();
         let is_new = !weights.contains(name) || Some(layer_of(name)) == last;

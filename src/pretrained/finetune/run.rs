@@ -120,7 +120,8 @@ impl<B: Backend + Clone> Finetuning<B> {
     /// Takes the next step, unless the run is over, and [saves](Self::save) if it is time to.
     pub fn step(&mut self) -> Result<Option<FinetuneStep>> {
         let Plan { batch_size, accumulate, per_epoch, steps, seed, save_every, .. } = self.plan;
-        let (taken, began) = (self.steps_taken(), Instant::now());
+        let taken = self.steps_taken();
+        let began = Instant::now();
         if taken >= steps {
             return Ok(None);
         }

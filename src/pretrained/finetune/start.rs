@@ -65,7 +65,8 @@ impl Finetune {
         ensure!((0.0..1.0).contains(&validation), Attribute, "cannot hold out a share of {validation}: use 0 up to 1");
         ensure!(self.batch_size > 0 && self.accumulate > 0, Attribute, "a step needs at least one example");
         ensure!(self.max_length > 0, Attribute, "an example needs at least one token");
-        let (has, name) = (|file: &str| folder.join(file).exists(), folder.display());
+        let has = |file: &str| folder.join(file).exists();
+        let name = folder.display();
         ensure!(!folder.is_file(), Io, "{name} is a file, and an adapter needs a folder");
         ensure!(!has("config.json"), Io, "{name} holds a model; name another folder for the adapter");
         match has(STATE_FILE) {
@@ -120,7 +121,8 @@ impl Finetune {
             examples.iter().enumerate().map(own).collect()
         };
         let mut parts = [rows_of(examples)?, rows_of(self.held_out.as_deref().unwrap_or_default())?];
-        let (count, limit) = (parts[0].len() + parts[1].len(), objective.max_length);
+        let count = parts[0].len() + parts[1].len();
+        let limit = objective.max_length;
         let cut = parts.iter().flatten().filter(|rows| rows.iter().any(|row| row.is_cut)).count();
         for part in &mut parts {
             part.iter_mut().for_each(|rows| rows.retain(|row| !row.answers.is_empty()));

@@ -16,7 +16,8 @@ impl Detokenizer {
     /// For text that carries on from these tokens.
     pub(super) fn after(tokenizer: &Tokenizer, context: &[u32]) -> Result<Detokenizer> {
         const LONGEST_CHARACTER: usize = 4;
-        let (mut window, mut text) = (&context[..0], String::new());
+        let mut window = &context[..0];
+        let mut text = String::new();
         for count in 1..=context.len().min(LONGEST_CHARACTER) {
             window = &context[context.len() - count..];
             text = tokenizer.decode(window)?;

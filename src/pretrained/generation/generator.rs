@@ -59,7 +59,8 @@ impl<B: Backend> Generator<B> {
             text.warnings.extend(own.warnings);
             draft = Some(described);
         }
-        let (own_context, own_source) = (described.context, described.longest_source);
+        let own_context = described.context;
+        let own_source = described.longest_source;
         let engine = Engine::new(backend, described, draft, text.defaults.guidance, &options)?;
         if engine.context < own_context {
             text.warnings.push(format!(

@@ -74,7 +74,8 @@ impl Grammars {
             Source::Regex(pattern) => format!("start: /{}/", llguidance::regex_to_lark(pattern, "")),
             Source::Lark(rules) => rules.clone(),
         };
-        let (bytes, most) = (rules.len(), limits::GRAMMAR_BYTES);
+        let bytes = rules.len();
+        let most = limits::GRAMMAR_BYTES;
         ensure!(bytes <= most, Limit, "the grammar, schema or tools take {bytes} bytes; the limit is {most}");
         let compile = || Matcher::new(self.0.create_parser(TopLevelGrammar::from_lark(rules)));
         let compiled = std::thread::scope(|scope| {

@@ -42,7 +42,8 @@ impl Marker {
     pub fn conversation(&self, messages: &[Message], tools: &Tools, turns: &[usize]) -> Result<Vec<Marked>> {
         let Marker(text) = self;
         let absent = || error!(Unsupported, "this model has no chat template; it can learn only from plain texts");
-        let (template, end_tokens) = (text.template.as_ref().ok_or_else(absent)?, text.end_tokens(true));
+        let template = text.template.as_ref().ok_or_else(absent)?;
+        let end_tokens = text.end_tokens(true);
         let mut all: Vec<Marked> = Vec::new();
         for &turn in turns {
             ensure!(turn > 0, Input, "the conversation opens with the assistant, so nothing asks for that turn");

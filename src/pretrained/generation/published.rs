@@ -38,7 +38,8 @@ fn encoder_decoder(
     given: Option<Tokenizer>,
     cache_dtype: DType,
 ) -> Result<(Described, TextSide)> {
-    let (generation, sizes) = (settings(checkpoint)?, model.sizes());
+    let generation = settings(checkpoint)?;
+    let sizes = model.sizes();
     generation.only("guidance_scale", 1)?;
     let text = text_side(checkpoint, &generation, given)?;
     let start_token =

@@ -161,7 +161,8 @@ impl Iterator for Generation {
         }
         self.handle.engine.await_mail(&self.handle.mailbox);
         let mut mail = self.handle.mailbox.open();
-        let (piece, outcome) = (mail.pieces.pop_front(), mail.outcome.clone());
+        let piece = mail.pieces.pop_front();
+        let outcome = mail.outcome.clone();
         drop(mail);
         let Some(mut piece) = piece else {
             let rest = self.end(outcome.unwrap_or(Ok(Finish::Cancelled)));

@@ -43,7 +43,8 @@ impl LogMel {
 
     /// From `f32[batch, samples]` to `f32[batch, bands, samples / hop]`.
     pub fn apply<'g>(&self, samples: Wire<'g>) -> Result<Wire<'g>> {
-        let (g, half) = (samples.builder(), self.frame / 2);
+        let g = samples.builder();
+        let half = self.frame / 2;
         let mirror = |start| samples.narrow(1, start, half).slice(1, step(.., -1));
         let padded = g.concat(&[mirror(1.into()), samples, mirror(samples.dim(1) - 1 - half as i64)], 1);
         let frames = padded.unfold(Window::new([self.frame as i64]).strides([self.hop as i64])).slice(1, ..-1);

@@ -7,7 +7,9 @@ use crate::pretrained::generation::{argmax, log_total};
 
 /// Rules out the tokens that cannot follow those that have been written.
 pub(super) fn restrict(written: &[u32], logits: &mut [f32], tokens: Tokens, latest_start: Option<usize>) {
-    let (first, end, all) = (tokens.first_timestamp() as usize, tokens.end as usize, logits.len());
+    let first = tokens.first_timestamp() as usize;
+    let end = tokens.end as usize;
+    let all = logits.len();
     let mut rule_out = |range: Range<usize>| logits[range.start.min(all)..range.end.min(all)].fill(f32::NEG_INFINITY);
     // The special tokens that are not the end.
     rule_out((end + 1).min(first)..first);
@@ -44,7 +46,9 @@ pub(super) struct Timed<'a> {
 
 /// The segments, and the position to go on from if the speech after them was cut off by the window's end.
 pub(super) fn read(written: &[u32], first_timestamp: u32) -> (Vec<Timed<'_>>, Option<usize>) {
-    let (mut segments, mut start, mut text_start) = (Vec::new(), 0, 0);
+    let mut segments = Vec::new();
+    let mut start = 0;
+    let mut text_start = 0;
     for (index, &token) in written.iter().enumerate() {
         let Some(position) = token.checked_sub(first_timestamp).map(|position| position as usize) else { continue };
         if text_start < index {

@@ -125,12 +125,14 @@ impl<'g> State<'g> {
         };
         let op = settings.op();
         if let Form::Paged(_) = self.form {
-            let ([batch, heads, length, _], rows) = (q.shape_n(), by_token(q));
+            let [batch, heads, length, _] = q.shape_n();
+            let rows = by_token(q);
             let tables = [Feed::Pages(window), Feed::Texts, Feed::Positions].map(|feed| self.input(feed));
             let attended = rows.then(op, &[&[k, v], &tables[..], sinks.or(biases).as_slice()].concat());
             return attended.reshape((batch, length, heads, v.dim(3))).swap_axes(1, 2);
         }
-        let (g, past) = (self.g, self.past());
+        let g = self.g;
+        let past = self.past();
         let places = || g.arange(DType::I64, 0, k.dim(2), 1);
         let own = || g.arange(DType::I64, past, k.dim(2), 1).unsqueeze(1);
         let near = window.map(|window| places().gt(own() - window as i64));

@@ -63,8 +63,15 @@ pub(super) fn diagram(
 
 impl<'g> State<'g> {
     fn new(g: &'g Builder, form: Form, is_layer: bool) -> State<'g> {
-        let (ports, inputs, results, remembered) = Default::default();
-        State { g, form, is_layer, ports, inputs, results, remembered }
+        State {
+            g,
+            form,
+            is_layer,
+            ports: Ports::default(),
+            inputs: Vec::new(),
+            results: Vec::new(),
+            remembered: Vec::new(),
+        }
     }
 
     /// For whole texts in a diagram of the caller's. With a mask, `bool[batch, length]`, they are read both ways.

@@ -22,7 +22,8 @@ impl Slot {
 
     /// Of its keys or its values, in a cache whose pages have this symbol.
     fn type_of(self, is_key: bool, pages: &str, form: Form) -> Type {
-        let (Slot { heads, key_width, value_width, .. }, pages) = (self, Dim::symbol(pages));
+        let Slot { heads, key_width, value_width, .. } = self;
+        let pages = Dim::symbol(pages);
         match (form, is_key) {
             (Form::Paged(dtype), true) => Type::new(dtype, (pages, heads, key_width, PAGE)),
             (Form::Paged(dtype), false) => Type::new(dtype, (pages, heads, PAGE, value_width)),
@@ -83,7 +84,9 @@ pub(crate) struct Ports {
 impl Ports {
     /// Takes on the state of one call of a layer. Gives what each of the layer's feeds is here.
     pub(super) fn add(&mut self, layer: &Ports) -> impl Fn(Feed) -> Feed + use<> {
-        let (slots, source_slots, cells) = (self.slots.len(), self.source_slots.len(), self.cells.len());
+        let slots = self.slots.len();
+        let source_slots = self.source_slots.len();
+        let cells = self.cells.len();
         self.source_slots.extend(&layer.source_slots);
         self.slots.extend(&layer.slots);
         self.cells.extend_from_slice(&layer.cells);

@@ -29,7 +29,9 @@ impl<'g> State<'g> {
         let Some(sizes) = cell.iter().map(|size| usize::try_from(size.constant()?).ok()).collect() else {
             return self.g.fail(error!(Shape, "a recurrent layer needs a state of fixed size"));
         };
-        let (feed, batch, length) = (Feed::Cells(self.ports.cells.len()), like.dim(0), like.dim(1));
+        let feed = Feed::Cells(self.ports.cells.len());
+        let batch = like.dim(0);
+        let length = like.dim(1);
         self.ports.cells.push(sizes);
         let is_carried = matches!(self.form, Form::Past | Form::Paged(_));
         let cells = if is_carried { self.input(feed) } else { self.g.full(DType::F32, [&[batch], cell].concat(), 0) };

@@ -16,7 +16,8 @@ use crate::pretrained::config::gguf::vocabulary::{Keys, UNKNOWN, USER_DEFINED};
 /// The tokenizer without the settings that `tokenizer_config.json` would have.
 pub(super) fn assemble(gguf: &Gguf) -> Result<Tokenizer> {
     let keys = Keys(gguf);
-    let (tokens, unknown) = (keys.tokens()?, keys.named("unknown"));
+    let tokens = keys.tokens()?;
+    let unknown = keys.named("unknown");
     let mut tokenizer = match keys.get("model").as_str().unwrap_or_default() {
         "gpt2" => byte_pairs(keys, &tokens)?,
         "llama" => sentence_pieces(keys, &tokens)?,
@@ -51,7 +52,8 @@ fn listed_merges(keys: Keys) -> Result<Vec<(String, String)>> {
 }
 
 fn byte_pairs(keys: Keys, tokens: &[(&str, u64)]) -> Result<Tokenizer> {
-    let (splitting, merges) = (keys.splitting()?, listed_merges(keys)?);
+    let splitting = keys.splitting()?;
+    let merges = listed_merges(keys)?;
     let model = BPE::builder().vocab_and_merges(vocabulary(tokens), merges).ignore_merges(splitting.is_like_llama3);
     let mut tokenizer = Tokenizer::new(model.build().map_err(failed)?);
     let steps: Vec<Value> = splitting.patterns.iter().copied().map(split).chain([byte_level(false)]).collect();
@@ -68,7 +70,8 @@ fn byte_pairs(keys: Keys, tokens: &[(&str, u64)]) -> Result<Tokenizer> {
 fn sentence_pieces(keys: Keys, tokens: &[(&str, u64)]) -> Result<Tokenizer> {
     /// Far longer than any piece. Trying each cut of a text takes the square of its length.
     const LONGEST: usize = 512;
-    let (scores, vocabulary) = (keys.scores(tokens.len())?, vocabulary(tokens));
+    let scores = keys.scores(tokens.len())?;
+    let vocabulary = vocabulary(tokens);
     let mut order: Vec<usize> =
         (0..tokens.len()).filter(|&id| tokens[id].1 == 1 && tokens[id].0.len() <= LONGEST).collect();
     order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));

@@ -80,7 +80,6 @@ impl Tokenizer {
 
     fn plain(mut inner: tokenizers::Tokenizer) -> Result<Tokenizer> {
         inner.with_padding(None).with_truncation(None).map_err(failed)?;
-        let (bytes, longest_token) = Default::default();
         Ok(Tokenizer {
             inner,
             source_side: None,
@@ -89,8 +88,8 @@ impl Tokenizer {
             cuts_left: false,
             pads_left: false,
             has_segments: true,
-            bytes,
-            longest_token,
+            bytes: OnceLock::new(),
+            longest_token: OnceLock::new(),
         })
     }
 

@@ -30,10 +30,12 @@ impl Tokenizer {
     /// alone would make a comma part of the name before it.
     pub(in crate::pretrained) fn words(&self, text: &str) -> Result<Words> {
         let encoding = self.inner.encode(text, true).map_err(failed)?;
-        let (all, is_added) = (encoding.get_ids(), encoding.get_special_tokens_mask());
+        let all = encoding.get_ids();
+        let is_added = encoding.get_special_tokens_mask();
         let start = is_added.iter().take_while(|&&is_added| is_added == 1).count();
         let end = all.len() - is_added[start..].iter().rev().take_while(|&&is_added| is_added == 1).count();
-        let (offsets, pieces) = (&encoding.get_offsets()[start..end], &encoding.get_word_ids()[start..end]);
+        let offsets = &encoding.get_offsets()[start..end];
+        let pieces = &encoding.get_word_ids()[start..end];
 
         let word_starts = word_starts(text)?;
         let starts_up_to = |byte: usize| word_starts.partition_point(|&start| start <= byte);

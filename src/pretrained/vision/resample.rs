@@ -54,7 +54,8 @@ impl Taps {
         let scale = old as f64 / new.length as f64;
         let spread = scale.max(1.0);
         let taps = |position: usize| {
-            let (centre, reach) = ((position as f64 + 0.5) * scale, filter.radius() * spread);
+            let centre = (position as f64 + 0.5) * scale;
+            let reach = filter.radius() * spread;
             let run = (centre - reach + 0.5) as usize..old.min((centre + reach + 0.5) as usize);
             let weight = |old: usize| filter.at(((old as f64 - centre + 0.5) / spread).abs());
             let total: f64 = run.clone().map(weight).sum();

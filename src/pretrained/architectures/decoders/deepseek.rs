@@ -47,13 +47,15 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
     let attention = LatentAttention::read(config, &trunk)?;
     let LatentAttention { heads, key_widths: [key_width, _], .. } = attention;
     trunk.arrange = Box::new(move |weights| part_projections(weights, heads, key_width));
-    let (norm, mlp) = (trunk.norm, FeedForward::read(config, &trunk, "intermediate_size")?);
+    let norm = trunk.norm;
+    let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
     let each = FeedForward::read(config, &trunk, "moe_intermediate_size")?;
     let experts = Experts { router: Router::read_grouped(config)?, each };
     let shared = FeedForward { hidden: each.hidden * config.size_or("n_shared_experts", 1)?, ..each };
     let dense_layers = config.get_or("first_k_dense_replace", 3)?;
     trunk.with_layers(|index| {
-        let (attention, has_experts) = (attention.clone(), index >= dense_layers);
+        let attention = attention.clone();
+        let has_experts = index >= dense_layers;
         layer(Kind::Full.name_with(has_experts), move |p, x, state| {
             let feed_forward = |x| {
                 let p = p.at("mlp");
@@ -89,7 +91,8 @@ impl LatentAttention {
     }
 
     fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
-        let (heads, [fixed, turning]) = (self.heads, self.key_widths);
+        let heads = self.heads;
+        let [fixed, turning] = self.key_widths;
         let q = match self.query_rank {
             Some(rank) => {
                 let latent = LATENT_NORM.of(p.at("q_a_layernorm"), dense(p.at("q_a_proj"), x, rank, self.has_bias));
@@ -97,7 +100,8 @@ impl LatentAttention {
             }
             None => dense(p.at("q_proj"), x, heads * (fixed + turning), false),
         };
-        let (q, turn) = (split_heads(q, heads).split(-1, [fixed, turning]), self.rotary.turn(x, turning, state));
+        let q = split_heads(q, heads).split(-1, [fixed, turning]);
+        let turn = self.rotary.turn(x, turning, state);
         let q = by_each_head(p.at("k_b_proj"), q[0], self.rank).concat(turn.of(self.paired(q[1])), -1);
 
         let kv = dense(p.at("kv_a_proj_with_mqa"), x, self.rank + turning, self.has_bias)

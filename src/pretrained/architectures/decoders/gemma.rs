@@ -57,7 +57,8 @@ pub(super) fn read_3(config: &Config) -> Result<Architecture> {
 /// The last of each `period` layers is full.
 fn stack(config: &Config, mut trunk: Trunk, period: usize, attentions: [SelfAttention; 2]) -> Result<Architecture> {
     trunk.norm.is_centred = true;
-    let (norm, mlp) = (trunk.norm, FeedForward::read(config, &trunk, "intermediate_size")?);
+    let norm = trunk.norm;
+    let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
     let scale = config.get_or("query_pre_attn_scalar", 256f64)?.sqrt().recip();
     let kinds = kinds(config, Kind::Sliding, |index| (index + 1).is_multiple_of(period))?;
     trunk.with_layers(|index| {

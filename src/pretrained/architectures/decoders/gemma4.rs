@@ -64,9 +64,10 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
 fn read_layers(config: &Config, trunk: &Trunk) -> Result<Vec<Layer>> {
     let mut kinds = kinds(config, Kind::Sliding, |index| index % 6 == 5)?;
     kinds[trunk.depth - 1] = Kind::Full;
-    let (rotaries, window) = (Rotary::read_both(config, trunk.context)?, window(config)?);
-    let (shares_values, is_doubled) =
-        (config.get_or("attention_k_eq_v", false)?, config.get_or("use_double_wide_mlp", false)?);
+    let rotaries = Rotary::read_both(config, trunk.context)?;
+    let window = window(config)?;
+    let shares_values = config.get_or("attention_k_eq_v", false)?;
+    let is_doubled = config.get_or("use_double_wide_mlp", false)?;
     let with_keys = trunk.depth.saturating_sub(config.get_or("num_kv_shared_layers", 0)?);
     let mlp = FeedForward::read(config, trunk, "intermediate_size")?;
 
@@ -82,7 +83,8 @@ fn read_layers(config: &Config, trunk: &Trunk) -> Result<Vec<Layer>> {
         };
         let attention = SelfAttention::read_unturned(&config.with(own.unwrap_or_default()), trunk)?;
         let rotary = Some(rotaries[usize::from(kind == Kind::Sliding)].clone());
-        let (norms, settings) = (HeadNorms::Each(trunk.norm), attention.settings.scale(1.0));
+        let norms = HeadNorms::Each(trunk.norm);
+        let settings = attention.settings.scale(1.0);
         Ok(Layer {
             attention: SelfAttention { rotary, norms, settings, ..attention }.sliding(kind, window),
             has_keys: index < with_keys,
@@ -120,7 +122,8 @@ impl Decoder for Gemma4 {
     /// The layers are no definitions, since keys and values pass between them.
     fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)> {
         let (p, mut x, words) = self.trunk.embed(ids, weights)?;
-        let (norm, embeddings) = (self.trunk.norm, self.embed_for_layers(p, ids, x));
+        let norm = self.trunk.norm;
+        let embeddings = self.embed_for_layers(p, ids, x);
         for (index, layer) in self.layers.iter().enumerate() {
             let p = p.at("layers").at(index);
             let found = self.attend(layer, p.at("self_attn"), norm.of(p.at("input_layernorm"), x), state);
@@ -145,7 +148,8 @@ impl Decoder for Gemma4 {
 impl Gemma4 {
     /// `[batch, length, layers, width]`: a row of a table, mixed with a projection of the first states.
     fn embed_for_layers<'g>(&self, p: Scope<'g>, ids: Wire<'g>, x: Wire<'g>) -> Option<Wire<'g>> {
-        let ([rows, width], depth) = (self.own_embeddings?, self.trunk.depth);
+        let [rows, width] = self.own_embeddings?;
+        let depth = self.trunk.depth;
         let looked_up = embedding(p.at("embed_tokens_per_layer"), ids, rows, depth * width) * (width as f64).sqrt();
         let projected =
             dense(p.at("per_layer_model_projection"), x, depth * width, false) / (self.trunk.width as f64).sqrt();

@@ -22,19 +22,22 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
     }));
     config.ignore(&["experts_per_token", "initial_context_length"]);
     let trunk = Trunk { arrange: Box::new(arrange), ..Trunk::read(config)? };
-    let (norm, attention) = (trunk.norm, SelfAttention { has_sinks: true, ..SelfAttention::read(config, &trunk)? });
+    let norm = trunk.norm;
+    let attention = SelfAttention { has_sinks: true, ..SelfAttention::read(config, &trunk)? };
     let experts =
         Experts { router: Router::read(config)?, each: FeedForward::read(config, &trunk, "intermediate_size")? };
-    let (sharpness, limit): (f64, f64) = (config.get_or("swiglu_alpha", 1.702)?, config.get_or("swiglu_limit", 7.0)?);
-    let (kinds, window) = (kinds(config, Kind::Sliding, |index| index % 2 == 1)?, window(config)?);
+    let sharpness: f64 = config.get_or("swiglu_alpha", 1.702)?;
+    let limit: f64 = config.get_or("swiglu_limit", 7.0)?;
+    let kinds = kinds(config, Kind::Sliding, |index| index % 2 == 1)?;
+    let window = window(config)?;
     trunk.with_layers(|index| {
         let attention = attention.sliding(kinds[index], window);
         layer(kinds[index].name(), move |p, x, state| {
             let feed_forward = |x| {
                 let routes = experts.router.choose(dense(p.at("mlp.router"), x, experts.router.experts, true), None);
                 experts.with(p.at("mlp.experts"), x, routes, |project| {
-                    let (gate, up) =
-                        (project("gate_proj").minimum(limit), project("up_proj").minimum(limit).maximum(-limit));
+                    let gate = project("gate_proj").minimum(limit);
+                    let up = project("up_proj").minimum(limit).maximum(-limit);
                     gate * (gate * sharpness).sigmoid() * (up + 1.0)
                 })
             };
@@ -78,7 +81,8 @@ fn arrange(mut weights: Weights) -> Result<Weights> {
 /// A checkpoint has neighbouring codes in one byte and the scales apart. A block has its scale first, and then codes
 /// that are 16 apart in each byte.
 fn as_blocks(name: &str, codes: Stored, scales: Stored) -> Result<Stored> {
-    let (ty, size) = (scales.ty()?, mxfp4::FORMAT.bytes);
+    let ty = scales.ty()?;
+    let size = mxfp4::FORMAT.bytes;
     let [experts, rows, blocks] = sizes(&scales)?[..] else { bail!(Weights, "the scales of `{name}` are {ty}") };
     let wanted = Type::new(DType::U8, [experts, rows, blocks, size - 1]);
     if ty.dtype() != DType::U8 || codes.ty()? != wanted {

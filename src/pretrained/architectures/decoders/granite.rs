@@ -92,9 +92,11 @@ fn stack(
     trunk.input_scale = config.get_or("embedding_multiplier", 1.0)?;
     trunk.head.scale = config.get_or("logits_scaling", 1f64)?.recip();
     attention.settings = attention.settings.scale(config.get_or("attention_multiplier", 1.0)?);
-    let (norm, share): (_, f64) = (trunk.norm, config.get_or("residual_multiplier", 1.0)?);
+    let norm = trunk.norm;
+    let share: f64 = config.get_or("residual_multiplier", 1.0)?;
     trunk.with_layers(|index| {
-        let (attention, mamba) = (attention.clone(), mamba(index));
+        let attention = attention.clone();
+        let mamba = mamba(index);
         layer(mamba.map_or(Kind::Full, |_| Kind::Recurrent).name(), move |p, x, state| {
             let mix = |x| match mamba {
                 Some(mamba) => mamba.of(p.at("mamba"), x, state) * share,

@@ -68,11 +68,15 @@ fn stack(
     let Trunk { norm, width, .. } = trunk;
     let names = AttentionNames { query_norm: "q_layernorm", key_norm: "k_layernorm", output: "out_proj" };
     let attention = SelfAttention { norms: HeadNorms::Each(norm), names, ..SelfAttention::read(config, &trunk)? };
-    let (taps, has_bias) = (config.size_or("conv_L_cache", 3)?, config.get_or("conv_bias", false)?);
-    let (has_preference, full) = (config.get_or("use_expert_bias", true)?, config.get::<Vec<usize>>("full_attn_idxs")?);
+    let taps = config.size_or("conv_L_cache", 3)?;
+    let has_bias = config.get_or("conv_bias", false)?;
+    let has_preference = config.get_or("use_expert_bias", true)?;
+    let full = config.get::<Vec<usize>>("full_attn_idxs")?;
     let kinds = kinds(config, Kind::Recurrent, |index| full.as_ref().is_none_or(|full| full.contains(&index)))?;
     trunk.with_layers(|index| {
-        let (attention, kind, experts) = (attention.clone(), kinds[index], experts(index));
+        let attention = attention.clone();
+        let kind = kinds[index];
+        let experts = experts(index);
         layer(kind.name_with(experts.is_some()), move |p, x, state| {
             let normed = norm.of(p.at("operator_norm"), x);
             let x = x + if kind == Kind::Recurrent {
@@ -83,7 +87,8 @@ fn stack(
             } else {
                 attention.of(p.at("self_attn"), normed, state)
             };
-            let (normed, p) = (norm.of(p.at("ffn_norm"), x), p.at("feed_forward"));
+            let normed = norm.of(p.at("ffn_norm"), x);
+            let p = p.at("feed_forward");
             let Some(experts) = experts else { return x + mlp.of(p, normed) };
             let preference = has_preference.then(|| p.param("expert_bias", [experts.router.experts]));
             x + experts.gated(p.at("experts"), normed, experts.router.of(p.at("gate"), normed, preference))

@@ -21,7 +21,8 @@ pub(super) fn plain(
     trunk: Trunk,
     attention: impl Fn(usize) -> (&'static str, SelfAttention),
 ) -> Result<Architecture> {
-    let (norm, mlp) = (trunk.norm, FeedForward::read(config, &trunk, "intermediate_size")?);
+    let norm = trunk.norm;
+    let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
     trunk.with_layers(|index| {
         let (name, attention) = attention(index);
         layer(name, move |p, x, state| {
@@ -33,9 +34,10 @@ pub(super) fn plain(
 pub(super) fn read_mistral(config: &Config) -> Result<Architecture> {
     let config =
         &config.or(json!({"max_position_embeddings": 131_072, "num_key_value_heads": 8, "sliding_window": 4096}));
-    let (trunk, window) = (Trunk::read(config)?, window(config)?);
-    let (attention, kinds) =
-        (SelfAttention::read(config, &trunk)?, kinds(config, Kind::Sliding, |_| window.is_none())?);
+    let trunk = Trunk::read(config)?;
+    let window = window(config)?;
+    let attention = SelfAttention::read(config, &trunk)?;
+    let kinds = kinds(config, Kind::Sliding, |_| window.is_none())?;
     plain(config, trunk, |index| (kinds[index].name(), attention.sliding(kinds[index], window)))
 }
 
@@ -46,7 +48,8 @@ pub(super) fn read_mixtral(config: &Config) -> Result<Architecture> {
     }));
     config.ignore(&["router_jitter_noise"]);
     let trunk = Trunk::read(config)?;
-    let (norm, attention) = (trunk.norm, SelfAttention::read(config, &trunk)?.sliding(Kind::Sliding, window(config)?));
+    let norm = trunk.norm;
+    let attention = SelfAttention::read(config, &trunk)?.sliding(Kind::Sliding, window(config)?);
     let experts =
         Experts { router: Router::read(config)?, each: FeedForward::read(config, &trunk, "intermediate_size")? };
     trunk.with_layers(|_| {
@@ -67,7 +70,8 @@ pub(super) fn read_ministral(config: &Config) -> Result<Architecture> {
     let growth: f64 = rope.get_or("llama_4_scaling_beta", 0.0)?;
     let period = rope.size_or("original_max_position_embeddings", 16_384)? as i64;
     let trunk = Trunk::read(config)?;
-    let (norm, mlp) = (trunk.norm, FeedForward::read(config, &trunk, "intermediate_size")?);
+    let norm = trunk.norm;
+    let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
     let attention = SelfAttention::read(config, &trunk)?.sliding(Kind::Sliding, window(config)?);
     trunk.with_layers(|_| {
         let attention = attention.clone();
@@ -86,12 +90,13 @@ pub(super) fn read_ministral(config: &Config) -> Result<Architecture> {
 pub(super) fn read_smol(config: &Config) -> Result<Architecture> {
     let config = &config.or(json!({"max_position_embeddings": 32_768, "num_key_value_heads": 4, "rope_theta": 2e6}));
     config.ignore(&["max_window_layers"]);
-    let (interval, turns) = (config.size_or("no_rope_layer_interval", 4)?, config.list::<u8>("no_rope_layers")?);
+    let interval = config.size_or("no_rope_layer_interval", 4)?;
+    let turns = config.list::<u8>("no_rope_layers")?;
     let turns = |index: usize| turns.get(index).map_or(!(index + 1).is_multiple_of(interval), |&turns| turns != 0);
     let slides = config.get_or("use_sliding_window", false)?;
     let window = window(config)?.filter(|_| slides);
-    let (trunk, kinds) =
-        (Trunk::read(config)?, kinds(config, Kind::Sliding, |index| window.is_none() || turns(index))?);
+    let trunk = Trunk::read(config)?;
+    let kinds = kinds(config, Kind::Sliding, |index| window.is_none() || turns(index))?;
     let attention = SelfAttention::read(config, &trunk)?;
     plain(config, trunk, |index| {
         let attention = attention.sliding(kinds[index], window);

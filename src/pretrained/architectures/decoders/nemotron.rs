@@ -60,19 +60,23 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
     let norm = Norm::new(config.get_or(config.either("layer_norm_epsilon", "rms_norm_eps"), 1e-5)?);
     let names = TrunkNames { body: "backbone", embeddings: "embeddings", last_norm: "norm_f" };
     let trunk = Trunk { norm, names, ..Trunk::read(config)? };
-    let (attention, mamba) = (SelfAttention::read_unturned(config, &trunk)?, read_mamba(config, norm)?);
+    let attention = SelfAttention::read_unturned(config, &trunk)?;
+    let mamba = read_mamba(config, norm)?;
     let activation = activation(config, "mlp_hidden_act", "relu2")?;
     let ungated = |hidden| FeedForward::read(config, &trunk, hidden).map(|block| FeedForward { activation, ..block });
-    let (mlp, shared) = (ungated("intermediate_size")?, ungated("moe_shared_expert_intermediate_size")?);
+    let mlp = ungated("intermediate_size")?;
+    let shared = ungated("moe_shared_expert_intermediate_size")?;
     let latent = config.optional_size("moe_latent_size")?;
     let each =
         FeedForward { width: latent.unwrap_or(trunk.width), has_bias: false, ..ungated("moe_intermediate_size")? };
     let mixture = Mixture { experts: Experts { router: Router::read_grouped(config)?, each }, shared, latent };
     trunk.with_layers(|index| {
-        let (attention, block) = (attention.clone(), blocks[index]);
+        let attention = attention.clone();
+        let block = blocks[index];
         let name = ["recurrent_layer", "attention_layer", "feed_forward_layer", "layer_of_experts"][block as usize];
         layer(name, move |p, x, state| {
-            let (normed, p) = (norm.of(p.at("norm"), x), p.at("mixer"));
+            let normed = norm.of(p.at("norm"), x);
+            let p = p.at("mixer");
             x + match block {
                 Block::Mamba => mamba.of(p, normed, state),
                 Block::Attention => attention.of(p, normed, state),
@@ -120,7 +124,8 @@ struct Mixture {
 
 impl Mixture {
     fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
-        let (Mixture { experts, shared, latent }, count) = (self, self.experts.router.experts);
+        let Mixture { experts, shared, latent } = self;
+        let count = self.experts.router.experts;
         let routes = experts.router.of(p.at("gate"), x, Some(p.param("gate.e_score_correction_bias", [count])));
         let narrow = latent.map_or(x, |width| dense(p.at("fc1_latent_proj"), x, width, shared.has_bias));
         let made = experts.with(p.at("experts"), narrow, routes, |project| (shared.activation)(project("up_proj")));

@@ -44,7 +44,9 @@ pub(super) fn read_2(config: &Config) -> Result<Architecture> {
 pub(super) fn read_3(config: &Config) -> Result<Architecture> {
     let config = &config.or(json!({"rms_norm_eps": 1e-5, "rope_theta": 5e5, "sliding_window": 4096}));
     let (trunk, attention, mlp) = read_parts(config)?;
-    let (norm, rotaries, window) = (trunk.norm, Rotary::read_both(config, trunk.context)?, window(config)?);
+    let norm = trunk.norm;
+    let rotaries = Rotary::read_both(config, trunk.context)?;
+    let window = window(config)?;
     let kinds = kinds(config, Kind::Sliding, |index| index % 4 == 3)?;
     trunk.with_layers(|index| {
         let rotary = Some(rotaries[usize::from(kinds[index] == Kind::Sliding)].clone());
@@ -65,12 +67,14 @@ pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
         names: DeltaNames { decays: "a_proj", rates: "b_proj", gate: "g_proj", norm: "o_norm", output: "o_proj" },
         ..DeltaNet::read(config, 1e-5)?
     };
-    let (norm, depth) = (trunk.norm, trunk.depth);
+    let norm = trunk.norm;
+    let depth = trunk.depth;
     let kinds = kinds(config, Kind::Recurrent, |index| index % 4 == 3 || (depth < 4 && index + 1 == depth))?;
     trunk.with_layers(|index| match kinds[index] {
         Kind::Recurrent => layer(Kind::Recurrent.name(), move |p, x, state| {
             let mix = |x| {
-                let (p, names) = (p.at("linear_attn"), ["q_proj", "k_proj", "v_proj"].into_iter().zip(delta.widths()));
+                let p = p.at("linear_attn");
+                let names = ["q_proj", "k_proj", "v_proj"].into_iter().zip(delta.widths());
                 let qkv = Vec::from_iter(names.map(|(name, width)| dense(p.at(name), x, width, false)));
                 delta.of(p, x, p.builder().concat(&qkv, -1), state)
             };

@@ -24,7 +24,8 @@ fn used_window(config: &Config) -> Result<Option<usize>> {
 }
 
 fn dense_model(config: &Config, trunk: Trunk, attention: SelfAttention) -> Result<Architecture> {
-    let (window, first_sliding) = (used_window(config)?, config.get_or("max_window_layers", 28)?);
+    let window = used_window(config)?;
+    let first_sliding = config.get_or("max_window_layers", 28)?;
     let kinds = kinds(config, Kind::Sliding, |index| window.is_none() || index < first_sliding)?;
     plain(config, trunk, |index| (kinds[index].name(), attention.sliding(kinds[index], window)))
 }
@@ -52,15 +53,16 @@ pub(super) fn read_3_mixture(config: &Config) -> Result<Architecture> {
     let config =
         &with_defaults(&config.or(json!({"num_key_value_heads": 4, "num_experts": 128, "num_experts_per_tok": 8})));
     let trunk = Trunk::read(config)?;
-    let (norm, attention) =
-        (trunk.norm, normed_attention(config, &trunk)?.sliding(Kind::Sliding, used_window(config)?));
+    let norm = trunk.norm;
+    let attention = normed_attention(config, &trunk)?.sliding(Kind::Sliding, used_window(config)?);
     let router = Router { norm_eps: config.get_or("norm_topk_prob", false)?.then_some(0.0), ..Router::read(config)? };
     let experts = Experts { router, each: FeedForward::read(config, &trunk, "moe_intermediate_size")? };
     let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
-    let (step, dense_layers) = (config.size_or("decoder_sparse_step", 1)?, config.list::<usize>("mlp_only_layers")?);
+    let step = config.size_or("decoder_sparse_step", 1)?;
+    let dense_layers = config.list::<usize>("mlp_only_layers")?;
     trunk.with_layers(|index| {
-        let (attention, has_experts) =
-            (attention.clone(), (index + 1).is_multiple_of(step) && !dense_layers.contains(&index));
+        let attention = attention.clone();
+        let has_experts = (index + 1).is_multiple_of(step) && !dense_layers.contains(&index);
         layer(Kind::Full.name_with(has_experts), move |p, x, state| {
             let feed_forward = |x| if has_experts { experts.of(p.at("mlp"), x) } else { mlp.of(p.at("mlp"), x) };
             pre_normed(p, x, norm, |x| attention.of(p.at("self_attn"), x, state), feed_forward)
@@ -88,16 +90,20 @@ fn hybrid(config: &Config, blocks: impl Fn(&Trunk) -> Result<(FeedForward, Optio
     config.only("attn_output_gate", true)?;
     let mut trunk = Trunk::read(config)?;
     trunk.norm.is_centred = true;
-    let (norm, (mlp, experts), rope) = (trunk.norm, blocks(&trunk)?, rotary::section(config)?.unwrap_or_default());
+    let norm = trunk.norm;
+    let (mlp, experts) = blocks(&trunk)?;
+    let rope = rotary::section(config)?.unwrap_or_default();
     // Text has the same position along all three axes of a picture.
     rope.ignore(&["mrope_section", "mrope_interleaved"]);
     let rotary = Some(Rotary::of_section(config, &rope, trunk.context)?);
     let attention =
         SelfAttention { norms: HeadNorms::Each(norm), rotary, ..SelfAttention::read_unturned(config, &trunk)? };
-    let (delta, interval) = (DeltaNet::read(config, norm.eps)?, config.size_or("full_attention_interval", 4)?);
+    let delta = DeltaNet::read(config, norm.eps)?;
+    let interval = config.size_or("full_attention_interval", 4)?;
     let kinds = kinds(config, Kind::Recurrent, |index| (index + 1).is_multiple_of(interval))?;
     trunk.with_layers(|index| {
-        let (attention, kind) = (attention.clone(), kinds[index]);
+        let attention = attention.clone();
+        let kind = kinds[index];
         layer(kind.name(), move |p, x, state| {
             let mix = |x| match kind {
                 Kind::Recurrent => {

@@ -16,7 +16,8 @@ pub(super) fn remade(
     shape: Vec<usize>,
     fill: impl Fn(&[u8], &mut [u8]) + Send + Sync + 'static,
 ) -> Result<Stored> {
-    let (source, dtype) = (source.clone(), source.ty()?.dtype());
+    let dtype = source.ty()?.dtype();
+    let source = source.clone();
     let ty = Type::new(dtype, &shape[..]);
     let load = move || {
         let source = source.get()?;
@@ -33,8 +34,8 @@ pub(super) fn remade(
 /// Of each matrix in a stack, or each vector, so many rows that are `step` apart.
 pub(super) fn some_rows(stack: &Stored, first: usize, step: usize, count: usize) -> Result<Stored> {
     let mut shape = sizes(stack)?;
-    let (all, row) =
-        (std::mem::replace(&mut shape[1], count), shape[2..].iter().product::<usize>() * stack.ty()?.dtype().size());
+    let all = std::mem::replace(&mut shape[1], count);
+    let row = shape[2..].iter().product::<usize>() * stack.ty()?.dtype().size();
     remade(stack, shape, move |source, target| {
         for (index, target) in target.chunks_exact_mut(row).enumerate() {
             target.copy_from_slice(&source[(index / count * all + first + index % count * step) * row..][..row]);
@@ -57,10 +58,12 @@ pub(super) fn transposed(stack: &Stored) -> Result<Stored> {
 
 /// The parts end to end along their first axis, or along a new one.
 pub(super) fn joined(parts: Vec<Stored>, is_axis_new: bool) -> Result<Stored> {
-    let (dtype, kept) = (parts[0].ty()?.dtype(), usize::from(!is_axis_new));
+    let dtype = parts[0].ty()?.dtype();
+    let kept = usize::from(!is_axis_new);
     let mut shape = Vec::from_iter([0].into_iter().chain(sizes(&parts[0])?.into_iter().skip(kept)));
     for part in &parts {
-        let (ty, own) = (part.ty()?, sizes(part)?);
+        let ty = part.ty()?;
+        let own = sizes(part)?;
         let fits = ty.dtype() == dtype && own.get(kept..) == Some(&shape[1..]);
         ensure!(fits, Weights, "cannot join a tensor of {ty} to one of {}", parts[0].ty()?);
         shape[0] += if is_axis_new { 1 } else { own[0] };

@@ -75,7 +75,8 @@ impl Trunk {
 
     /// The scope of the body, the tokens' first states, and the table that those come from.
     pub fn embed<'g>(&self, ids: Wire<'g>, weights: &Weights) -> Result<(Scope<'g>, Wire<'g>, Words<'g>)> {
-        let (p, name) = (body(ids.builder(), weights, self.names.body), self.names.embeddings);
+        let p = body(ids.builder(), weights, self.names.body);
+        let name = self.names.embeddings;
         let words = self.head.words(p, &format!("{name}.weight"), [self.vocabulary, self.width], weights)?;
         let x = words.table.gather(ids, 0);
         Ok((p, output_of(p.at(name), if self.input_scale == 1.0 { x } else { x * self.input_scale }), words))
@@ -109,7 +110,8 @@ impl Decoder for Transformer {
 
     fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)> {
         let (p, mut x, words) = self.trunk.embed(ids, weights)?;
-        let (mut definitions, states) = (HashMap::new(), floats(("batch", "length", self.trunk.width)));
+        let mut definitions = HashMap::new();
+        let states = floats(("batch", "length", self.trunk.width));
         for (index, (name, body)) in self.layers.iter().enumerate() {
             let definition = match definitions.entry(name) {
                 Entry::Occupied(known) => known.into_mut(),

@@ -114,7 +114,9 @@ impl EncoderDecoder for Classifier {
         state: &mut State<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
-        let (g, [batch, length], width) = (ids.builder(), ids.shape_n(), self.bart.decoder.width());
+        let g = ids.builder();
+        let [batch, length] = ids.shape_n();
+        let width = self.bart.decoder.width();
         let behind = g.full(DType::I64, (batch, 1), self.start_token).concat(ids, 1).narrow(1, 0, length);
         let states = self.bart.decode(behind, encoded, state, weights)?;
         let ends = ids.eq(self.end_token).select(g.arange(DType::I64, 0, length, 1), 0);

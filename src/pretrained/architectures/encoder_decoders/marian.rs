@@ -40,7 +40,8 @@ impl Marian {
 
     /// The sines of each position, and then its cosines. Only some checkpoints store them.
     fn places<'g>(&self, p: Scope<'g>, weights: &Weights) -> Wire<'g> {
-        let (g, width) = (p.builder(), self.encoder.width());
+        let g = p.builder();
+        let width = self.encoder.width();
         if weights.contains(&p.at("embed_positions.weight").name()) {
             return p.param("embed_positions.weight", (self.positions, width));
         }

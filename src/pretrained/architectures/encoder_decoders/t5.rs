@@ -89,7 +89,8 @@ impl T5 {
     }
 
     fn feed_forward<'g>(&self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
-        let (normed, p) = (rms_norm(p.at("layer_norm"), x, self.eps), p.at("DenseReluDense"));
+        let normed = rms_norm(p.at("layer_norm"), x, self.eps);
+        let p = p.at("DenseReluDense");
         let widen = |name| linear_no_bias(p.at(name), normed, self.hidden);
         let inner = match self.is_gated {
             true => (self.activation)(widen("wi_0")) * widen("wi_1"),
@@ -111,7 +112,8 @@ impl EncoderDecoder for T5 {
         let biases = is_token.map_or(biases, |real| real.unsqueeze(1).unsqueeze(1).select(biases, f64::NEG_INFINITY));
         let layer = {
             let g = Builder::new();
-            let (x, biases) = (g.input("x", x.ty()), g.input("biases", biases.ty()));
+            let x = g.input("x", x.ty());
+            let biases = g.input("biases", biases.ty());
             let unscaled = Attention::default().scale(1.0);
             let x = self.attention(g.scope("layer.0"), x, None, |q, k, v| q.attention(k, v, Some(biases), unscaled));
             g.finish([("y", self.feed_forward(g.scope("layer.1"), x))])?.define("encoder_layer")
@@ -130,11 +132,13 @@ impl EncoderDecoder for T5 {
         state: &mut State<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
-        let (tables, p) = (self.tables(ids.builder(), weights), ids.builder().scope("decoder"));
+        let tables = self.tables(ids.builder(), weights);
+        let p = ids.builder().scope("decoder");
         let mut x = tables.decoder(self.vocabulary)?.gather(ids, 0);
         let biases = self.biases(p, self.buckets.one_way(p.builder()));
         let layer = state.layer("decoder_layer", |g, state| {
-            let (p, unscaled) = (g.scope("layer"), Attend::default().scale(1.0));
+            let p = g.scope("layer");
+            let unscaled = Attend::default().scale(1.0);
             let x = g.input("x", floats(("batch", "length", self.width)));
             let source = g.input("source", floats(("batch", "source", self.width)));
             let biases = g.input("biases", biases.ty());

@@ -53,7 +53,8 @@ impl Layers {
         let visible = is_token.map(|is_token| is_token.unsqueeze(1).unsqueeze(1));
         let layer = {
             let g = Builder::new();
-            let (p, x) = (g.root(), g.input("x", x.ty()));
+            let p = g.root();
+            let x = g.input("x", x.ty());
             let visible = visible.map(|visible| g.input("visible", visible.ty()));
             let x = self.attention(p, "self_attn", x, None, |q, k, v| q.attention(k, v, visible, Attention::default()));
             g.finish([("y", self.feed_forward(p, x))])?.define("encoder_layer")
@@ -73,7 +74,8 @@ impl Layers {
         state: &mut State<'g>,
     ) -> Result<Wire<'g>> {
         let layer = state.layer("decoder_layer", |g, state| {
-            let (p, usual) = (g.root(), Attend::default());
+            let p = g.root();
+            let usual = Attend::default();
             let x = g.input("x", floats(("batch", "length", self.stack.width)));
             let source = g.input("source", floats(("batch", "source", self.stack.width)));
             let x = self.attention(p, "self_attn", x, None, |q, k, v| state.attend(q, k, v, usual));
@@ -99,7 +101,8 @@ impl Layers {
     ) -> Wire<'g> {
         let Stack { width, heads, .. } = self.stack;
         self.residual(p.at(format!("{name}_layer_norm")), x, |x| {
-            let (p, seen) = (p.at(name), source.unwrap_or(x));
+            let p = p.at(name);
+            let seen = source.unwrap_or(x);
             let part = |name, x, has_bias| split_heads(project(p.at(name), x, width, has_bias), heads);
             let attended =
                 attend(part("q_proj", x, true), part("k_proj", seen, self.has_key_bias), part("v_proj", seen, true));

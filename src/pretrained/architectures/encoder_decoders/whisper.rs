@@ -69,8 +69,10 @@ impl EncoderDecoder for Whisper {
         state: &mut State<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
-        let (model, width) = (body(ids.builder(), weights, "model"), self.decoder.width());
-        let (tables, p) = (Tables { model, head: "proj_out", width, weights }, model.at("decoder"));
+        let model = body(ids.builder(), weights, "model");
+        let width = self.decoder.width();
+        let tables = Tables { model, head: "proj_out", width, weights };
+        let p = model.at("decoder");
         let places = p.param("embed_positions.weight", (self.target_positions, width));
         let x = tables.decoder(self.vocabulary)?.gather(ids, 0) + state.at_positions(places, ids);
         let x = self.decoder.decode(p, x, encoded, state)?;

@@ -158,7 +158,8 @@ impl Distances {
         let span = self.span as i64;
         let mut offsets = offsets(ids);
         if let Some(farthest) = self.farthest {
-            let (distance, exact) = (positions(ids), span / 2);
+            let distance = positions(ids);
+            let exact = span / 2;
             let ratio = distance.maximum(exact).cast(DType::F64) / exact as f64;
             let steps = ratio.log() * ((exact - 1) as f64 / libm::log((farthest - 1) as f64 / exact as f64));
             // The farthest distance lies on the edge of a range, and must not round up into the next.

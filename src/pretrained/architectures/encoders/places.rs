@@ -22,7 +22,8 @@ pub(super) fn offsets(x: Wire<'_>) -> Wire<'_> {
 /// Whether each key lies within `reach` of each query, `bool[length, length]`. It takes a byte for each pair, where
 /// [`offsets`] would take eight.
 pub(super) fn are_near(x: Wire<'_>, reach: usize) -> Wire<'_> {
-    let (keys, reach) = (positions(x), reach as i64);
+    let keys = positions(x);
+    let reach = reach as i64;
     let queries = keys.unsqueeze(1);
     keys.ge(queries - reach) & keys.le(queries + reach)
 }

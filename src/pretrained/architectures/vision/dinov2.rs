@@ -75,7 +75,8 @@ impl Backbone for Dinov2 {
 impl Dinov2 {
     /// For the class token and each patch, `f32[1, 1 + rows * columns, width]`.
     fn positions<'g>(&self, p: Scope<'g>, rows: Dim, columns: Dim) -> Wire<'g> {
-        let (grid, width) = (self.grid, self.stack.width);
+        let grid = self.grid;
+        let width = self.stack.width;
         let table = p.param("position_embeddings", (1, 1 + grid * grid, width));
         let taps = [(0, rows), (1, columns)].map(|(axis, size)| {
             let [places, weights] = bicubic_taps(p.builder(), grid, size);

@@ -60,7 +60,8 @@ impl Backbone for ResNet {
 impl ResNet {
     fn block(&self, name: &str, inputs: usize, outputs: usize, stride: usize) -> Result<Definition> {
         let g = Builder::new();
-        let (p, x) = (g.scope("layer"), g.input("x", floats(("batch", inputs, "height", "width"))));
+        let p = g.scope("layer");
+        let x = g.input("x", floats(("batch", inputs, "height", "width")));
         let residual = if self.bottleneck {
             let (early, late) = if self.strides_early { (stride, 1) } else { (1, stride) };
             let y = convolve(p.at(0), x, outputs / 4, 1, early).relu();

@@ -50,7 +50,8 @@ impl TextTower {
 
     /// From `i64[texts, length]` to `f32[texts, length, width]`.
     pub(super) fn states<'g>(&self, ids: Wire<'g>, attention: Attention) -> Result<Wire<'g>> {
-        let (p, width) = (ids.builder().scope("text_model"), self.stack.width);
+        let p = ids.builder().scope("text_model");
+        let width = self.stack.width;
         let words = embedding(p.at("embeddings.token_embedding"), ids, self.vocabulary, width);
         let positions = p.param("embeddings.position_embedding.weight", (self.positions, width));
         let x = output_of(p.at("embeddings"), words + positions.narrow(0, 0, ids.dim(1)));

@@ -113,7 +113,8 @@ fn gemma4(settings: &mut Settings) {
         Value::Array(each) => [each.first(), each.last()].map(|end| end.cloned().unwrap_or_default()),
         one => [one.clone(), one],
     };
-    let ([heads, full_heads], [hidden, last_hidden]) = (ends("num_key_value_heads"), ends("intermediate_size"));
+    let [heads, full_heads] = ends("num_key_value_heads");
+    let [hidden, last_hidden] = ends("intermediate_size");
     settings.set("use_double_wide_mlp", hidden != last_hidden);
     settings.set("intermediate_size", hidden);
     settings.set("num_key_value_heads", heads);

@@ -73,7 +73,8 @@ pub(super) fn plan(
     let most = budget.map_or(bytes_for(context).max(RETAINED_BYTES as u128), |bytes| bytes as u128);
     let least = bytes_for(context.min(PAGE)) + cells.bytes as u128;
     ensure!(least <= most, Limit, "a cache of {most} bytes is too small for this model, which needs at least {least}");
-    let (most, budget) = (most - cells.bytes as u128, budget.map(|bytes| bytes - cells.bytes));
+    let most = most - cells.bytes as u128;
+    let budget = budget.map(|bytes| bytes - cells.bytes);
     let (mut fits, mut too_long) = (1, context + 1);
     while fits + 1 < too_long {
         let middle = fits.midpoint(too_long);
@@ -88,7 +89,8 @@ pub(super) fn plan(
 
 /// How many pages the sources may have, each of so many bytes: up to half of a budget.
 pub(super) fn source_pages(page_bytes: usize, longest: usize, max_batch: usize, budget: Option<usize>) -> usize {
-    let (for_one, bytes) = (longest.div_ceil(PAGE), budget.map_or(RETAINED_BYTES, |bytes| bytes / 2));
+    let for_one = longest.div_ceil(PAGE);
+    let bytes = budget.map_or(RETAINED_BYTES, |bytes| bytes / 2);
     let affordable = bytes.checked_div(page_bytes).unwrap_or(0).min(for_one.saturating_mul(max_batch));
     if budget.is_some() { affordable } else { affordable.max(for_one) }
 }

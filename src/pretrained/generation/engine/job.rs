@@ -135,7 +135,8 @@ impl Job {
     pub(super) fn write(&mut self, rows: &[&[f32]], guidance: Option<f32>) -> usize {
         let is_first = self.prompt_read.is_none();
         let prompt_read = *self.prompt_read.get_or_insert_with(Instant::now);
-        let (mut pieces, mut right) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut right = 0;
         // A caller's own step may panic, on the thread of another caller.
         let outcome = catch_unwind(AssertUnwindSafe(|| match guidance {
             Some(scale) => self.choose(&[&guide(rows[0], rows[1], scale)], &mut pieces, &mut right),

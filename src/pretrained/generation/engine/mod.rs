@@ -94,8 +94,8 @@ impl Engine {
         let (context, shares) = budget::plan(&pools, own_context, copies, budget, &cells)?;
         let draft =
             draft.map(|(own, context)| Reader::new(own, context, &shares[step.pools().len()..], cells.cells(), 0));
-        let (vocabulary, reader) =
-            (step.vocabulary(), Reader::new(step, own_context, &shares, cells.cells(), source_pages));
+        let vocabulary = step.vocabulary();
+        let reader = Reader::new(step, own_context, &shares, cells.cells(), source_pages);
         let scheduler = Scheduler {
             reader,
             draft,

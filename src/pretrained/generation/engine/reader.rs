@@ -58,7 +58,8 @@ pub(super) struct Reader {
 impl Reader {
     pub fn new(step: Box<dyn Step>, context: usize, shares: &[Share], cells: Cells, source_pages: usize) -> Reader {
         let tree = Tree::new(step.pools().iter().map(|pool| pool.window).zip(shares.iter().copied()));
-        let (allocated, cells) = (vec![0; step.pools().len()], (step.cell_bytes() > 0).then_some(cells));
+        let allocated = vec![0; step.pools().len()];
+        let cells = (step.cell_bytes() > 0).then_some(cells);
         let sources = Sources::new(source_pages);
         Reader { allocated, allocated_cells: 0, step, tree, cells, sources, context, batch: Batch::default() }
     }
@@ -173,7 +174,8 @@ impl Reader {
         self.tree.reserve(&mut sequence.hold, positions.end)?;
         sequence.hold.read = positions.end;
 
-        let (batch, pools) = (&mut self.batch, self.allocated.len());
+        let batch = &mut self.batch;
+        let pools = self.allocated.len();
         batch.places.resize(pools, Vec::new());
         batch.pages.resize(pools, Vec::new());
         batch.texts.extend(std::iter::repeat_n(batch.pages[0].len() as i64, tokens.len()));

@@ -86,7 +86,8 @@ impl Scheduler {
         let logits = self.reader.run()?;
         let mut rows = logits.as_slice::<f32>()?.chunks(self.reader.vocabulary());
         for Turn { job, read, rows: count } in turns {
-            let (job, own) = (&mut self.jobs[job], Vec::from_iter(rows.by_ref().take(count)));
+            let job = &mut self.jobs[job];
+            let own = Vec::from_iter(rows.by_ref().take(count));
             let right = read + if own.is_empty() { 0 } else { job.write(&own, self.guidance) };
             if let Some(sequence) = &mut job.sequence {
                 self.reader.keep(sequence, &job.tokens[..right]);
@@ -183,7 +184,8 @@ impl Scheduler {
             budget = if count < unread { 0 } else { budget.saturating_sub(count - 1 + encoded) };
             let mut rows = if count == unread { 1 + job.guesses.len() } else { 0 };
             if rows > 0 && catch_up(&mut self.reader, job)? {
-                (count, rows) = (0, 0);
+                count = 0;
+                rows = 0;
             }
             let Some(sequence) = &mut job.sequence else { continue };
             let read = sequence.read() + count;

@@ -192,7 +192,8 @@ fn copying(dtype: DType) -> Result<Diagram> {
     let g = Builder::new();
     let keys = g.input("keys", Type::new(dtype, ("pages", "heads", "key", PAGE)));
     let values = g.input("values", Type::new(dtype, ("pages", "heads", PAGE, "value")));
-    let (from, to) = (g.input("from", "i64[1]"), g.input("to", Type::new(DType::I64, [PAGE])));
+    let from = g.input("from", "i64[1]");
+    let to = g.input("to", Type::new(DType::I64, [PAGE]));
     let rows =
         [keys.gather(from, 0).squeeze(0).transpose([2, 0, 1]), values.gather(from, 0).squeeze(0).swap_axes(0, 1)];
     g.finish(["new_keys", "new_values"].into_iter().zip(g.op(
@@ -255,7 +256,8 @@ impl<B: Backend> Step for OnBackend<B> {
 
     fn copy_page(&mut self, pool: usize, from: usize, to: usize) -> Result<()> {
         let places = Vec::from_iter((to * PAGE..(to + 1) * PAGE).map(|place| place as i64));
-        let (from, to) = (self.numbers(&[from as i64])?, self.numbers(&places)?);
+        let from = self.numbers(&[from as i64])?;
+        let to = self.numbers(&places)?;
         for slot in self.slots_of(pool) {
             let feeds = [Feed::Keys(slot), Feed::Values(slot)];
             let inputs = vec![self.take(feeds[0])?, self.take(feeds[1])?, from.clone(), to.clone()];

@@ -118,7 +118,8 @@ impl Tree {
 
     /// The nodes along the longest known start of these tokens, and its length.
     fn longest_prefix(&self, tokens: &[u32]) -> (Vec<usize>, usize) {
-        let (mut path, mut known) = (Vec::new(), 0);
+        let mut path = Vec::new();
+        let mut known = 0;
         for page in tokens.chunks(PAGE) {
             let shared = |&node: &usize| self.nodes[node].tokens.iter().zip(page).take_while(|(a, b)| a == b).count();
             let children = self.nodes[path.last().copied().unwrap_or(ROOT)].children.iter();

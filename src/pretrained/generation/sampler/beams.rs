@@ -61,7 +61,8 @@ impl Search {
         ensure!(best.branches.len() + self.ended.len() > 0, Model, "the generation settings leave no token to choose");
 
         let length = self.running[0].tokens.len() + 1;
-        let (mut running, mut branches) = (Vec::new(), Vec::new());
+        let mut running = Vec::new();
+        let mut branches = Vec::new();
         for (rank, &branch) in best.branches.iter().enumerate() {
             let ends = length == start.room || end_tokens.contains(&branch.token);
             if ends && rank < self.width {

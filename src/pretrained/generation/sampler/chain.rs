@@ -11,7 +11,8 @@ const MOST_BEAMS: usize = 64;
 pub(super) fn steps(asked: &Sampling, model: &Defaults) -> Result<Vec<Step>> {
     let penalty = asked.repetition_penalty.unwrap_or(model.repetition_penalty);
     ensure!(penalty > 0.0 && penalty.is_finite(), Attribute, "the repetition penalty is {penalty}; use more than 0");
-    let (once, each) = (asked.presence_penalty, asked.frequency_penalty);
+    let once = asked.presence_penalty;
+    let each = asked.frequency_penalty;
     ensure!(once.is_finite() && each.is_finite(), Attribute, "the presence and frequency penalties have to be finite");
     ensure!(
         asked.biases.iter().all(|bias| bias.1 < f32::INFINITY),

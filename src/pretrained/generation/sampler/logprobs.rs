@@ -10,7 +10,8 @@ pub(crate) fn log_total(logits: &[f32]) -> f32 {
     let Some(top) = argmax(logits).map(|best| logits[best]) else { return f32::NEG_INFINITY };
     let mut total = 0.0;
     for block in logits.chunks(32 * LANES) {
-        let ((rows, tail), mut sums) = (block.as_chunks::<LANES>(), [0.0; LANES]);
+        let (rows, tail) = block.as_chunks::<LANES>();
+        let mut sums = [0.0; LANES];
         for row in rows {
             for lane in 0..LANES {
                 sums[lane] += weight(row[lane] - top);

@@ -128,7 +128,8 @@ impl std::fmt::Debug for Sampler {
 pub(crate) fn argmax(values: &[f32]) -> Option<usize> {
     const BLOCK: usize = 512;
     let greater = |a: f32, b: f32| if b > a { b } else { a };
-    let (mut top, mut start) = (f32::NEG_INFINITY, 0);
+    let mut top = f32::NEG_INFINITY;
+    let mut start = 0;
     for (index, block) in values.chunks(BLOCK).enumerate() {
         let (rows, tail) = block.as_chunks::<16>();
         let mut lanes = [top; 16];
@@ -139,7 +140,8 @@ pub(crate) fn argmax(values: &[f32]) -> Option<usize> {
         }
         let greatest = lanes.iter().chain(tail).copied().fold(top, greater);
         if greatest > top {
-            (top, start) = (greatest, index * BLOCK);
+            top = greatest;
+            start = index * BLOCK;
         }
     }
     values[start..].iter().position(|&value| value == top && top.is_finite()).map(|offset| start + offset)

@@ -57,7 +57,8 @@ impl Dialect {
     /// Calls of these tools or, unless one is required, any other text that meets the grammar for the `answer`.
     pub fn grammar(self, tools: &Tools, answer: Option<&Grammar>, tokenizer: &Tokenizer) -> Result<Grammar> {
         let key = if self == Dialect::Bare { "parameters" } else { "arguments" };
-        let (mut rules, mut bodies) = (Vec::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut bodies = Vec::new();
         for (index, tool) in tools.callable().enumerate() {
             bodies.push(format!(
                 "{} arguments_{index} \"}}\"",

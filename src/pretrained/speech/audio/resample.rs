@@ -30,7 +30,8 @@ fn common_divisor(a: u64, b: u64) -> u64 {
 
 /// A low-pass filter's response at this many zero crossings from its middle, under Blackman's window.
 fn response(crossings: f64) -> f64 {
-    let (angle, across) = (PI * crossings, PI * (crossings / CROSSINGS).clamp(-1.0, 1.0));
+    let angle = PI * crossings;
+    let across = PI * (crossings / CROSSINGS).clamp(-1.0, 1.0);
     let sinc = if angle == 0.0 { 1.0 } else { libm::sin(angle) / angle };
     sinc * (0.42 + 0.5 * libm::cos(across) + 0.08 * libm::cos(2.0 * across))
 }

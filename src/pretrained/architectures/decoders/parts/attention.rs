@@ -48,7 +48,8 @@ impl SelfAttention {
 
     /// The same without positions.
     pub fn read_unturned(config: &Config, trunk: &Trunk) -> Result<SelfAttention> {
-        let (heads, has_bias) = (config.size("num_attention_heads")?, config.get_or("attention_bias", false)?);
+        let heads = config.size("num_attention_heads")?;
+        let has_bias = config.get_or("attention_bias", false)?;
         // A family's usual number holds only for as many heads as it usually has.
         let is_usual = config.is_default("num_key_value_heads");
         let key_heads = match config.get::<usize>("num_key_value_heads")? {

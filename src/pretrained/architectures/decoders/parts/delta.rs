@@ -66,7 +66,8 @@ impl DeltaNet {
 
     /// `qkv` are the projections of `x` to those, side by side.
     pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, qkv: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
-        let (heads, size) = (self.value_heads, self.key_width as f64);
+        let heads = self.value_heads;
+        let size = self.key_width as f64;
         let mixed =
             (self.activation)(short_conv(p.at("conv1d"), qkv, self.taps, false, state)).split(-1, self.widths());
         // Keys have length one, and queries `1 / sqrt(size)`.

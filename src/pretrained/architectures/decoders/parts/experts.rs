@@ -122,7 +122,8 @@ impl Experts {
         Routes { choices, shares }: Routes<'g>,
         inner: impl FnOnce(&dyn Fn(&str) -> Wire<'g>) -> Wire<'g>,
     ) -> Wire<'g> {
-        let (experts, rows) = (self.router.experts, x.flatten_rows().unsqueeze(1));
+        let experts = self.router.experts;
+        let rows = x.flatten_rows().unsqueeze(1);
         let project = |name: &str, x: Wire<'g>, outputs: usize| {
             let y = x.routed_matmul(p.at(name).param("weight", (experts, outputs, x.dim(-1))), choices);
             if self.each.has_bias { y + p.at(name).param("bias", (experts, outputs)).gather(choices, 0) } else { y }

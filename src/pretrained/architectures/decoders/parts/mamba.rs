@@ -32,7 +32,8 @@ impl Mamba {
 
     pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
         let Mamba { heads, groups, step_limits: [least, most], .. } = *self;
-        let (inner, shared) = (heads * self.head_width, groups * self.state_width);
+        let inner = heads * self.head_width;
+        let shared = groups * self.state_width;
         let projected = dense(p.at("in_proj"), x, 2 * (inner + shared) + heads, self.has_bias);
         let parts = projected.split(-1, [inner, inner + 2 * shared, heads]);
         let mixed = (self.activation)(short_conv(p.at("conv1d"), parts[1], self.taps, self.has_conv_bias, state));
