@@ -141,6 +141,7 @@ fn to_row_major(stored: &Tensor) -> Result<Tensor> {
     let width = stored.dtype().size();
     let strides: Vec<usize> = (0..shape.len()).map(|axis| width * shape[..axis].iter().product::<usize>()).collect();
     Tensor::filled_by(stored.dtype(), shape.to_vec(), |bytes| {
+        // The index counts through the result like an odometer, and `offset` follows it through the stored bytes.
         let mut index = vec![0; shape.len()];
         let mut offset = 0;
         for element in bytes.chunks_exact_mut(width) {

@@ -201,6 +201,7 @@ fn check_settings(settings: &Map<String, Value>) -> Result<()> {
 
 /// A file's tensors as pairs of factors, which have no scale yet, and whole tensors.
 fn sorted(tensors: &Weights) -> Result<Adapter> {
+    // Each `A` takes itself and its `B` out of `rest`. What stays there is saved whole.
     let bare = |name: &str| name.strip_prefix(PREFIX).unwrap_or(name).replace(".base_layer.", ".");
     let mut rest: crate::weights::Tensors =
         tensors.stored().iter().map(|(name, own)| (bare(name), own.clone())).collect();

@@ -96,6 +96,8 @@ impl<B: Backend + Clone> Training<B> {
 
     /// One [`step`](Self::step) from the mean gradient of several batches.
     pub fn step_over(&mut self, batches: impl IntoIterator<Item = impl AsRef<[Tensor]>>) -> Result<f64> {
+        // Each batch's gradients join a running weighted mean, and its statistics feed the next batch. The run itself
+        // changes only in `apply`, so an error before that leaves it as it was.
         let trained = self.objective.trained.len();
         let mut position = self.position.clone();
         let mut statistics = self.values[trained..].to_vec();

@@ -134,6 +134,8 @@ fn generate(args: &Args, backend: impl Backend) -> Outcome {
 
 /// Prints a line of JSON for each line, in order. One that fails gets an `error`, and spoils no other.
 fn batch(args: &Args, generator: &Generator<impl Backend>, mut lines: Texts, sampling: &Sampling) -> Outcome {
+    // Lines are started far ahead, so that the engine batches them, and finished one at a time. A fault in the file
+    // itself is kept in `ending` until the lines before it have been answered.
     let mut started = VecDeque::<(Option<Value>, Result<Generation, String>)>::new();
     let mut count = 0;
     let mut failures = 0;

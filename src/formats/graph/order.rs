@@ -83,6 +83,7 @@ enum Visit {
 /// Every op after those that feed it, and otherwise as in the file. If an op can have no place, the order stops
 /// short, and that op comes with the reason.
 pub(super) fn sort(ops: &[OpLine], producers: &Producers) -> (Vec<usize>, Option<(usize, Error)>) {
+    // A search in depth from each op in turn. To meet an op that is still waiting is to have found a cycle.
     let mut order = Vec::with_capacity(ops.len());
     let mut visits = vec![Visit::Ahead; ops.len()];
     // The ops that are waiting, each with the operand that it waits for.

@@ -75,6 +75,7 @@ pub(super) fn plan(
     ensure!(least <= most, Limit, "a cache of {most} bytes is too small for this model, which needs at least {least}");
     let most = most - cells.bytes as u128;
     let budget = budget.map(|bytes| bytes - cells.bytes);
+    // Bisect for the longest text that fits. Each pool then gets a share in proportion to what that text needs.
     let (mut fits, mut too_long) = (1, context + 1);
     while fits + 1 < too_long {
         let middle = fits.midpoint(too_long);

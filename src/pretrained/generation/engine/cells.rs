@@ -78,6 +78,7 @@ impl Cells {
     /// The cell that each of the text's next tokens reads, and the one that it writes. It may end after any of the
     /// last `wanted`.
     pub fn advance(&mut self, trail: &mut Trail, positions: Range<usize>, wanted: usize) -> Result<Vec<[usize; 2]>> {
+        // A token writes over the state that it reads, unless that one is still needed, or another text holds it too.
         let step = |position: usize| {
             let read = trail.states.last().map_or(EMPTY, |&(_, cell)| cell);
             let may_end_here = position == positions.start || position + wanted > positions.end;

@@ -83,6 +83,8 @@ impl Engine {
         let own_longest_source = model.longest_source;
         let (step, own_context) = prepare(model)?;
         let draft = draft.map(prepare).transpose()?;
+        // The budget is shared out in turn: to the recurrent states' cells, to the sources' pages, and what is left to
+        // the pools of the model and then of its draft. The pools decide how long a text can be.
         let pools = [step.pools(), draft.as_ref().map_or(&[], |(step, _)| step.pools())].concat();
         let copies = 1 + usize::from(guidance.is_some());
         let guesses = if options.prompt_lookup || draft.is_some() { MOST_GUESSES } else { 0 };

@@ -165,6 +165,8 @@ impl Scheduler {
 
     /// A token of each text that is being written, and as much of the earliest prompts as a step should take.
     fn add_tokens(&mut self, admitted: usize) -> Result<Vec<Turn>> {
+        // Texts take their turns in order. Prompts share a budget of tokens, and only one that is read to its end
+        // asks for logits: a row for its last token, one for each guess, and one for each companion.
         let is_writing = |job: &Job| job.sequence.is_some() && job.unread() == 1;
         let mut budget = if self.jobs[..admitted].iter().any(is_writing) { SHARED_CHUNK } else { CHUNK };
         let mut turns = Vec::new();
