@@ -10,7 +10,7 @@ use super::engine::EngineArgs;
 use super::failure::Outcome;
 use super::model::{self, ModelArgs};
 use super::parse::{assignment, within};
-use super::{conversation, output};
+use super::{output, text_file};
 
 const MAX_TOKENS: usize = 512;
 
@@ -103,7 +103,9 @@ impl SamplingArgs {
     /// All but the length, which may be the model's.
     pub fn settings(&self) -> Outcome<Sampling> {
         let mut sampling = Sampling::new().ignore_eos(self.ignore_eos);
-        sampling = self.beams.map(usize::from).into_iter().fold(sampling, Sampling::beams);
+        if let Some(beams) = self.beams {
+            sampling = sampling.beams(beams.into());
+        }
         sampling = sampling.presence_penalty(self.presence_penalty).frequency_penalty(self.frequency_penalty);
         sampling =
             self.logit_bias.iter().fold(sampling, |sampling, &(token, amount)| sampling.logit_bias(token, amount));
@@ -127,11 +129,14 @@ impl SamplingArgs {
             sampling = sampling.seed(seed);
         }
         let grammar = match (&self.schema, &self.grammar) {
-            (Some(schema), _) => Some(Grammar::json_schema(conversation::read_json(schema)?)),
-            (_, Some(rules)) => Some(Grammar::lark(conversation::read_text(rules)?)),
+            (Some(schema), _) => Some(Grammar::json_schema(text_file::read_json(schema)?)),
+            (_, Some(rules)) => Some(Grammar::lark(text_file::read_text(rules)?)),
             _ => self.regex.as_ref().map(Grammar::regex),
         };
-        Ok(grammar.into_iter().fold(sampling, Sampling::grammar))
+        if let Some(grammar) = grammar {
+            sampling = sampling.grammar(grammar);
+        }
+        Ok(sampling)
     }
 }
 

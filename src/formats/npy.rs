@@ -1,12 +1,12 @@
 //! NumPy's `.npy` files, in either order of axes and of bytes.
 
-use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
+use super::source::Source;
 use super::text::excerpt;
 use super::{AtomicFile, memory};
-use crate::error::{Error, Result, bail, ensure, error, listed};
+use crate::error::{Result, bail, ensure, error, listed};
 use crate::limits;
 use crate::tensor::{Tensor, byte_count};
 use crate::types::{DType, Type};
@@ -69,9 +69,8 @@ impl Header {
 }
 
 pub(super) fn open(path: &Path) -> Result<Tensor> {
-    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-    let (length, mut file) = opened.map_err(|cause| Error::io("read", path, cause))?;
-    read(&mut file, length)
+    let source = Source::open(path)?;
+    read(&mut *source.lock(), source.length)
 }
 
 /// The type of an array that takes up exactly `length` bytes, from its header alone.
@@ -125,7 +124,8 @@ fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
         }
     }
     let header = Header::parse(&String::from_utf8_lossy(&text))?;
-    let (dtype, left) = (header.dtype, reader.limit());
+    let dtype = header.dtype;
+    let left = reader.limit();
     ensure!(
         byte_count(dtype, &header.shape).is_ok_and(|bytes| bytes as u64 == left),
         Format,
@@ -137,10 +137,13 @@ fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
 
 /// Reorders elements that were stored with the first axis moving fastest.
 fn to_row_major(stored: &Tensor) -> Result<Tensor> {
-    let (shape, width) = (stored.shape(), stored.dtype().size());
+    let shape = stored.shape();
+    let width = stored.dtype().size();
     let strides: Vec<usize> = (0..shape.len()).map(|axis| width * shape[..axis].iter().product::<usize>()).collect();
     Tensor::filled_by(stored.dtype(), shape.to_vec(), |bytes| {
-        let (mut index, mut offset) = (vec![0; shape.len()], 0);
+        // The index counts through the result like an odometer, and `offset` follows it through the stored bytes.
+        let mut index = vec![0; shape.len()];
+        let mut offset = 0;
         for element in bytes.chunks_exact_mut(width) {
             element.copy_from_slice(&stored.as_bytes()[offset..][..width]);
             for axis in (0..shape.len()).rev() {
@@ -199,7 +202,8 @@ impl NpyWriter {
 
     /// Adds the rows along the first axis of `rows`.
     pub fn append(&mut self, rows: &Tensor) -> Result<()> {
-        let (dtype, row) = (self.dtype, &self.shape[1..]);
+        let dtype = self.dtype;
+        let row = &self.shape[1..];
         let fits = rows.dtype() == dtype && rows.shape().get(1..) == Some(row);
         ensure!(fits, Shape, "cannot append {} to an array whose rows are {dtype}[{}]", rows.ty(), listed(row));
         let Some(count) = self.shape[0].checked_add(rows.shape()[0]) else {

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::adapter::{Adapter, Update, in_f32};
-use super::matrices::factor_names;
+use super::matrix::factor_names;
 use crate::Weights;
 use crate::error::{Error, Result, bail, ensure, error, listed};
 use crate::formats::{AtomicFile, parse_json, read_text};
@@ -132,7 +132,9 @@ impl Adapter {
         let path = found.unwrap_or_else(|| Err(lacks(TENSOR_FILES[0])))?;
         let mut adapter = sorted(&Weights::open(&path)?).map_err(|error| error.in_file(&path))?;
         for update in &mut adapter.updates {
-            let (module, rank, stated) = (&update.module, update.rank(), ranks.of(&update.module));
+            let module = &update.module;
+            let rank = update.rank();
+            let stated = ranks.of(&update.module);
             if rank != stated {
                 let mismatch =
                     error!(Model, "the factors of `{module}` have rank {rank}, but the settings say {stated}");
@@ -199,6 +201,7 @@ fn check_settings(settings: &Map<String, Value>) -> Result<()> {
 
 /// A file's tensors as pairs of factors, which have no scale yet, and whole tensors.
 fn sorted(tensors: &Weights) -> Result<Adapter> {
+    // Each `A` takes itself and its `B` out of `rest`. What stays there is saved whole.
     let bare = |name: &str| name.strip_prefix(PREFIX).unwrap_or(name).replace(".base_layer.", ".");
     let mut rest: crate::weights::Tensors =
         tensors.stored().iter().map(|(name, own)| (bare(name), own.clone())).collect();

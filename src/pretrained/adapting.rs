@@ -47,7 +47,8 @@ impl Adapting {
             None if has_as_many => return Ok(changed),
             None => (0..count).map(|index| format!("LABEL_{index}")).collect(),
         };
-        let (files, named) = (&self.files, labels.len());
+        let files = &self.files;
+        let named = labels.len();
         ensure!(named == count, Model, "{LABELS_FILE} of {files} has {named} labels, but its head has {count}");
         changed.extend(label_settings(&labels));
         if self.files.find(LABELS_FILE)?.is_some() {
@@ -90,8 +91,9 @@ impl Adapting {
                 let head = format!("{HEAD}.weight");
                 if self.unties() && !weights.contains(&head) && !decoder.is_two_way() {
                     let table = tied_table(&decoder.diagram(Form::Whole, weights)?)?;
-                    let copy = table.and_then(|table| weights.stored().get(&table).cloned());
-                    copy.into_iter().for_each(|copy| weights.insert_stored(head.clone(), copy));
+                    if let Some(copy) = table.and_then(|table| weights.stored().get(&table).cloned()) {
+                        weights.insert_stored(head, copy);
+                    }
                 }
             }
             Architecture::EncoderDecoder(_) if adapter.has_lookups() => {

@@ -12,7 +12,7 @@ use crate::cli::conversation::{self, Conversation};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::language::{self, LanguageArgs};
 use crate::cli::texts::{Format, Texts};
-use crate::cli::{json_line, output};
+use crate::cli::{json_line, output, text_file};
 
 /// Lines of a batch to have started, so that a long answer early on leaves the engine enough to do.
 const LINES_AHEAD: usize = 512;
@@ -87,14 +87,14 @@ impl Args {
     /// Unless there is a batch.
     fn asked(&self) -> Outcome<Option<Asked>> {
         if let Some(path) = &self.source.messages {
-            let read = Conversation::read(&conversation::read_json(path)?);
+            let read = Conversation::read(&text_file::read_json(path)?);
             let (messages, tools) = read.map_err(|cause| {
-                Failure::fault(ErrorKind::Format, format!("in {}: {cause}", conversation::name_of(path)))
+                Failure::fault(ErrorKind::Format, format!("in {}: {cause}", text_file::name_of(path)))
             })?;
             return Ok(Some(self.conversation(messages, tools)));
         }
         // An editor's last line feed is not meant as a part of the prompt.
-        let file = self.source.file.as_deref().map(conversation::read_text).transpose()?;
+        let file = self.source.file.as_deref().map(text_file::read_text).transpose()?;
         let file = file.as_deref().map(|text| text.strip_suffix('\n').unwrap_or(text));
         Ok(file.or(self.source.prompt.as_deref()).map(|text| self.text(text)))
     }
@@ -115,7 +115,10 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn generate(args: &Args, backend: impl Backend) -> Outcome {
-    let sampling = args.logprobs.into_iter().fold(args.language.sampling.settings()?, Sampling::logprobs);
+    let mut sampling = args.language.sampling.settings()?;
+    if let Some(top) = args.logprobs {
+        sampling = sampling.logprobs(top);
+    }
     let lines = args.source.batch.as_ref().map(|path| Texts::open(path, Some(Format::Jsonl), "")).transpose()?;
     let asked = args.asked()?;
     let generator = args.language.load(backend)?;
@@ -131,8 +134,12 @@ fn generate(args: &Args, backend: impl Backend) -> Outcome {
 
 /// Prints a line of JSON for each line, in order. One that fails gets an `error`, and spoils no other.
 fn batch(args: &Args, generator: &Generator<impl Backend>, mut lines: Texts, sampling: &Sampling) -> Outcome {
+    // Lines are started far ahead, so that the engine batches them, and finished one at a time. A fault in the file
+    // itself is kept in `ending` until the lines before it have been answered.
     let mut started = VecDeque::<(Option<Value>, Result<Generation, String>)>::new();
-    let (mut count, mut failures, mut ending) = (0, 0, None);
+    let mut count = 0;
+    let mut failures = 0;
+    let mut ending = None;
     loop {
         while ending.is_none() && started.len() < LINES_AHEAD {
             match lines.next_line() {

@@ -10,6 +10,7 @@ use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::model::{self, ModelArgs};
 use crate::cli::parse::within;
+use crate::cli::text_file::is_stdin;
 use crate::cli::transcripts::Format;
 use crate::cli::{output, progress};
 
@@ -55,9 +56,15 @@ pub struct Args {
 impl Args {
     fn options(&self) -> TranscribeOptions {
         let mut options = TranscribeOptions::new().temperature(self.temperature).fallback(!self.no_fallback);
-        options = self.language.iter().fold(options, TranscribeOptions::language);
-        options = self.prompt.iter().fold(options, TranscribeOptions::prompt);
-        options = self.beams.map(usize::from).into_iter().fold(options, TranscribeOptions::beams);
+        if let Some(language) = &self.language {
+            options = options.language(language);
+        }
+        if let Some(prompt) = &self.prompt {
+            options = options.prompt(prompt);
+        }
+        if let Some(beams) = self.beams {
+            options = options.beams(beams.into());
+        }
         if self.translate { options.translate(true) } else { options }
     }
 }
@@ -73,7 +80,7 @@ fn transcribe(args: &Args, backend: impl Backend) -> Outcome {
         return Err(Failure::Usage("subtitles are for one recording; run the command for each".into()));
     }
     // A mistyped name should not cost a download, nor the hours of the files before it. A pipe can be read only once.
-    for path in args.recordings.iter().filter(|path| !is_input(path) && (path.is_file() || !path.exists())) {
+    for path in args.recordings.iter().filter(|path| !is_stdin(path) && (path.is_file() || !path.exists())) {
         Audio::open(path)?;
     }
     let transcriber = Transcriber::load(backend, args.model.model())?;
@@ -93,10 +100,6 @@ fn transcribe(args: &Args, backend: impl Backend) -> Outcome {
     if format == Format::Json { output::json(&json!({"transcripts": transcripts})) } else { Ok(()) }
 }
 
-fn is_input(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
 /// Prints each segment as it is heard.
 fn hear(
     transcriber: &Transcriber<impl Backend>,
@@ -104,7 +107,7 @@ fn hear(
     options: &TranscribeOptions,
     format: Format,
 ) -> Outcome<Transcript> {
-    let audio = if is_input(path) { Audio::from_reader(std::io::stdin()) } else { Audio::open(path) }?;
+    let audio = if is_stdin(path) { Audio::from_reader(std::io::stdin()) } else { Audio::open(path) }?;
     let bar = progress::bar("seconds", audio.seconds().map(|seconds| seconds.ceil() as u64));
     bar.set_message(path.display().to_string());
     let mut transcription = transcriber.start(audio, options)?;

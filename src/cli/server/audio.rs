@@ -30,9 +30,11 @@ pub async fn translate(State(server): Shared, form: Form) -> Reply<Response> {
 async fn answer(server: Arc<Server>, Form { fields, file, held }: Form, task: &str) -> Reply<Response> {
     let model = server.model(&fields)?;
     let Worker::Transcriber(transcriber) = &model.worker else { return Err(model.cannot("transcribe")) };
-    let (options, render) = (options(&fields)?.translate(task == "translate"), renderer(&fields)?);
+    let options = options(&fields)?.translate(task == "translate");
+    let render = renderer(&fields)?;
     let file = file.ok_or_else(|| Refusal::invalid("`file` is missing"))?;
-    let (place, transcriber) = (model.admit()?, transcriber.clone());
+    let place = model.admit()?;
+    let transcriber = transcriber.clone();
 
     let (sender, transcript) = oneshot::channel();
     tokio::task::spawn_blocking(move || {
@@ -70,12 +72,13 @@ fn options(fields: &Body) -> Reply<TranscribeOptions> {
     let temperature = fields.get("temperature")?.unwrap_or("0").trim().parse();
     let mut options = TranscribeOptions::new()
         .temperature(temperature.map_err(|_| Refusal::invalid("`temperature` has to be a number"))?);
-    options = fields
-        .get::<&str>("language")?
-        .filter(|&name| name != "auto")
-        .into_iter()
-        .fold(options, TranscribeOptions::language);
-    Ok(fields.get::<&str>("prompt")?.into_iter().fold(options, TranscribeOptions::prompt))
+    if let Some(language) = fields.get::<&str>("language")?.filter(|&name| name != "auto") {
+        options = options.language(language);
+    }
+    if let Some(prompt) = fields.get::<&str>("prompt")? {
+        options = options.prompt(prompt);
+    }
+    Ok(options)
 }
 
 fn renderer(fields: &Body) -> Reply<Render> {

@@ -8,8 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Shared;
 use super::body::Body;
-use super::chat::LEAST_LOGPROB;
-use super::generating::{self, Route, finish_reason};
+use super::generating::{self, LEAST_LOGPROB, Route, finish_reason};
 use super::refusal::{Refusal, Reply};
 use super::settings::Settings;
 
@@ -32,8 +31,10 @@ struct Texts {
     choices: usize,
     echoes: bool,
     has_logprobs: bool,
-    /// The choice that is being streamed, and the characters of its tokens so far.
-    streamed: (usize, usize),
+    /// The choice that is being streamed.
+    streamed_choice: usize,
+    /// The characters of its tokens so far.
+    streamed_characters: usize,
 }
 
 impl Texts {
@@ -55,7 +56,8 @@ impl Route for Texts {
         let prompts = if is_list { body.need("prompt") } else { body.need("prompt").map(|only| vec![only]) };
         let prompts: Vec<Given> = prompts
             .map_err(|_| Refusal::invalid("`prompt` has to be a string, a list of tokens, or a list of either"))?;
-        let (top, echoes) = (body.get("logprobs")?, body.get("echo")?.unwrap_or(false));
+        let top = body.get("logprobs")?;
+        let echoes = body.get("echo")?.unwrap_or(false);
         let settings = Settings::read(body, Some(MAX_TOKENS), top)?;
         let unsupported = [
             (body.get::<&str>("suffix")?.is_some_and(|suffix| !suffix.is_empty()), "`suffix`"),
@@ -69,7 +71,14 @@ impl Route for Texts {
             return Err(Refusal::invalid(format!("{what} is not supported")));
         }
         Ok((
-            Texts { prompts, choices: settings.choices, echoes, has_logprobs: top.is_some(), streamed: (0, 0) },
+            Texts {
+                prompts,
+                choices: settings.choices,
+                echoes,
+                has_logprobs: top.is_some(),
+                streamed_choice: 0,
+                streamed_characters: 0,
+            },
             settings,
         ))
     }
@@ -92,11 +101,14 @@ impl Route for Texts {
     }
 
     fn piece(&mut self, choice: usize, piece: &Piece, tokenizer: &Tokenizer) -> Option<Value> {
-        if self.streamed.0 != choice {
-            self.streamed = (choice, 0);
+        if self.streamed_choice != choice {
+            self.streamed_choice = choice;
+            self.streamed_characters = 0;
         }
-        let logprobs =
-            piece.logprob.is_some().then(|| logprobs(piece.logprob.as_slice(), tokenizer, &mut self.streamed.1));
+        let logprobs = piece
+            .logprob
+            .is_some()
+            .then(|| logprobs(piece.logprob.as_slice(), tokenizer, &mut self.streamed_characters));
         (!piece.text.is_empty() || logprobs.is_some())
             .then(|| json!({"text": piece.text, "logprobs": logprobs, "finish_reason": null}))
     }

@@ -25,7 +25,9 @@ impl Marker {
         let given = text.tokenizer.encode(prompt)?;
         let mut tokens = text.tokenizer.encode(&[prompt, completion].concat())?;
         let mut start = shared_length(&given, &tokens);
-        if let (true, Some(first)) = (given.is_empty(), text.start_token) {
+        if given.is_empty()
+            && let Some(first) = text.start_token
+        {
             tokens.insert(0, first);
             start = 1;
         }
@@ -40,7 +42,8 @@ impl Marker {
     pub fn conversation(&self, messages: &[Message], tools: &Tools, turns: &[usize]) -> Result<Vec<Marked>> {
         let Marker(text) = self;
         let absent = || error!(Unsupported, "this model has no chat template; it can learn only from plain texts");
-        let (template, end_tokens) = (text.template.as_ref().ok_or_else(absent)?, text.end_tokens(true));
+        let template = text.template.as_ref().ok_or_else(absent)?;
+        let end_tokens = text.end_tokens(true);
         let mut all: Vec<Marked> = Vec::new();
         for &turn in turns {
             ensure!(turn > 0, Input, "the conversation opens with the assistant, so nothing asks for that turn");

@@ -1,7 +1,7 @@
 //! A published checkpoint as the engine takes it: its step over pages, and its settings for writing.
 
 use super::defaults::{Defaults, token_ids};
-use super::language_model::Described;
+use super::described::Described;
 use super::template::Template;
 use super::text::{EncoderSide, Takes, TextSide};
 use crate::error::{Result, error};
@@ -38,7 +38,8 @@ fn encoder_decoder(
     given: Option<Tokenizer>,
     cache_dtype: DType,
 ) -> Result<(Described, TextSide)> {
-    let (generation, sizes) = (settings(checkpoint)?, model.sizes());
+    let generation = settings(checkpoint)?;
+    let sizes = model.sizes();
     generation.only("guidance_scale", 1)?;
     let text = text_side(checkpoint, &generation, given)?;
     let start_token =

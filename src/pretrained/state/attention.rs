@@ -125,12 +125,14 @@ impl<'g> State<'g> {
         };
         let op = settings.op();
         if let Form::Paged(_) = self.form {
-            let ([batch, heads, length, _], rows) = (q.shape_n(), by_token(q));
+            let [batch, heads, length, _] = q.shape_n();
+            let rows = by_token(q);
             let tables = [Feed::Pages(window), Feed::Texts, Feed::Positions].map(|feed| self.input(feed));
             let attended = rows.then(op, &[&[k, v], &tables[..], sinks.or(biases).as_slice()].concat());
             return attended.reshape((batch, length, heads, v.dim(3))).swap_axes(1, 2);
         }
-        let (g, past) = (self.g, self.past());
+        let g = self.g;
+        let past = self.past();
         let places = || g.arange(DType::I64, 0, k.dim(2), 1);
         let own = || g.arange(DType::I64, past, k.dim(2), 1).unsqueeze(1);
         let near = window.map(|window| places().gt(own() - window as i64));
@@ -145,8 +147,14 @@ impl<'g> State<'g> {
             let mask = biases.map_or(sees, |biases| PagedAttention::biased(sees, own() - places(), biases));
             return op.in_order([q, k, v], mask, sinks);
         }
-        let causal = scale.into_iter().fold(Attention::default().causal(true), Attention::scale);
-        q.attention(k, v, near, dropout.into_iter().fold(causal, Attention::dropout))
+        let mut causal = Attention::default().causal(true);
+        if let Some(scale) = scale {
+            causal = causal.scale(scale);
+        }
+        if let Some(rate) = dropout {
+            causal = causal.dropout(rate);
+        }
+        q.attention(k, v, near, causal)
     }
 }
 

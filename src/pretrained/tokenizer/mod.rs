@@ -4,9 +4,10 @@ mod added;
 mod bytes;
 mod disguise;
 mod family;
-pub(super) mod gguf;
+mod gguf;
 mod load;
 mod marian;
+mod parts;
 mod sentencepiece;
 mod spacing;
 mod words;
@@ -79,7 +80,6 @@ impl Tokenizer {
 
     fn plain(mut inner: tokenizers::Tokenizer) -> Result<Tokenizer> {
         inner.with_padding(None).with_truncation(None).map_err(failed)?;
-        let (bytes, longest_token) = Default::default();
         Ok(Tokenizer {
             inner,
             source_side: None,
@@ -88,8 +88,8 @@ impl Tokenizer {
             cuts_left: false,
             pads_left: false,
             has_segments: true,
-            bytes,
-            longest_token,
+            bytes: OnceLock::new(),
+            longest_token: OnceLock::new(),
         })
     }
 

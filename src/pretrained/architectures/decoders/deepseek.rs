@@ -5,13 +5,13 @@
 
 use serde_json::json;
 
-use super::super::rotary::{self, Rotary, sharpening};
-use super::super::{Architecture, Config, dense, output_of, project};
 use super::parts::{Experts, FeedForward, Kind, Norm, Router, pre_normed};
-use super::stacking::{remade, sizes, some_rows, transposed};
+use super::reshaping::{remade, sizes, some_rows, transposed};
 use super::transformer::{Trunk, layer};
 use crate::error::bail;
 use crate::nn::split_heads;
+use crate::pretrained::architectures::rotary::{self, Rotary, sharpening};
+use crate::pretrained::architectures::{Architecture, Config, dense, output_of, project};
 use crate::pretrained::{Attend, State};
 use crate::{DType, Result, Scope, Weights, Wire};
 
@@ -47,13 +47,15 @@ pub(super) fn read(config: &Config) -> Result<Architecture> {
     let attention = LatentAttention::read(config, &trunk)?;
     let LatentAttention { heads, key_widths: [key_width, _], .. } = attention;
     trunk.arrange = Box::new(move |weights| part_projections(weights, heads, key_width));
-    let (norm, mlp) = (trunk.norm, FeedForward::read(config, &trunk, "intermediate_size")?);
+    let norm = trunk.norm;
+    let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
     let each = FeedForward::read(config, &trunk, "moe_intermediate_size")?;
     let experts = Experts { router: Router::read_grouped(config)?, each };
     let shared = FeedForward { hidden: each.hidden * config.size_or("n_shared_experts", 1)?, ..each };
     let dense_layers = config.get_or("first_k_dense_replace", 3)?;
     trunk.with_layers(|index| {
-        let (attention, has_experts) = (attention.clone(), index >= dense_layers);
+        let attention = attention.clone();
+        let has_experts = index >= dense_layers;
         layer(Kind::Full.name_with(has_experts), move |p, x, state| {
             let feed_forward = |x| {
                 let p = p.at("mlp");
@@ -77,7 +79,7 @@ impl LatentAttention {
         Ok(LatentAttention {
             width: trunk.width,
             heads: config.size("num_attention_heads")?,
-            query_rank: config.raw("q_lora_rank").map(|_| config.size("q_lora_rank")).transpose()?,
+            query_rank: config.optional_size("q_lora_rank")?,
             rank: config.size_or("kv_lora_rank", 512)?,
             key_widths,
             value_width: config.size_or("v_head_dim", 128)?,
@@ -89,7 +91,8 @@ impl LatentAttention {
     }
 
     fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
-        let (heads, [fixed, turning]) = (self.heads, self.key_widths);
+        let heads = self.heads;
+        let [fixed, turning] = self.key_widths;
         let q = match self.query_rank {
             Some(rank) => {
                 let latent = LATENT_NORM.of(p.at("q_a_layernorm"), dense(p.at("q_a_proj"), x, rank, self.has_bias));
@@ -97,7 +100,8 @@ impl LatentAttention {
             }
             None => dense(p.at("q_proj"), x, heads * (fixed + turning), false),
         };
-        let (q, turn) = (split_heads(q, heads).split(-1, [fixed, turning]), self.rotary.turn(x, turning, state));
+        let q = split_heads(q, heads).split(-1, [fixed, turning]);
+        let turn = self.rotary.turn(x, turning, state);
         let q = by_each_head(p.at("k_b_proj"), q[0], self.rank).concat(turn.of(self.paired(q[1])), -1);
 
         let kv = dense(p.at("kv_a_proj_with_mqa"), x, self.rank + turning, self.has_bias)

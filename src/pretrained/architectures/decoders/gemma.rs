@@ -3,11 +3,11 @@
 
 use serde_json::json;
 
-use super::super::rotary::Rotary;
-use super::super::{Architecture, Config};
 use super::parts::{FeedForward, HeadNorms, Kind, SelfAttention, kinds, window};
 use super::transformer::{Trunk, layer};
 use crate::Result;
+use crate::pretrained::architectures::rotary::Rotary;
+use crate::pretrained::architectures::{Architecture, Config};
 
 /// What all of the family leave unsaid.
 pub(super) fn with_defaults(config: &Config) -> Config {
@@ -57,7 +57,8 @@ pub(super) fn read_3(config: &Config) -> Result<Architecture> {
 /// The last of each `period` layers is full.
 fn stack(config: &Config, mut trunk: Trunk, period: usize, attentions: [SelfAttention; 2]) -> Result<Architecture> {
     trunk.norm.is_centred = true;
-    let (norm, mlp) = (trunk.norm, FeedForward::read(config, &trunk, "intermediate_size")?);
+    let norm = trunk.norm;
+    let mlp = FeedForward::read(config, &trunk, "intermediate_size")?;
     let scale = config.get_or("query_pre_attn_scalar", 256f64)?.sqrt().recip();
     let kinds = kinds(config, Kind::Sliding, |index| (index + 1).is_multiple_of(period))?;
     trunk.with_layers(|index| {

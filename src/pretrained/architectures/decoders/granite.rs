@@ -3,9 +3,9 @@
 
 use serde_json::json;
 
-use super::super::{Architecture, Config, activation};
-use super::parts::{Experts, FeedForward, Kind, Mamba, Router, SelfAttention, kinds, pre_normed};
+use super::parts::{Experts, FeedForward, FeedForwardNames, Kind, Mamba, Router, SelfAttention, kinds, pre_normed};
 use super::transformer::{Trunk, layer};
+use crate::pretrained::architectures::{Architecture, Config, activation};
 use crate::{Result, Scope, Wire};
 
 #[derive(Clone, Copy, Default)]
@@ -46,7 +46,10 @@ pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
     let is_fused = !config.get_or("_parted_shared_block", false)?;
     let blocks = Blocks {
         experts: (config.get_or("num_local_experts", 8)? > 0usize).then(|| read_experts(config, &trunk)).transpose()?,
-        shared: is_fused.then_some(FeedForward { names: ["", "input_linear", "output_linear"], ..shared }),
+        shared: is_fused.then_some(FeedForward {
+            names: FeedForwardNames { gate: "", up: "input_linear", down: "output_linear" },
+            ..shared
+        }),
         plain: (!is_fused).then_some(shared),
     };
     let inner = config.size_or("mamba_expand", 2)? * trunk.width;
@@ -89,9 +92,11 @@ fn stack(
     trunk.input_scale = config.get_or("embedding_multiplier", 1.0)?;
     trunk.head.scale = config.get_or("logits_scaling", 1f64)?.recip();
     attention.settings = attention.settings.scale(config.get_or("attention_multiplier", 1.0)?);
-    let (norm, share): (_, f64) = (trunk.norm, config.get_or("residual_multiplier", 1.0)?);
+    let norm = trunk.norm;
+    let share: f64 = config.get_or("residual_multiplier", 1.0)?;
     trunk.with_layers(|index| {
-        let (attention, mamba) = (attention.clone(), mamba(index));
+        let attention = attention.clone();
+        let mamba = mamba(index);
         layer(mamba.map_or(Kind::Full, |_| Kind::Recurrent).name(), move |p, x, state| {
             let mix = |x| match mamba {
                 Some(mamba) => mamba.of(p.at("mamba"), x, state) * share,

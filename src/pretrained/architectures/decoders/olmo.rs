@@ -3,12 +3,14 @@
 
 use serde_json::json;
 
-use super::super::rotary::{self, Rotary};
-use super::super::{Architecture, Config, dense};
-use super::parts::{DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window};
-use super::stacking;
+use super::parts::{
+    DeltaNames, DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window,
+};
+use super::reshaping::joined;
 use super::transformer::{Trunk, layer};
 use crate::pretrained::State;
+use crate::pretrained::architectures::rotary::{self, Rotary};
+use crate::pretrained::architectures::{Architecture, Config, dense};
 use crate::{Result, Scope, Weights, Wire};
 
 fn read_parts(config: &Config) -> Result<(Trunk, SelfAttention, FeedForward)> {
@@ -42,7 +44,9 @@ pub(super) fn read_2(config: &Config) -> Result<Architecture> {
 pub(super) fn read_3(config: &Config) -> Result<Architecture> {
     let config = &config.or(json!({"rms_norm_eps": 1e-5, "rope_theta": 5e5, "sliding_window": 4096}));
     let (trunk, attention, mlp) = read_parts(config)?;
-    let (norm, rotaries, window) = (trunk.norm, Rotary::read_both(config, trunk.context)?, window(config)?);
+    let norm = trunk.norm;
+    let rotaries = Rotary::read_both(config, trunk.context)?;
+    let window = window(config)?;
     let kinds = kinds(config, Kind::Sliding, |index| index % 4 == 3)?;
     trunk.with_layers(|index| {
         let rotary = Some(rotaries[usize::from(kinds[index] == Kind::Sliding)].clone());
@@ -60,15 +64,17 @@ pub(super) fn read_hybrid(config: &Config) -> Result<Architecture> {
     attention.rotary = (rope.raw("rope_theta").is_some() || !rope.mentions("rope_theta")).then_some(rotary);
     let delta = DeltaNet {
         highest_rate: if config.get_or("linear_allow_neg_eigval", true)? { 2.0 } else { 1.0 },
-        names: ["a_proj", "b_proj", "g_proj", "o_norm", "o_proj"],
+        names: DeltaNames { decays: "a_proj", rates: "b_proj", gate: "g_proj", norm: "o_norm", output: "o_proj" },
         ..DeltaNet::read(config, 1e-5)?
     };
-    let (norm, depth) = (trunk.norm, trunk.depth);
+    let norm = trunk.norm;
+    let depth = trunk.depth;
     let kinds = kinds(config, Kind::Recurrent, |index| index % 4 == 3 || (depth < 4 && index + 1 == depth))?;
     trunk.with_layers(|index| match kinds[index] {
         Kind::Recurrent => layer(Kind::Recurrent.name(), move |p, x, state| {
             let mix = |x| {
-                let (p, names) = (p.at("linear_attn"), ["q_proj", "k_proj", "v_proj"].into_iter().zip(delta.widths()));
+                let p = p.at("linear_attn");
+                let names = ["q_proj", "k_proj", "v_proj"].into_iter().zip(delta.widths());
                 let qkv = Vec::from_iter(names.map(|(name, width)| dense(p.at(name), x, width, false)));
                 delta.of(p, x, p.builder().concat(&qkv, -1), state)
             };
@@ -92,7 +98,7 @@ fn arrange(mut weights: Weights) -> Result<Weights> {
     for prefix in prefixes {
         let parts =
             ["q", "k", "v"].iter().filter_map(|part| weights.remove_stored(&format!("{prefix}{part}_conv1d.weight")));
-        let filters = stacking::joined(parts.collect(), false)?;
+        let filters = joined(parts.collect(), false)?;
         weights.insert_stored(format!("{prefix}conv1d.weight"), filters);
     }
     Ok(weights)

@@ -26,7 +26,7 @@ use self::guess::MOST_GUESSES;
 use self::reader::Reader;
 use self::scheduler::Scheduler;
 use self::step::{OnBackend, Pool, Step};
-use super::language_model::Described;
+use super::described::Described;
 use crate::Backend;
 use crate::error::{Result, ensure};
 use crate::pretrained::state::PAGE;
@@ -83,6 +83,8 @@ impl Engine {
         let own_longest_source = model.longest_source;
         let (step, own_context) = prepare(model)?;
         let draft = draft.map(prepare).transpose()?;
+        // The budget is shared out in turn: to the recurrent states' cells, to the sources' pages, and what is left to
+        // the pools of the model and then of its draft. The pools decide how long a text can be.
         let pools = [step.pools(), draft.as_ref().map_or(&[], |(step, _)| step.pools())].concat();
         let copies = 1 + usize::from(guidance.is_some());
         let guesses = if options.prompt_lookup || draft.is_some() { MOST_GUESSES } else { 0 };
@@ -94,8 +96,8 @@ impl Engine {
         let (context, shares) = budget::plan(&pools, own_context, copies, budget, &cells)?;
         let draft =
             draft.map(|(own, context)| Reader::new(own, context, &shares[step.pools().len()..], cells.cells(), 0));
-        let (vocabulary, reader) =
-            (step.vocabulary(), Reader::new(step, own_context, &shares, cells.cells(), source_pages));
+        let vocabulary = step.vocabulary();
+        let reader = Reader::new(step, own_context, &shares, cells.cells(), source_pages);
         let scheduler = Scheduler {
             reader,
             draft,

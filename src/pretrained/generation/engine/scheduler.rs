@@ -86,7 +86,8 @@ impl Scheduler {
         let logits = self.reader.run()?;
         let mut rows = logits.as_slice::<f32>()?.chunks(self.reader.vocabulary());
         for Turn { job, read, rows: count } in turns {
-            let (job, own) = (&mut self.jobs[job], Vec::from_iter(rows.by_ref().take(count)));
+            let job = &mut self.jobs[job];
+            let own = Vec::from_iter(rows.by_ref().take(count));
             let right = read + if own.is_empty() { 0 } else { job.write(&own, self.guidance) };
             if let Some(sequence) = &mut job.sequence {
                 self.reader.keep(sequence, &job.tokens[..right]);
@@ -164,6 +165,8 @@ impl Scheduler {
 
     /// A token of each text that is being written, and as much of the earliest prompts as a step should take.
     fn add_tokens(&mut self, admitted: usize) -> Result<Vec<Turn>> {
+        // Texts take their turns in order. Prompts share a budget of tokens, and only one that is read to its end
+        // asks for logits: a row for its last token, one for each guess, and one for each companion.
         let is_writing = |job: &Job| job.sequence.is_some() && job.unread() == 1;
         let mut budget = if self.jobs[..admitted].iter().any(is_writing) { SHARED_CHUNK } else { CHUNK };
         let mut turns = Vec::new();
@@ -183,7 +186,8 @@ impl Scheduler {
             budget = if count < unread { 0 } else { budget.saturating_sub(count - 1 + encoded) };
             let mut rows = if count == unread { 1 + job.guesses.len() } else { 0 };
             if rows > 0 && catch_up(&mut self.reader, job)? {
-                (count, rows) = (0, 0);
+                count = 0;
+                rows = 0;
             }
             let Some(sequence) = &mut job.sequence else { continue };
             let read = sequence.read() + count;

@@ -26,12 +26,16 @@ pub(crate) enum Dialect {
 
 impl Dialect {
     pub fn of_template(source: &str) -> Dialect {
-        match () {
-            () if !source.contains("tools") => Dialect::Described,
-            () if source.contains(TAGS[0]) && !source.contains("<function=") => Dialect::Tagged,
-            () if source.contains(LIST_MARKER) && !source.contains("[ARGS]") => Dialect::Listed,
-            () if source.contains("ipython") && source.contains("\"parameters\"") => Dialect::Bare,
-            () => Dialect::Described,
+        if !source.contains("tools") {
+            Dialect::Described
+        } else if source.contains(TAGS[0]) && !source.contains("<function=") {
+            Dialect::Tagged
+        } else if source.contains(LIST_MARKER) && !source.contains("[ARGS]") {
+            Dialect::Listed
+        } else if source.contains("ipython") && source.contains("\"parameters\"") {
+            Dialect::Bare
+        } else {
+            Dialect::Described
         }
     }
 
@@ -53,7 +57,8 @@ impl Dialect {
     /// Calls of these tools or, unless one is required, any other text that meets the grammar for the `answer`.
     pub fn grammar(self, tools: &Tools, answer: Option<&Grammar>, tokenizer: &Tokenizer) -> Result<Grammar> {
         let key = if self == Dialect::Bare { "parameters" } else { "arguments" };
-        let (mut rules, mut bodies) = (Vec::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut bodies = Vec::new();
         for (index, tool) in tools.callable().enumerate() {
             bodies.push(format!(
                 "{} arguments_{index} \"}}\"",
