@@ -109,6 +109,7 @@ struct Report {
     kind: ErrorKind,
     message: String,
     op: Option<&'static str>,
+    wire: Option<String>,
     location: Option<Location>,
     equation: Option<String>,
     notes: Vec<String>,
@@ -118,7 +119,15 @@ impl Error {
     /// An error of your own, for a functor's rule or a backend to return.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Report { kind, message, op: None, location: None, equation: None, notes: Vec::new() }))
+        Self(Box::new(Report {
+            kind,
+            message,
+            op: None,
+            wire: None,
+            location: None,
+            equation: None,
+            notes: Vec::new(),
+        }))
     }
 
     /// The cause.
@@ -129,6 +138,11 @@ impl Error {
     /// The name of the op at fault.
     pub fn op(&self) -> Option<&str> {
         self.0.op
+    }
+
+    /// The wire at which two backends part, if [`verify`](crate::verify) has found that they do.
+    pub fn wire(&self) -> Option<&str> {
+        self.0.wire.as_deref()
     }
 
     /// Where the op, or the file at fault, was written.
@@ -143,6 +157,11 @@ impl Error {
     /// Blames an op, unless one is blamed already. The message then reads as what follows the op's name.
     pub(crate) fn in_op(mut self, op: &'static str) -> Self {
         self.0.op.get_or_insert(op);
+        self
+    }
+
+    pub(crate) fn at_wire(mut self, name: String) -> Self {
+        self.0.wire = Some(name);
         self
     }
 

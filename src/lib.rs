@@ -86,7 +86,7 @@ pub use ops::attention::Attention;
 pub use ops::conv::Conv;
 pub use ops::cross_entropy::CrossEntropy;
 pub use ops::gather::Combine;
-pub use ops::grid::{Beyond, Interpolation};
+pub use ops::grid::{GridPadding, GridSample, Interpolation};
 pub use ops::initial::Initial;
 pub use ops::primitive::{MapOp, Nan, Primitive, ReduceOp, Sliding};
 pub use ops::reduce::{Axes, keepdims};

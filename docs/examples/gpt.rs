@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use marline::nn::{cross_entropy, embedding, layer_norm, linear, merge_heads, split_heads};
-use marline::pretrained::{Attend, EngineOptions, Generator, LanguageModel, Sampling, Tokenizer};
+use marline::pretrained::{CausalAttention, EngineOptions, Generator, LanguageModel, Sampling, Tokenizer};
 use marline::serde_json::{Map, json};
 use marline::train::{Decay, Group, Trainer};
 use marline::{Builder, Diagram, Initial, Native, Result, Tensor, Weights};
@@ -23,7 +23,7 @@ fn gpt() -> LanguageModel {
             let x = g.input("x", format!("f32[batch, length, {WIDTH}]").as_str());
             let qkv = linear(p.at("qkv"), layer_norm(p.at("norm1"), x, 1e-5), 3 * WIDTH);
             let [q, k, v] = qkv.split_n(-1).map(|part| split_heads(part, 4));
-            let seen = merge_heads(state.attend(q, k, v, Attend::default().dropout(DROPOUT)));
+            let seen = merge_heads(state.attend(q, k, v, CausalAttention::default().dropout(DROPOUT)));
             let x = x + linear(p.at("out"), seen, WIDTH).dropout(DROPOUT);
             let hidden = linear(p.at("up"), layer_norm(p.at("norm2"), x, 1e-5), 4 * WIDTH).gelu();
             x + linear(p.at("down"), hidden, WIDTH).dropout(DROPOUT)
@@ -65,8 +65,8 @@ fn tokenizer() -> Result<Tokenizer> {
 }
 
 fn main() -> Result<()> {
-    let trainer = Trainer::new(&with_loss(gpt().diagram()?)?, "loss").learning_rate(0.01).clip(1.0);
-    let trainer = trainer.steps(200).warm_up(20).decay(Decay::Cosine).group(Group::of("*.bias").weight_decay(0.0));
+    let trainer = Trainer::new(&with_loss(gpt().diagram()?)?, "loss").learning_rate(0.01).clip_norm(1.0);
+    let trainer = trainer.steps(200).warmup(20).decay(Decay::Cosine).group(Group::new("*.bias").weight_decay(0.0));
     let weights = trainer.fit_batches(Native::new(), (0..).map(batch), &Weights::new(), |progress| {
         if progress.step % 25 == 0 {
             println!("step {:>3}  loss {:.3}", progress.step, progress.step_loss);
@@ -75,7 +75,7 @@ fn main() -> Result<()> {
     })?;
 
     let generator =
-        Generator::new(Native::new(), gpt().weights(weights).tokenizer(tokenizer()?), EngineOptions::new())?;
+        Generator::with_options(Native::new(), gpt().weights(weights).tokenizer(tokenizer()?), EngineOptions::new())?;
     let prompt = "Sailors wrap";
     println!("{prompt}{}", generator.generate(prompt, &Sampling::new().temperature(0.5).seed(0).max_tokens(50))?.text);
     Ok(())

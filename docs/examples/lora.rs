@@ -31,11 +31,11 @@ fn main() -> Result<()> {
     // The rewrite finds the products by itself, quantized or not. Only the thin factors are trained.
     let adapter = Lora::new(2).targets(["layers.1", "layers.2"]).adapter_for(&narrow)?;
     let (adapted, start) = narrow.adapted(&narrow_weights, &adapter)?;
-    let trained = trainer(&adapted).only("*.lora_*").fit(Native::new(), &new, &start)?;
+    let trained = trainer(&adapted).adapter(&adapter).fit(Native::new(), &new, &start)?;
     report("adapted", &adapted, &trained)?;
 
     let folder = std::env::temp_dir().join("marline-lora");
-    adapter.with_values(&trained)?.save(&folder)?;
+    adapter.with_weights(&trained)?.save(&folder)?;
     report("merged", &network, &Adapter::open(&folder)?.merge_into(&network, &weights)?)?;
     println!("the adapter is in {}", folder.display());
     Ok(())

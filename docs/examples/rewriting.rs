@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     println!("the rule `silu` holds");
 
     let model = model()?;
-    let rewritten = model.rewritten(&[silu])?;
+    let rewritten = model.rewrite_with_report(&[silu])?;
     rewritten.firings().iter().for_each(|firing| println!("fired: {firing}"));
     println!("\n{}", rewritten.diagram());
 

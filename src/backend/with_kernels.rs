@@ -1,12 +1,13 @@
 //! Giving any backend kernels for custom ops.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::diagram::Definition;
 use crate::error::{Result, ensure, error, listed};
 use crate::interpreter::fusion::{Claim, Compiler, Compilers, Invocation, Kernel, OpGroup, Signature};
-use crate::interpreter::{Backend, Call};
+use crate::interpreter::{Backend, Call, Plan};
 use crate::ops::primitive::Primitive;
 use crate::tensor::Tensor;
 use crate::types::Type;
@@ -44,8 +45,9 @@ impl<B: Backend> WithKernels<B> {
         WithKernels { backend: Arc::new(backend), kernels: Vec::new() }
     }
 
-    /// Runs `kernel` for every custom op that equals `op`, such as one loaded from a graph file. It is given the
-    /// operands, dense and row-major, and the dtype and shape of each result that it has to give.
+    /// Runs `kernel` for every custom op with the body of `op`, such as one loaded from a graph file, whatever its
+    /// derivative. It is given the operands, dense and row-major, and the dtype and shape of each result that it has to
+    /// give. Of two kernels for one body, the later holds.
     pub fn kernel(
         mut self,
         op: &Definition,
@@ -56,7 +58,8 @@ impl<B: Backend> WithKernels<B> {
     }
 
     fn find(&self, op: &Signature) -> Option<&(Definition, Arc<Function>)> {
-        self.kernels.iter().rfind(|(own, _)| Some(own) == op.custom_op())
+        let op = op.custom_op()?;
+        self.kernels.iter().rfind(|(own, _)| own.identity() == op.identity() || own.diagram().equivalent(op.diagram()))
     }
 }
 
@@ -82,6 +85,10 @@ impl<B: Backend> Backend for WithKernels<B> {
         let mut compilers = self.backend.compilers()?;
         compilers.insert(0, Box::new(CustomOps(self)));
         Ok(compilers)
+    }
+
+    fn rewrite(&self, _: &mut Plan<'_, Self>) -> Result<()> {
+        B::rewrite(&self.backend, &mut Plan(PhantomData))
     }
 }
 

@@ -93,5 +93,5 @@ fn conversation(json: &Value, given: usize) -> Result<Example, String> {
     let (messages, tools) = Conversation::read(json)?;
     let spared =
         (0..messages.len()).filter(|&turn| turn < given || json["messages"][turn]["weight"].as_f64() == Some(0.0));
-    Ok(spared.fold(Example::conversation_with_tools(messages, tools), Example::sparing_turn))
+    Ok(spared.fold(Example::conversation_with_tools(messages, tools), Example::skip_turn))
 }

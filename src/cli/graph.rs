@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use marline::{Diagram, ErrorKind, Weights, onnx};
 
 use super::failure::{Failure, Outcome};
-use super::parse::{TENSOR_EXTENSIONS, has_extension, trimmed};
+use super::parse::{READ_TENSORS, has_extension, trimmed};
 use super::{overwrite, progress};
 
 #[derive(clap::Args)]
@@ -13,12 +13,21 @@ pub struct GraphArgs {
     /// A graph file or an .onnx file
     #[arg(value_name = "GRAPH")]
     pub path: PathBuf,
+    #[command(flatten)]
+    pub wires: WireArgs,
+}
+
+#[derive(clap::Args, Clone, Default, PartialEq)]
+pub struct WireArgs {
     /// Make these inner wires further outputs; `marline show --wires` lists them
-    #[arg(long, help_heading = "Inner wires", value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(long, help_heading = "Wires", value_name = "NAME,...", value_delimiter = ',')]
     expose: Vec<String>,
     /// Make these inner wires inputs, and drop what is then not needed
-    #[arg(long, help_heading = "Inner wires", value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(long, help_heading = "Wires", value_name = "NAME,...", value_delimiter = ',')]
     pub cut: Vec<String>,
+    /// Keep only these outputs, and what they need; it applies after --expose and --cut
+    #[arg(long, help_heading = "Wires", value_name = "NAME,...", value_delimiter = ',')]
+    pub select: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -37,11 +46,6 @@ pub struct Graph {
 }
 
 impl GraphArgs {
-    /// A graph with no wires exposed or cut.
-    pub fn whole(path: &Path) -> GraphArgs {
-        GraphArgs { path: path.to_owned(), expose: Vec::new(), cut: Vec::new() }
-    }
-
     pub fn load(&self) -> Outcome<Graph> {
         match self.onnx()? {
             Some(model) => self.imported(model.import()?),
@@ -59,7 +63,11 @@ impl GraphArgs {
     }
 
     fn opened(&self, diagram: &Diagram, embedded: Option<Weights>) -> Outcome<Graph> {
-        let diagram = diagram.expose(&trimmed(&self.expose))?.cut(&trimmed(&self.cut))?;
+        let WireArgs { expose, cut, select } = &self.wires;
+        let mut diagram = diagram.expose(&trimmed(expose))?.cut(&trimmed(cut))?;
+        if !select.is_empty() {
+            diagram = diagram.select_outputs(&trimmed(select))?;
+        }
         Ok(Graph { diagram, path: self.path.clone(), embedded })
     }
 }
@@ -108,6 +116,6 @@ impl WeightsArgs {
 /// A mistyped file name is not taken for a model's id.
 fn open_given(given: &Path) -> marline::Result<Weights> {
     let is_id = given.to_string_lossy().contains(':');
-    let is_path = given.exists() || given.is_absolute() || has_extension(given, &TENSOR_EXTENSIONS) && !is_id;
+    let is_path = given.exists() || given.is_absolute() || has_extension(given, &READ_TENSORS) && !is_id;
     if is_path { Weights::open(given) } else { progress::source(given).weights() }
 }

@@ -4,7 +4,7 @@ use marline::{Diagram, Port, Weights};
 
 use super::compute::ComputeArgs;
 use super::failure::Outcome;
-use super::graph::{Graph, GraphArgs, WeightsArgs};
+use super::graph::{Graph, GraphArgs, WeightsArgs, WireArgs};
 use super::inputs::{InputArgs, Inputs};
 
 #[derive(clap::Args)]
@@ -38,9 +38,12 @@ impl JobArgs {
         self.inputs.seeded(&graph.diagram, self.weights.open(graph)?)
     }
 
-    /// An ONNX model is imported for its inputs, since it may take a shape from their values.
+    /// An ONNX model is imported for its inputs, since it may take a shape from their values. One that is cut, or of
+    /// which some outputs are selected, has other inputs, and so is imported first if it can be.
     pub fn graph_and_inputs(&self) -> Outcome<(Graph, Inputs)> {
-        let Some(model) = self.graph.onnx()?.filter(|_| self.graph.cut.is_empty()) else {
+        let WireArgs { cut, select, .. } = &self.graph.wires;
+        let model = self.graph.onnx()?;
+        let Some(model) = model.filter(|model| cut.is_empty() && (select.is_empty() || model.import().is_err())) else {
             let graph = self.graph.load()?;
             return self.inputs.bind(&graph.diagram.inputs()).map(|inputs| (graph, inputs));
         };

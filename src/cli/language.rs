@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use marline::Backend;
-use marline::pretrained::{Completion, Finish, Generator, Grammar, Prompt, Sampling};
+use marline::pretrained::{Completion, EngineOptions, Finish, Generator, Grammar, Prompt, Sampling};
 
 use super::compute::ComputeArgs;
 use super::engine::EngineArgs;
@@ -30,8 +30,12 @@ pub struct LanguageArgs {
 }
 
 impl LanguageArgs {
-    pub fn load<B: Backend>(&self, backend: B) -> Outcome<Generator<B>> {
-        let generator = Generator::new(backend, self.model.model(), self.engine.options(self.model.quantize))?;
+    pub fn options(&self) -> EngineOptions {
+        self.engine.options(self.model.quantize)
+    }
+
+    pub fn load<B: Backend>(&self, backend: B, options: EngineOptions) -> Outcome<Generator<B>> {
+        let generator = Generator::with_options(backend, self.model.model(), options)?;
         model::warn(generator.warnings());
         Ok(generator)
     }
@@ -81,7 +85,7 @@ pub struct SamplingArgs {
     stop: Vec<String>,
     /// Write only JSON that meets the JSON Schema in this file
     #[arg(long, value_name = "FILE", group = "form")]
-    schema: Option<PathBuf>,
+    json_schema: Option<PathBuf>,
     /// Write only what the Lark grammar in this file allows
     #[arg(long, value_name = "FILE", group = "form")]
     grammar: Option<PathBuf>,
@@ -128,7 +132,7 @@ impl SamplingArgs {
         if let Some(seed) = self.seed {
             sampling = sampling.seed(seed);
         }
-        let grammar = match (&self.schema, &self.grammar) {
+        let grammar = match (&self.json_schema, &self.grammar) {
             (Some(schema), _) => Some(Grammar::json_schema(text_file::read_json(schema)?)),
             (_, Some(rules)) => Some(Grammar::lark(text_file::read_text(rules)?)),
             _ => self.regex.as_ref().map(Grammar::regex),
@@ -143,7 +147,7 @@ impl SamplingArgs {
 /// Prints the text as it comes, and says if it was cut short.
 pub fn print(generator: &Generator<impl Backend>, prompt: Prompt, sampling: &Sampling) -> Outcome<Completion> {
     let mut generation = generator.start(prompt, sampling)?;
-    generation.by_ref().try_for_each(|piece| output::text(piece.text))?;
+    generation.by_ref().try_for_each(|piece| output::text(piece?.text))?;
     let completion = generation.finish()?;
     output::line("")?;
     if completion.finish == Finish::MaxTokens {

@@ -4,8 +4,11 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-/// How the names of tensor files end.
-pub const TENSOR_EXTENSIONS: [&str; 5] = ["safetensors", "gguf", "npz", "json", "npy"];
+use marline::draw;
+
+/// How the names end of the tensor files that can be written, and of those that can be read.
+pub const WRITTEN_TENSORS: [&str; 4] = ["safetensors", "npz", "json", "npy"];
+pub const READ_TENSORS: [&str; 8] = ["safetensors", "npz", "json", "npy", "gguf", "bin", "pt", "pth"];
 
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
@@ -15,6 +18,29 @@ pub fn file_with(text: &str, extensions: &[&str]) -> Result<PathBuf, String> {
     match has_extension(text.as_ref(), extensions) {
         true => Ok(text.into()),
         false => Err(format!("expected a file that ends in .{}", extensions.join(" or ."))),
+    }
+}
+
+/// A name for a graph file: any that does not promise another format.
+pub fn graph_file(text: &str) -> Result<PathBuf, String> {
+    if has_extension(text.as_ref(), &["onnx"]) {
+        return Err("this writes a graph file, such as NAME.json; `marline export` makes ONNX of that".into());
+    }
+    graph_or_onnx_file(text)
+}
+
+pub fn graph_or_onnx_file(text: &str) -> Result<PathBuf, String> {
+    let path = Path::new(text);
+    let other = if has_extension(path, &["json"]) {
+        None
+    } else if has_extension(path, &READ_TENSORS) || has_extension(path, &["csv", "jsonl"]) {
+        Some("weights or data")
+    } else {
+        draw::Format::of_path(path).ok().map(|_| "drawings")
+    };
+    match other {
+        Some(other) => Err(format!("that extension is for {other}; name a graph file, such as NAME.json")),
+        None => Ok(path.into()),
     }
 }
 

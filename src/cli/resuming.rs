@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use marline::train::Trainer;
+use marline::{ErrorKind, Weights};
 
+use super::failure::{Failure, Outcome};
 use super::interrupt::{self, StopRequest};
 use super::output;
 use super::parse::file_with;
@@ -34,15 +36,26 @@ impl ResumingArgs {
     /// The trainer with its state file, for a run that makes `output`.
     pub fn apply(&self, trainer: Trainer, output: &Path) -> (Trainer, Resumable) {
         let path = self.state.clone().unwrap_or_else(|| output.with_extension("state.safetensors"));
-        match (self.resume, path.exists()) {
-            (true, false) => output::note(format_args!("there is no {} yet: starting afresh", path.display())),
-            (false, true) => {
-                output::warning(format_args!("{} will be replaced; --resume goes on from it", path.display()))
-            }
-            _ => {}
+        if self.resume && !path.exists() {
+            output::note(format_args!("there is no {} yet: starting afresh", path.display()));
         }
         let trainer = trainer.state_file(&path).save_every(Duration::from_secs(self.save_every)).resume(self.resume);
         (trainer, Resumable { path, is_kept: self.state.is_some(), stop: StopRequest::listen() })
+    }
+
+    /// The trainer refuses to replace an earlier run. One at the default path, which nobody asked for, must not stand
+    /// in the way of starting afresh, so it moves to a free name.
+    pub fn set_earlier_run_aside(&self, path: &Path) -> Outcome {
+        let holds_a_run = || Weights::open(path).is_ok_and(|saved| saved.contains("run"));
+        if self.resume || self.state.is_some() || !holds_a_run() {
+            return Ok(());
+        }
+        let mut names = (1u64..).map(|number| path.with_extension(format!("{number}.safetensors")));
+        let aside = names.find(|name| !name.exists()).unwrap_or_default();
+        let failed = |cause| Failure::fault(ErrorKind::Io, format!("cannot move {}: {cause}", path.display()));
+        std::fs::rename(path, &aside).map_err(failed)?;
+        output::warning(format_args!("an earlier run is unfinished; `--resume --state {}` goes on", aside.display()));
+        Ok(())
     }
 }
 

@@ -66,7 +66,7 @@ impl<B: Backend> Backend for Arc<B> {
 }
 
 /// A diagram that is being prepared, as [`Backend::rewrite`] sees it. It has no public methods.
-pub struct Plan<'a, B: Backend>(pub(super) PhantomData<&'a B>);
+pub struct Plan<'a, B: Backend>(pub(crate) PhantomData<&'a B>);
 
 impl<B: Backend> fmt::Debug for Plan<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -74,7 +74,8 @@ impl<B: Backend> fmt::Debug for Plan<'_, B> {
     }
 }
 
-/// The type of the result that [`Backend::apply`] has to give.
+/// A dtype and a shape at run time: of the result that [`Backend::apply`] has to give, or of an operand or a result of
+/// a [`Kernel`](crate::fusion::Kernel).
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
     pub(crate) dtype: DType,
@@ -82,12 +83,12 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// The result's dtype.
+    /// The dtype.
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
-    /// The result's shape.
+    /// The shape.
     pub fn shape(&self) -> &'a [usize] {
         self.shape
     }

@@ -49,6 +49,18 @@ impl Update {
         self.factors[0].shape()[0]
     }
 
+    /// Refuses a diagram of these params if the layer has factors in it.
+    pub fn check_is_new(&self, params: &[Port]) -> Result<()> {
+        let [a, _] = self.names();
+        ensure!(
+            params.iter().all(|param| param.name() != a),
+            Graph,
+            "`{}` has an adapter already; merge that one first, into the diagram as it was before",
+            self.module
+        );
+        Ok(())
+    }
+
     /// The matrix that it is for.
     pub fn matrix<'m>(&self, all: &'m [Matrix]) -> Result<&'m Matrix> {
         let module = &self.module;
@@ -85,16 +97,16 @@ impl Adapter {
         weights
     }
 
-    /// The same adapter with the values that training has given its tensors. Others in `trained` are left out.
-    pub fn with_values(&self, trained: &Weights) -> Result<Adapter> {
+    /// The same adapter with the values that training has given its tensors. Others in `trained` are left out, so
+    /// train with [`Trainer::adapter`](crate::train::Trainer::adapter), which changes no others.
+    pub fn with_weights(&self, trained: &Weights) -> Result<Adapter> {
         let value = |name: &str, old: &[usize]| {
             let new = trained.get(name)?;
             ensure!(new.shape() == old, Weights, "`{name}` is {old:?} in the adapter, but {} as trained", new.ty());
             in_f32(name, new)
         };
         // Training knew the tensors by the diagram's names.
-        let layers = trained.names().map(|name| name.split_once(".lora_").map_or(name, |(module, _)| module));
-        let aligned = self.aligned(layers);
+        let aligned = self.aligned(trained.names().map(without_factor));
         let mut adapter = self.clone();
         for (update, known) in adapter.updates.iter_mut().zip(&aligned.updates) {
             for (factor, name) in update.factors.iter_mut().zip(known.names()) {
@@ -139,11 +151,12 @@ impl Adapter {
         Adapter { dropout: self.setting("lora_dropout").as_f64().unwrap_or(0.0), ..self }
     }
 
-    /// The names of its tensors, less the frozen matrices that PEFT may save beside their factors.
-    #[cfg(feature = "pretrained")]
-    pub(crate) fn trained(&self) -> Vec<String> {
-        let is_frozen = |name: &&str| self.updates.iter().any(|update| update.module == module_of(name));
-        self.weights().names().filter(|name| !is_frozen(name)).map(String::from).collect()
+    /// An adapted diagram's names for its tensors, less the frozen matrices that PEFT may save beside their factors.
+    pub(crate) fn trained_in(&self, adapted: &Diagram) -> Vec<String> {
+        let params = adapted.params();
+        let aligned = self.aligned(params.iter().map(|param| without_factor(param.name())));
+        let is_frozen = |name: &&str| aligned.updates.iter().any(|update| update.module == module_of(name));
+        aligned.weights().names().filter(|name| !is_frozen(name)).map(String::from).collect()
     }
 
     pub(crate) fn set(&mut self, key: &str, value: impl Into<Value>) {
@@ -204,13 +217,8 @@ impl Diagram {
         let mut additions = HashMap::new();
         for update in &adapter.updates {
             update.matrix(&all)?;
+            update.check_is_new(&params)?;
             let [a, b] = update.names();
-            ensure!(
-                params.iter().all(|param| param.name() != a),
-                Graph,
-                "`{}` has an adapter already; merge that one first",
-                update.module
-            );
             additions
                 .insert(a.clone(), Addition { rank: update.rank(), scale: update.scale, dropout: adapter.dropout });
             weights.insert(a, update.factors[0].clone());
@@ -225,6 +233,11 @@ impl Diagram {
         diagram.graph_mut().file.weights = None;
         Ok((diagram, weights))
     }
+}
+
+/// A factor's layer, or any other name as it is.
+fn without_factor(name: &str) -> &str {
+    name.split_once(".lora_").map_or(name, |(module, _)| module)
 }
 
 pub(super) fn in_f32(name: &str, tensor: Tensor) -> Result<Tensor> {

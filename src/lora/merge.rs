@@ -20,6 +20,7 @@ impl Adapter {
         let mut merged = before.clone();
         for update in adapter.updates {
             let matrix = update.matrix(&all)?.clone();
+            update.check_is_new(&params)?;
             let name = matrix.param.clone();
             ensure!(!matrix.is_quantized, Weights, "cannot merge into `{name}`, which is quantized; merge first");
             ensure!(

@@ -19,7 +19,7 @@ pub struct Lora {
     alpha: Option<f64>,
     is_rank_stabilized: bool,
     dropout: f64,
-    targets: Vec<String>,
+    targets: Option<Vec<String>>,
     spared: Vec<String>,
     seed: u64,
 }
@@ -27,15 +27,7 @@ pub struct Lora {
 impl Lora {
     /// Of this rank, for every product with a stored matrix, unless that is also a table of embeddings.
     pub fn new(rank: usize) -> Lora {
-        Lora {
-            rank,
-            alpha: None,
-            is_rank_stabilized: false,
-            dropout: 0.0,
-            targets: Vec::new(),
-            spared: Vec::new(),
-            seed: 0,
-        }
+        Lora { rank, alpha: None, is_rank_stabilized: false, dropout: 0.0, targets: None, spared: Vec::new(), seed: 0 }
     }
 
     /// What is added is scaled by `alpha / rank`. By default `alpha` is twice the rank.
@@ -54,12 +46,13 @@ impl Lora {
     }
 
     /// Adapts only the layers whose names end in one of these, such as `q_proj` or `layers.3.mlp.*`, where `*` stands
-    /// for any text. Convolutions and tables of embeddings are adapted only if they are named here.
+    /// for any text. Convolutions and tables of embeddings are adapted only if they are named here. A second call
+    /// replaces the list.
     pub fn targets(self, names: impl IntoIterator<Item = impl Into<String>>) -> Lora {
-        Lora { targets: names.into_iter().map(Into::into).collect(), ..self }
+        Lora { targets: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Leaves out the layers whose names end in one of these.
+    /// Leaves out the layers whose names end in one of these. A second call adds to the list.
     pub fn except(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Lora {
         self.spared.extend(names.into_iter().map(Into::into));
         self
@@ -100,9 +93,11 @@ impl Lora {
         Ok(adapter)
     }
 
+    /// As [`adapter_for`](Self::adapter_for). Unless there are targets, it leaves out any layers of these names too.
     #[cfg(feature = "pretrained")]
-    pub(crate) fn target_names(&self) -> &[String] {
-        &self.targets
+    pub(crate) fn adapter_sparing_by_default(&self, diagram: &Diagram, names: &[&str]) -> Result<Adapter> {
+        let is_spared = |layer: &str| self.targets.is_none() && names.iter().any(|name| is_named(layer, name));
+        self.adapter_sparing(diagram, &is_spared)
     }
 
     fn choose<'m>(
@@ -111,7 +106,8 @@ impl Lora {
         tables: &[String],
         is_spared: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<&'m Matrix>> {
-        for target in &self.targets {
+        ensure!(self.targets.as_ref().is_none_or(|names| !names.is_empty()), Attribute, "the list of targets is empty");
+        for target in self.targets.iter().flatten().chain(&self.spared) {
             ensure!(
                 all.iter().any(|matrix| is_named(matrix.module(), target)),
                 Graph,
@@ -122,8 +118,7 @@ impl Lora {
         let mut chosen: Vec<&Matrix> = Vec::new();
         for matrix in all.iter().filter(|matrix| !is_spared(matrix.module())) {
             let is_among = |names: &[String]| names.iter().any(|name| is_named(matrix.module(), name));
-            let is_wanted =
-                if self.targets.is_empty() { matrix.usage == Use::Product } else { is_among(&self.targets) };
+            let is_wanted = self.targets.as_deref().map_or(matrix.usage == Use::Product, is_among);
             // A table's name is that of its lookup. The product that shares it is a layer of its own to PEFT.
             let is_tied = matrix.usage == Use::Product && tables.contains(&matrix.param);
             let is_new = chosen.iter().all(|earlier| earlier.factor_names() != matrix.factor_names());

@@ -140,14 +140,14 @@ impl Rule for BlockMatmul {
 impl<'g> Wire<'g> {
     /// The `f32` weights that the bytes along the last axis hold, as blocks of a format such as `q4_k`.
     #[track_caller]
-    pub fn unpack_blocks(self, format: &str) -> Wire<'g> {
+    pub(crate) fn unpack_blocks(self, format: &str) -> Wire<'g> {
         self.in_format(format, |format| UnpackBlocks { format }.into(), &[])
     }
 
     /// This `[.., k]` times the transpose of the [unpacked](Self::unpack_blocks) `[n, k]`. Each 32 elements of this wire
     /// are rounded to eight bits first.
     #[track_caller]
-    pub fn block_matmul(self, blocks: Wire<'g>, format: &str) -> Wire<'g> {
+    pub(crate) fn block_matmul(self, blocks: Wire<'g>, format: &str) -> Wire<'g> {
         self.in_format(format, |format| BlockMatmul { format }.into(), &[blocks])
     }
 

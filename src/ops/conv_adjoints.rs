@@ -166,7 +166,7 @@ impl<'g> Wire<'g> {
 
     /// The gradient of the filters of a [`conv`](Self::conv) of this wire, from that of its result.
     #[track_caller]
-    pub fn conv_filter_gradient(self, dy: Wire<'g>, window: Window, groups: i64) -> Wire<'g> {
+    pub(crate) fn conv_filter_gradient(self, dy: Wire<'g>, window: Window, groups: i64) -> Wire<'g> {
         let Window { sizes: window, strides, dilation, padding } = window;
         self.then(ConvFilterGradient { window, strides, dilation, padding, groups }, &[dy])
     }

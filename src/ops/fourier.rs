@@ -152,7 +152,7 @@ impl Rule for Fft {
     fn derivative<'g>(&self, at: Reverse<'_, 'g>) -> Derivative<'g> {
         let dy = at.seeds[0];
         let length = dy.size_as_value(dy.dim(-2));
-        Derivative::of([if self.inverse { dy.fft() / length } else { dy.inverse_fft() * length }])
+        Derivative::of([if self.inverse { dy.fft() / length } else { dy.ifft() * length }])
     }
 }
 
@@ -247,7 +247,7 @@ impl<'g> Wire<'g> {
 
     /// The inverse of [`fft`](Self::fft), which divides by `n`.
     #[track_caller]
-    pub fn inverse_fft(self) -> Wire<'g> {
+    pub fn ifft(self) -> Wire<'g> {
         self.then(Fft { inverse: true }, &[])
     }
 

@@ -18,7 +18,7 @@ words! {
 words! {
     /// What [`grid_sample`](Wire::grid_sample) finds beyond the picture.
     #[non_exhaustive]
-    pub Beyond {
+    pub GridPadding {
         /// Zeros.
         Zeros "zeros",
         /// The nearest pixel.
@@ -29,9 +29,11 @@ words! {
 }
 
 op! {
-    pub(crate) GridSample "grid_sample" {
+    /// The settings of a [`grid_sample`](Wire::grid_sample): `GridSample::default().padding(GridPadding::Border)`.
+    #[must_use]
+    pub GridSample "grid_sample" {
         mode: Interpolation = Interpolation::Linear,
-        padding: Beyond = Beyond::Zeros,
+        padding: GridPadding = GridPadding::Zeros,
         align_corners: bool = false,
     }
 }
@@ -43,7 +45,28 @@ pub(crate) fn cubic_weight(distance: Wire, a: f64) -> Wire {
     distance.le(1).select(near, distance.lt(2).select(far, 0))
 }
 
+impl Default for GridSample {
+    fn default() -> GridSample {
+        GridSample { mode: Interpolation::Linear, padding: GridPadding::Zeros, align_corners: false }
+    }
+}
+
 impl GridSample {
+    /// How to read between pixels. By default it is linear.
+    pub fn mode(self, mode: Interpolation) -> GridSample {
+        GridSample { mode, ..self }
+    }
+
+    /// What lies beyond the picture. By default zeros do.
+    pub fn padding(self, padding: GridPadding) -> GridSample {
+        GridSample { padding, ..self }
+    }
+
+    /// With `true`, -1 and 1 are the middles of the outer pixels. By default they are their edges.
+    pub fn align_corners(self, align_corners: bool) -> GridSample {
+        GridSample { align_corners, ..self }
+    }
+
     /// For coordinates `[n, 1, places]` along an axis of `size`, the pixels and their weights, `[n, taps, places]`.
     fn taps<'g>(&self, coordinates: Wire<'g>, size: Dim) -> [Wire<'g>; 2] {
         let (g, extent) = (coordinates.builder(), coordinates.size_as_value(size));
@@ -61,9 +84,9 @@ impl GridSample {
         let pixels = pixels.cast(DType::I64);
         let clamped = pixels.maximum(0).minimum(g.dim(size - 1));
         match self.padding {
-            Beyond::Zeros => [clamped, pixels.eq(clamped).select(weights, 0)],
-            Beyond::Border => [clamped, weights],
-            Beyond::Reflection => {
+            GridPadding::Zeros => [clamped, pixels.eq(clamped).select(weights, 0)],
+            GridPadding::Border => [clamped, weights],
+            GridPadding::Reflection => {
                 // The mirror stands on the last pixel, or just behind it.
                 let period = if self.align_corners { (size * 2 - 2).max(1) } else { size * 2 };
                 let within = pixels % g.dim(period);
@@ -155,11 +178,10 @@ impl Rule for AffineGrid {
 }
 
 impl<'g> Wire<'g> {
-    /// Reads `[n, c, ..]` at the coordinates `[n, places.., axes]`, which list the last axis first and run from -1 to
-    /// 1: between the middles of the outer pixels with `align_corners`, and else between their edges.
+    /// Reads `[n, c, ..]` at the coordinates `[n, places.., axes]`, which list the last axis first and run from -1 to 1.
     #[track_caller]
-    pub fn grid_sample(self, grid: Wire<'g>, mode: Interpolation, padding: Beyond, align_corners: bool) -> Wire<'g> {
-        self.then(GridSample { mode, padding, align_corners }, &[grid])
+    pub fn grid_sample(self, grid: Wire<'g>, settings: GridSample) -> Wire<'g> {
+        self.then(settings, &[grid])
     }
 
     /// The coordinates of the pixels of a picture of these sizes, for [`grid_sample`](Self::grid_sample), moved by each

@@ -118,6 +118,7 @@ impl Rule for IntegerConv {
     }
 }
 
+#[cfg(any(test, feature = "onnx"))]
 impl<'g> Wire<'g> {
     /// The `f32` that these integers stand for: `(self - zero) * scale`, where both broadcast to this wire.
     #[track_caller]
@@ -128,13 +129,18 @@ impl<'g> Wire<'g> {
     /// The exact `i32` [`matmul`](Self::matmul) of bytes less their zero points: a scalar for this wire, and a scalar or
     /// one for each column for the weights.
     #[track_caller]
-    pub fn integer_matmul(self, weights: Wire<'g>, [zero, weight_zero]: [Wire<'g>; 2]) -> Wire<'g> {
+    pub(crate) fn integer_matmul(self, weights: Wire<'g>, [zero, weight_zero]: [Wire<'g>; 2]) -> Wire<'g> {
         self.then(IntegerMatmul {}, &[weights, zero, weight_zero])
     }
 
     /// The same for a [`conv`](Self::conv). The filters may have a zero point each.
     #[track_caller]
-    pub fn integer_conv(self, filters: Wire<'g>, [zero, filter_zero]: [Wire<'g>; 2], settings: Conv) -> Wire<'g> {
+    pub(crate) fn integer_conv(
+        self,
+        filters: Wire<'g>,
+        [zero, filter_zero]: [Wire<'g>; 2],
+        settings: Conv,
+    ) -> Wire<'g> {
         let Conv { strides, dilation, padding, groups } = settings;
         self.then(IntegerConv { strides, dilation, padding, groups }, &[filters, zero, filter_zero])
     }

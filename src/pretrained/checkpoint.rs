@@ -236,11 +236,11 @@ impl Checkpoint {
         let (kind, can) = match self.architecture.task() {
             Task::Generate => ("a language model", "generate and chat"),
             Task::Rerank => ("a cross-encoder", "rerank"),
-            Task::Embed => ("a text encoder without a classifier's head", "embed texts"),
-            Task::Classify => ("an image classifier", "classify and embed images"),
+            Task::EmbedText => ("a text encoder without a classifier's head", "embed texts"),
+            Task::ClassifyImage => ("an image classifier", "classify and embed images"),
             Task::ClassifyText => ("a text classifier with several labels", "classify texts"),
             Task::Tag => ("a token classifier", "tag"),
-            Task::EmbedBoth => {
+            Task::EmbedTextAndImage => {
                 ("a model of images and texts", "embed both, and classify images by labels that it is given")
             }
             Task::EmbedImage => ("an image encoder without a classifier's head", "embed images"),

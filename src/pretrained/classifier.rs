@@ -10,7 +10,8 @@ use super::{Image, Labels, Model, Prediction, Task, batch};
 use crate::error::ensure;
 use crate::{Backend, Builder, Program, Result, Tensor};
 
-/// An image classifier with its own preprocessing and labels.
+/// An image classifier with its own preprocessing and labels. For texts, see
+/// [`TextClassifier`](super::TextClassifier).
 ///
 /// ```no_run
 /// use marline::{Native, pretrained::{Classifier, Image}};
@@ -31,7 +32,7 @@ impl<B: Backend> Classifier<B> {
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Classifier<B>> {
         let checkpoint = model.into().open()?;
         let vision = match &checkpoint.architecture {
-            Architecture::Vision(vision) if vision.task() == Task::Classify => vision,
+            Architecture::Vision(vision) if vision.task() == Task::ClassifyImage => vision,
             _ => return Err(checkpoint.cannot("classify images by labels of its own")),
         };
         let preprocessor = Preprocessor::load(&checkpoint)?;

@@ -72,7 +72,7 @@ impl<B: Backend> Embedder<B> {
 
     /// Makes one of an encoder of one's own. Its inputs, `i64[batch, length]`, are `input_ids`, `attention_mask` and
     /// perhaps `token_type_ids`; its first output is `f32[batch, dimensions]`. Texts are cut to `max_tokens`.
-    pub fn new(program: Program<B>, tokenizer: Tokenizer, max_tokens: usize) -> Result<Embedder<B>> {
+    pub fn from_program(program: Program<B>, tokenizer: Tokenizer, max_tokens: usize) -> Result<Embedder<B>> {
         let names = Vec::from_iter(program.inputs().iter().map(|port| port.name()));
         let fits = names.iter().all(|name| batch::INPUTS.contains(name))
             && batch::INPUTS[..2].iter().all(|name| names.contains(name));
@@ -113,7 +113,7 @@ impl<B: Backend> Embedder<B> {
     }
 
     /// The prefix that the model has under this name, such as `query`, for [`embed_with_prefix`](Self::embed_with_prefix).
-    pub fn prompt(&self, name: &str) -> Result<&str> {
+    pub fn prefix(&self, name: &str) -> Result<&str> {
         let prompts = &self.reader.prompts;
         let known = if prompts.is_empty() { "none".into() } else { listed(prompts.keys()) };
         prompts

@@ -42,18 +42,18 @@ mod vision;
 
 pub use classifier::Classifier;
 pub use embedder::{Embedder, Embeddings};
-pub use finetune::{Example, Finetune, FinetuneStep, Finetuning, Score};
+pub use finetune::{Evaluation, Example, Finetune, FinetuneStep, Finetuning};
 pub use generation::{
     Activity, Canceller, Completion, EngineOptions, Finish, Generation, Generator, Grammar, LanguageModel, Logprob,
-    Message, Piece, Prompt, Sampler, Sampling, Session, Tool, ToolCall, ToolChoice, Tools,
+    Message, Piece, Prompt, Sampler, Sampling, Session, Tool, ToolCall, ToolChoice, Tools, TopLogprob,
 };
 pub use image_embedder::ImageEmbedder;
 pub use labels::{Labels, Prediction};
 pub use model::Model;
 pub use reranker::{Reranker, Scores};
 pub use speech::{Audio, Passage, Segment, TranscribeOptions, Transcriber, Transcript, Transcription};
-pub use state::{Attend, Layer, State};
-pub use tagging::{Entity, Tagger};
+pub use state::{CausalAttention, DecoderLayer, DecoderState};
+pub use tagging::{Entities, Entity, Tagger};
 pub use task::Task;
 pub use text_classifier::{Classifications, TextClassifier};
 pub use tokenizer::Tokenizer;

@@ -7,11 +7,11 @@ pub enum Task {
     /// It loads as a [`Generator`](super::Generator).
     Generate,
     /// It loads as an [`Embedder`](super::Embedder).
-    Embed,
+    EmbedText,
     /// It loads as a [`Reranker`](super::Reranker).
     Rerank,
     /// It loads as a [`Classifier`](super::Classifier).
-    Classify,
+    ClassifyImage,
     /// It loads as a [`TextClassifier`](super::TextClassifier).
     ClassifyText,
     /// It loads as a [`Tagger`](super::Tagger).
@@ -20,7 +20,7 @@ pub enum Task {
     EmbedImage,
     /// It loads as an [`Embedder`](super::Embedder), as an [`ImageEmbedder`](super::ImageEmbedder), and as a
     /// [`Classifier`](super::Classifier::with_labels) of the caller's labels.
-    EmbedBoth,
+    EmbedTextAndImage,
     /// It loads as a [`Transcriber`](super::Transcriber).
     Transcribe,
 }

@@ -12,7 +12,8 @@ use super::program::Backend;
 use super::{from_json, given};
 use crate::error::error;
 use crate::pretrained::{
-    self, Canceller, Completion, EngineOptions, Grammar, Message, Prompt, Sampling, Tool, ToolCall, ToolChoice, Tools,
+    self, Canceller, Completion, EngineOptions, Finish, Grammar, Message, Prompt, Sampling, Tool, ToolCall, ToolChoice,
+    Tools,
 };
 use crate::{DType, Native};
 
@@ -22,6 +23,7 @@ struct Engine {
     cache_bytes: Option<usize>,
     cache_dtype: Option<String>,
     max_batch: Option<usize>,
+    #[serde(default)]
     prompt_lookup: bool,
 }
 
@@ -71,7 +73,7 @@ struct Options {
     stop: Vec<String>,
     json_schema: Option<Value>,
     regex: Option<String>,
-    lark: Option<String>,
+    grammar: Option<String>,
     /// Each one's name, description and schema.
     tools: Vec<(String, String, Value)>,
     tool_choice: Option<String>,
@@ -95,7 +97,7 @@ impl Options {
         own = self.stop.into_iter().fold(own, Sampling::stop);
         own = given(own, self.json_schema.map(Grammar::json_schema), Sampling::grammar);
         own = given(own, self.regex.map(Grammar::regex), Sampling::grammar);
-        given(own, self.lark.map(Grammar::lark), Sampling::grammar)
+        given(own, self.grammar.map(Grammar::lark), Sampling::grammar)
     }
 
     fn tools(&self) -> Option<Tools> {
@@ -125,7 +127,7 @@ impl Generator {
             options = given(options, cache_dtype, EngineOptions::cache_dtype);
             options = given(options, engine.max_batch, EngineOptions::max_batch);
             options = given(options, draft.map(|draft| draft.model.clone()), EngineOptions::draft);
-            pretrained::Generator::new(backend.0.clone(), model.model.clone(), options).map(Generator)
+            pretrained::Generator::with_options(backend.0.clone(), model.model.clone(), options).map(Generator)
         })
     }
 
@@ -178,7 +180,7 @@ impl Generation {
     fn next(&self, py: Python<'_>) -> PyResult<Option<String>> {
         released(py, || {
             let mut pieces = self.pieces.lock().unwrap_or_else(PoisonError::into_inner);
-            Ok(pieces.as_mut().and_then(Iterator::next).map(|piece| piece.text))
+            Ok(pieces.as_mut().and_then(Iterator::next).transpose()?.map(|piece| piece.text))
         })
     }
 
@@ -191,13 +193,19 @@ impl Generation {
             let pieces = self.pieces.lock().unwrap_or_else(PoisonError::into_inner).take();
             let completion = pieces.ok_or_else(|| error!(Input, "this text has ended already"))?.finish()?;
             let fields = to_json(&completion).to_string();
-            Ok((fields, completion.logprobs.into_iter().map(|own| (own.token, own.logprob, own.top)).collect()))
+            let logprobs = completion.logprobs.iter().map(|own| {
+                (own.token, own.logprob, own.top.iter().map(|other| (other.token, other.logprob)).collect())
+            });
+            Ok((fields, logprobs.collect()))
         })
     }
 }
 
 fn to_json(completion: &Completion) -> Value {
-    let calls = completion.tool_calls.iter().map(|call| json!([call.id(), call.name(), call.arguments()]));
+    let calls = completion
+        .tool_calls
+        .iter()
+        .map(|call| json!({"id": call.id(), "name": call.name(), "arguments": call.arguments()}));
     json!({
         "text": completion.text,
         "content": completion.content,
@@ -206,6 +214,11 @@ fn to_json(completion: &Completion) -> Value {
         "tokens": completion.tokens,
         "prompt_tokens": completion.prompt_tokens,
         "cached_tokens": completion.cached_tokens,
-        "finish": format!("{:?}", completion.finish),
+        "finish": match completion.finish {
+            Finish::EndToken | Finish::StopString => "stop",
+            Finish::MaxTokens => "length",
+            Finish::ContextFull => "context",
+            Finish::Cancelled => "cancelled",
+        },
     })
 }

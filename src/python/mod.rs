@@ -17,6 +17,7 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use pyo3::prelude::*;
+use serde_json::{Value, json};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -29,9 +30,19 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     status
 }
 
+/// Options, from an object in which each is optional.
 fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
-    let value = serde_json::from_str::<serde_json::Value>(text).and_then(serde_json::from_value);
-    value.map_err(|cause| Error::new(ErrorKind::Attribute, cause.to_string()))
+    let refusal = |message: String| Error::new(ErrorKind::Attribute, message);
+    let options: Value = serde_json::from_str(text).map_err(|cause| refusal(cause.to_string()))?;
+    T::deserialize(&options).map_err(|cause| {
+        // Serde does not say whose value is wrong, so each option is tried alone.
+        let mut entries = options.as_object().into_iter().flatten();
+        let named = entries.find_map(|(key, value)| {
+            let cause = T::deserialize(json!({key: value})).err()?;
+            Some(format!("cannot use `{key}`: {cause}"))
+        });
+        refusal(named.unwrap_or_else(|| cause.to_string()))
+    })
 }
 
 /// Applies one of a builder's methods if its option was given.

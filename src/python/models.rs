@@ -97,8 +97,8 @@ model!(Embedder {
         self.0.max_tokens()
     }
 
-    fn prompt(&self, py: Python<'_>, name: &str) -> PyResult<String> {
-        released(py, || self.0.prompt(name).map(str::to_owned))
+    fn prefix(&self, py: Python<'_>, name: &str) -> PyResult<String> {
+        released(py, || self.0.prefix(name).map(str::to_owned))
     }
 
     /// The vectors, and the indices of the texts that were cut.
@@ -150,7 +150,7 @@ model!(Tagger {
         let entity = |pretrained::Entity { label, text, characters, score, .. }| {
             (label, text, characters.start, characters.end, score)
         };
-        released(py, || Ok(self.0.tag(texts)?.into_iter().map(|row| row.into_iter().map(entity).collect()).collect()))
+        released(py, || Ok(self.0.tag(texts)?.rows().map(|row| row.iter().cloned().map(entity).collect()).collect()))
     }
 });
 

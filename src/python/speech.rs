@@ -43,8 +43,8 @@ impl From<Options> for TranscribeOptions {
     }
 }
 
-/// The text, its language, its seconds, and what was wrong with the file.
-type Transcript = (String, Option<&'static str>, f64, Vec<String>);
+/// The text, its language, its duration, and what was wrong with the file.
+type Transcript = (String, Option<String>, f64, Vec<String>);
 
 model!(Transcriber {
     /// Gives `on_passage` the segments of each window. An exception from it ends the work.
@@ -64,12 +64,12 @@ model!(Transcriber {
             Recording::File(path) => released(py, || Audio::open(path)),
         }?;
         let mut transcription = released(py, || self.0.start(audio, &from_json::<Options>(options)?.into()))?;
-        while let Some(passage) = released(py, || Ok(transcription.next()))? {
+        while let Some(passage) = released(py, || transcription.next().transpose())? {
             let segments = passage.segments.into_iter().map(|Segment { start, end, text, .. }| (start, end, text));
             on_passage.call1((Vec::from_iter(segments),))?;
             py.check_signals()?;
         }
         let transcript = released(py, || transcription.finish())?;
-        Ok((transcript.text, transcript.language, transcript.seconds, transcript.warnings))
+        Ok((transcript.text, transcript.language, transcript.duration, transcript.warnings))
     }
 });

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::data::Examples;
-use super::{Trainer, Training};
+use super::{Trainer, Training, TrainingStep};
 use crate::error::{Result, ensure};
 use crate::interpreter::Backend;
 use crate::tensor::Tensor;
@@ -72,7 +72,7 @@ impl Trainer {
             let mut progress = run.reported_step(examples.batches(own, self.batch_size)?)?;
             progress.ends_epoch |= progress.step.is_multiple_of(per_epoch);
             if progress.ends_epoch && !held_out.is_empty() {
-                progress.validation = run.score(examples.batches(&held_out, self.batch_size)?)?;
+                progress.validation = run.evaluate(examples.batches(&held_out, self.batch_size)?)?;
             }
             if on_step(&progress).is_break() {
                 break;
@@ -90,14 +90,18 @@ impl Trainer {
         start: &Weights,
         mut on_step: impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Weights> {
-        ensure!(self.validation == 0.0, Attribute, "cannot set a fraction of an iterator aside: use `Training::score`");
+        ensure!(
+            self.validation == 0.0,
+            Attribute,
+            "cannot set a fraction of an iterator aside: use `Training::evaluate`"
+        );
         let mut run = self.start(backend, start)?;
         let mut batches = batches.into_iter().skip(run.position.batches as usize).fuse();
         while self.steps.is_none_or(|steps| run.steps_taken() < steps) {
             let own = match batches.by_ref().take(self.accumulate).collect::<Result<Vec<_>>>() {
                 Ok(own) => own,
                 // The steps so far are sound, and need not be lost with the data's source.
-                Err(cause) => return run.save().and(Err(cause)),
+                Err(cause) => return run.save_if_kept().and(Err(cause)),
             };
             if own.is_empty() || on_step(&run.reported_step(own)?).is_break() {
                 break;
@@ -109,8 +113,7 @@ impl Trainer {
 
 impl<B: Backend + Clone> Training<B> {
     fn reported_step(&mut self, batches: Vec<Vec<Tensor>>) -> Result<Progress> {
-        let learning_rate = self.learning_rate();
-        let step_loss = self.step_over(batches)?;
+        let TrainingStep { loss: step_loss, learning_rate } = self.step_over(batches)?;
         let step = self.steps_taken();
         let steps = self.trainer.steps.unwrap_or(0);
         Ok(Progress {
@@ -126,7 +129,7 @@ impl<B: Backend + Clone> Training<B> {
     }
 
     fn finish(mut self) -> Result<Weights> {
-        self.save()?;
+        self.save_if_kept()?;
         self.weights()
     }
 }

@@ -31,4 +31,4 @@ pub use optimizer::Optimizer;
 pub use schedule::Decay;
 pub use selection::Group;
 pub use trainer::Trainer;
-pub use training::Training;
+pub use training::{Training, TrainingStep};

@@ -98,7 +98,7 @@ impl Objective {
     pub fn update(&self, trainer: &Trainer) -> Result<(Diagram, Vec<(String, usize)>)> {
         let g = Builder::new().sharing();
         let [rate, step] = [(); 2].map(|()| g.port(Type::new(DType::F64, ())));
-        let gradients = clipped(self.per_param(&g), trainer.clip);
+        let gradients = clipped(self.per_param(&g), trainer.clip_norm);
         let values = self.per_param(&g);
         let mut next_params = Vec::new();
         let mut next_state = Vec::new();

@@ -27,16 +27,16 @@ impl Decay {
     }
 
     /// The share of the full rate in the step after `taken`, in a run of `steps`.
-    pub(super) fn share(self, warm_up: u64, taken: u64, steps: u64) -> f64 {
-        if taken < warm_up {
-            return (taken + 1) as f64 / warm_up as f64;
+    pub(super) fn share(self, warmup: u64, taken: u64, steps: u64) -> f64 {
+        if taken < warmup {
+            return (taken + 1) as f64 / warmup as f64;
         }
-        let elapsed = ((taken - warm_up) as f64 / steps.saturating_sub(warm_up) as f64).min(1.0);
+        let elapsed = ((taken - warmup) as f64 / steps.saturating_sub(warmup) as f64).min(1.0);
         match self {
             Decay::None => 1.0,
             Decay::Linear => 1.0 - elapsed,
             Decay::Cosine => 0.5 * (1.0 + libm::cos(PI * elapsed)),
-            Decay::InverseSqrt => (warm_up.max(1) as f64 / (taken + 1) as f64).sqrt(),
+            Decay::InverseSqrt => (warmup.max(1) as f64 / (taken + 1) as f64).sqrt(),
         }
     }
 }

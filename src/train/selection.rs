@@ -15,7 +15,7 @@ pub struct Group {
 
 impl Group {
     /// The params that the pattern covers, as yet with the trainer's settings.
-    pub fn of(pattern: &str) -> Group {
+    pub fn new(pattern: &str) -> Group {
         Group { pattern: pattern.to_owned(), rate_factor: None, weight_decay: None }
     }
 

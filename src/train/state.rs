@@ -88,10 +88,10 @@ impl State {
         if !path.exists() {
             return Ok(());
         }
-        // Even a run that starts afresh must not write over a file of another kind.
         let saved = Weights::open(path)?;
         let run = Run::read(&saved).map_err(|cause| cause.in_file(path))?;
-        if trainer.resumes { self.restore(trainer, &saved, run).map_err(|cause| cause.in_file(path)) } else { Ok(()) }
+        ensure!(trainer.resumes, Io, "{} holds an earlier run; resume it, or name another file", path.display());
+        self.restore(trainer, &saved, run).map_err(|cause| cause.in_file(path))
     }
 
     fn restore(&mut self, trainer: &Trainer, saved: &Weights, run: Run) -> Result<()> {
@@ -144,9 +144,9 @@ fn settings(trainer: &Trainer) -> Map<String, Value> {
         ("weighted by", json!(trainer.weighted_by)),
         ("optimizer", trainer.optimizer.description()),
         ("learning rate", json!(trainer.learning_rate)),
-        ("warm-up", json!(trainer.warm_up)),
+        ("warmup", json!(trainer.warmup)),
         ("decay", json!(trainer.decay.name())),
-        ("clip", json!(trainer.clip)),
+        ("clip norm", json!(trainer.clip_norm)),
         ("accumulate", json!(trainer.accumulate)),
         ("seed", json!(trainer.seed)),
         ("groups", groups.collect()),

@@ -11,6 +11,7 @@ use super::{Decay, Group, Optimizer};
 use crate::diagram::{Diagram, Port};
 use crate::error::{Result, ensure};
 use crate::formats::check_save_over;
+use crate::lora::Adapter;
 use crate::weights::Weights;
 
 /// How to train a diagram. The same settings, data and backend give the same weights.
@@ -25,9 +26,9 @@ pub struct Trainer {
     pub(super) weighted_by: Option<String>,
     pub(super) optimizer: Optimizer,
     pub(super) learning_rate: f64,
-    pub(super) warm_up: u64,
+    pub(super) warmup: u64,
     pub(super) decay: Decay,
-    pub(super) clip: Option<f64>,
+    pub(super) clip_norm: Option<f64>,
     pub(super) epochs: usize,
     pub(super) steps: Option<u64>,
     pub(super) batch_size: usize,
@@ -53,9 +54,9 @@ impl Trainer {
             weighted_by: None,
             optimizer: Optimizer::adamw(),
             learning_rate: 1e-3,
-            warm_up: 0,
+            warmup: 0,
             decay: Decay::None,
-            clip: None,
+            clip_norm: None,
             epochs: 10,
             steps: None,
             batch_size: 32,
@@ -83,8 +84,8 @@ impl Trainer {
     }
 
     /// Raises the learning rate evenly to its full size over this many first steps.
-    pub fn warm_up(self, steps: u64) -> Trainer {
-        Trainer { warm_up: steps, ..self }
+    pub fn warmup(self, steps: u64) -> Trainer {
+        Trainer { warmup: steps, ..self }
     }
 
     /// How the learning rate falls after any warm-up.
@@ -98,8 +99,8 @@ impl Trainer {
     }
 
     /// Scales a step's gradients down, all alike, where the norm of them all together is above this.
-    pub fn clip(self, norm: f64) -> Trainer {
-        Trainer { clip: Some(norm), ..self }
+    pub fn clip_norm(self, norm: f64) -> Trainer {
+        Trainer { clip_norm: Some(norm), ..self }
     }
 
     /// Passes over the data, each in a new order.
@@ -145,6 +146,12 @@ impl Trainer {
         self
     }
 
+    /// Trains [only](Self::only) this adapter's tensors, in a diagram that is [adapted](Diagram::adapted) with it.
+    pub fn adapter(mut self, adapter: &Adapter) -> Trainer {
+        self.only.extend(adapter.trained_in(&self.diagram));
+        self
+    }
+
     /// Leaves the params that a [pattern](Self::only) covers as they are in the starting weights.
     pub fn freeze(mut self, name: &str) -> Trainer {
         self.frozen.push(name.to_owned());
@@ -158,6 +165,7 @@ impl Trainer {
     }
 
     /// Keeps all that the run needs to go on in this `.safetensors` file: as it goes, and when a fit ends or is stopped.
+    /// A file that holds an earlier run is refused, unless that is [resumed](Self::resume).
     pub fn state_file(self, path: impl AsRef<Path>) -> Trainer {
         Trainer { state_file: Some(path.as_ref().to_owned()), ..self }
     }
@@ -200,7 +208,7 @@ impl Trainer {
         );
         ensure!(self.batch_size > 0, Attribute, "cannot train on batches of 0");
         ensure!(self.accumulate > 0, Attribute, "cannot make a step of 0 batches");
-        if let Some(norm) = self.clip {
+        if let Some(norm) = self.clip_norm {
             ensure!(norm > 0.0, Attribute, "cannot clip gradients to a norm of {norm}");
         }
         for factor in self.groups.iter().filter_map(|group| group.rate_factor) {

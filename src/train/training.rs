@@ -7,7 +7,7 @@ use super::objective::Objective;
 use super::state::{Position, State};
 use super::{Trainer, data, initial};
 use crate::diagram::Port;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::interpreter::{Backend, Program, Resident};
 use crate::tensor::Tensor;
 use crate::weights::Weights;
@@ -33,9 +33,22 @@ pub struct Training<B: Backend> {
     last_saved: Instant,
 }
 
+/// What one step did.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TrainingStep {
+    /// The mean loss of its batches, before it.
+    pub loss: f64,
+    /// Its rate, after the schedule.
+    pub learning_rate: f64,
+}
+
 impl Trainer {
     /// A run to step through, from these weights as in [`fit`](Self::fit), or [from its saved state](Self::resume).
     /// A decay to zero needs the number of [`steps`](Self::steps).
+    ///
+    /// The caller makes the batches and ends the run, so [`epochs`](Self::epochs), [`batch_size`](Self::batch_size),
+    /// [`accumulate`](Self::accumulate) and [`validation`](Self::validation) have no effect.
     pub fn start<B: Backend + Clone>(&self, backend: B, start: &Weights) -> Result<Training<B>> {
         self.check_settings()?;
         Training::new(self.clone(), backend, start, &mut fastrand::Rng::with_seed(self.seed))
@@ -76,26 +89,27 @@ impl<B: Backend + Clone> Training<B> {
 
     /// The rate of the next step, after its schedule.
     pub fn learning_rate(&self) -> f64 {
-        let Trainer { learning_rate, decay, warm_up, steps, .. } = self.trainer;
+        let Trainer { learning_rate, decay, warmup, steps, .. } = self.trainer;
         let rate = self.position.learning_rate.unwrap_or(learning_rate);
-        rate * decay.share(warm_up, self.position.steps, steps.unwrap_or(u64::MAX))
+        rate * decay.share(warmup, self.position.steps, steps.unwrap_or(u64::MAX))
     }
 
-    /// Takes the place of the trainer's rate from now on, for a schedule of your own.
+    /// Takes the place of the trainer's rate from now on. Its warm-up and decay still scale this, so for a schedule
+    /// of your own, set neither.
     pub fn set_learning_rate(&mut self, rate: f64) -> Result<()> {
         ensure!((0.0..f64::INFINITY).contains(&rate), Attribute, "cannot learn at the rate {rate}");
         self.position.learning_rate = Some(rate);
         Ok(())
     }
 
-    /// Updates the params from a batch, which is a tensor for each input, and gives its loss before that. A batch that
-    /// does not fit, or whose loss is not finite, is an error that leaves the run as it was.
-    pub fn step(&mut self, batch: &[Tensor]) -> Result<f64> {
+    /// Updates the params from a batch, which is a tensor for each input. A batch that does not fit, or whose
+    /// loss is not finite, is an error that leaves the run as it was.
+    pub fn step(&mut self, batch: &[Tensor]) -> Result<TrainingStep> {
         self.step_over([batch])
     }
 
     /// One [`step`](Self::step) from the mean gradient of several batches.
-    pub fn step_over(&mut self, batches: impl IntoIterator<Item = impl AsRef<[Tensor]>>) -> Result<f64> {
+    pub fn step_over(&mut self, batches: impl IntoIterator<Item = impl AsRef<[Tensor]>>) -> Result<TrainingStep> {
         // Each batch's gradients join a running weighted mean, and its statistics feed the next batch. The run itself
         // changes only in `apply`, so an error before that leaves it as it was.
         let trained = self.objective.trained.len();
@@ -126,11 +140,13 @@ impl<B: Backend + Clone> Training<B> {
         }
         ensure!(!means.is_empty(), Input, "a step needs at least one batch");
         position.count_step(total_loss, total_weight);
+        let learning_rate = self.learning_rate();
         self.apply(means, statistics, position)?;
         if self.last_saved.elapsed() >= self.trainer.save_every {
-            self.save()?;
+            self.save_if_kept()?;
         }
-        Ok(if total_weight > 0.0 { total_loss / total_weight } else { 0.0 })
+        let loss = if total_weight > 0.0 { total_loss / total_weight } else { 0.0 };
+        Ok(TrainingStep { loss, learning_rate })
     }
 
     /// The values are handed over, so that they are updated where they lie.
@@ -149,7 +165,7 @@ impl<B: Backend + Clone> Training<B> {
 
     /// The mean of each scalar float output over these batches, as at inference: without dropout, and with the running
     /// statistics.
-    pub fn score(&mut self, batches: impl IntoIterator<Item = impl AsRef<[Tensor]>>) -> Result<Vec<(String, f64)>> {
+    pub fn evaluate(&mut self, batches: impl IntoIterator<Item = impl AsRef<[Tensor]>>) -> Result<Vec<(String, f64)>> {
         let program = match self.scores.take() {
             Some(program) => program,
             None => self.objective.scores(&self.trainer)?.prepare(self.backend.clone(), &self.start)?,
@@ -179,9 +195,12 @@ impl<B: Backend + Clone> Training<B> {
         Ok(weights)
     }
 
-    /// Writes the trainer's [state file](Trainer::state_file) now, if it has one. Steps do so as the time comes.
+    /// Writes the trainer's [state file](Trainer::state_file) now, as steps do when the time comes. It is an error to
+    /// have none.
     pub fn save(&mut self) -> Result<()> {
-        let Some(path) = &self.trainer.state_file else { return Ok(()) };
+        let Some(path) = &self.trainer.state_file else {
+            bail!(Attribute, "cannot save the run: its trainer has no `state_file`")
+        };
         let named = |(param, value): (&Port, _)| Ok((param.name().to_owned(), finite(param, value)?));
         let state = State {
             params: self.objective.params().zip(self.download(&self.values)?).map(named).collect::<Result<_>>()?,
@@ -191,6 +210,10 @@ impl<B: Backend + Clone> Training<B> {
         state.save(&self.trainer, path)?;
         self.last_saved = Instant::now();
         Ok(())
+    }
+
+    pub(super) fn save_if_kept(&mut self) -> Result<()> {
+        if self.trainer.state_file.is_some() { self.save() } else { Ok(()) }
     }
 
     fn upload_batch(&self, batch: &[Tensor]) -> Result<Values<B>> {

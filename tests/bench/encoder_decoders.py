@@ -125,7 +125,7 @@ def translating(post: Post, options: dict[str, Any], beams: int) -> dict[str, Wo
     import ctranslate2
 
     source = f"translate English to German: {TEXT}"
-    request = json.dumps({"prompt": source, "max_tokens": 200, "num_beams": beams}).encode()
+    request = json.dumps({"prompt": source, "max_tokens": 200, "beams": beams}).encode()
     model = ctranslate2.Translator(**options)
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(T5)
 

@@ -75,7 +75,7 @@ def train_in_pytorch(folder: Path, threads: int) -> None:
 def measure(name: str, folder: Path, settings: Settings) -> list[Measurement]:
     write_job(folder)
     outputs = (folder / f"tuned-{number}" for number in itertools.count())
-    flags = f"--steps {STEPS} --batch-size {BATCH} --max-length {LENGTH} --lr {LEARNING_RATE} --validation 0 --json"
+    flags = f"--steps {STEPS} --batch-size {BATCH} --max-tokens {LENGTH} --lr {LEARNING_RATE} --validation 0 --json"
     files = ["--adapter", folder / "start", "--data", folder / "data.jsonl", "--threads", settings.threads]
     commands: dict[str, Command] = {
         "PyTorch": lambda: [sys.executable, __file__, folder, settings.threads],

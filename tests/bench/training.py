@@ -77,7 +77,7 @@ def measure(name: str, folder: Path, settings: Settings) -> list[Measurement]:
     save_arrays(folder / "data.npz", {"x": network.x.contiguous().numpy(), "label": network.label.numpy()})
     files = [folder / "graph.json", "--weights", folder / "start.npz", "--data", folder / "data.npz"]
     flags = ["--loss", "loss", "--lr", trained.LEARNING_RATE, "--steps", STEPS, "--threads", settings.threads]
-    printing = ["--log-every", 1, "--json", "-o", folder / "trained.safetensors"]
+    printing = ["--report-every", 1, "--json", "-o", folder / "trained.safetensors"]
     commands: dict[str, Command] = {
         "PyTorch": lambda: [sys.executable, trained.__file__, name, settings.threads, STEPS],
         "marline": lambda: [os.environ["MARLINE"], "train", *files, *flags, *printing],

@@ -120,7 +120,7 @@ TASKS: dict[str, Task] = {
 @contextmanager
 def serving(binary: str) -> Iterator[tuple[int, str]]:
     """The server's process id and its address. It has to end cleanly when told to."""
-    command = [binary, "serve", CHAT, EMBED, RERANK, "--port", "0", "--quantize", "q8", "--cache-size", str(CACHE_MIB)]
+    command = [binary, "serve", CHAT, EMBED, RERANK, "--port", "0", "--quantize", "q8", "--cache-mib", str(CACHE_MIB)]
     with tempfile.NamedTemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as server:
         try:
             while "listening on " not in (text := Path(log.name).read_text()):

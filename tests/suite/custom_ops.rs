@@ -54,7 +54,8 @@ fn a_kernel_runs_among_fused_ops_in_gradients_and_from_a_file() -> Result<()> {
     verify(&diagram, &weights, &inputs, backend, Ndarray::new())?;
     let wrong = verify(&diagram, &weights, &inputs, with_power(&cube_of_slope(1.0), 2), Ndarray::new());
     assert_refused(wrong, &["the backends part", "definition=cube"]);
-    assert!(!diagram.prepare(with_power(&cube(), 3), &weights)?.to_string().contains("= cube("));
+    // The derivative has no bearing on which kernel runs.
+    assert!(diagram.prepare(with_power(&cube(), 3), &weights)?.to_string().contains("= cube("));
     Ok(())
 }
 

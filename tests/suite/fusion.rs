@@ -1,7 +1,10 @@
 //! Backends that are made of another's parts.
 
 use marline::fusion::{Claim, Compiler, Compilers, Function, Invocation, Kernel, OpGroup, Region, Signature};
-use marline::{Backend, Call, Diagram, Native, Primitive, Result, Tensor, Weights, conformance, nn};
+use marline::{
+    Backend, Call, Diagram, Error, ErrorKind, Native, Plan, Primitive, Result, Tensor, Weights, WithKernels,
+    conformance, nn,
+};
 
 use crate::runs::{build, counting};
 use crate::scratch::assert_refused;
@@ -128,4 +131,72 @@ fn a_step_that_frees_memory_runs_as_soon_as_it_can() -> Result<()> {
     let plan = diagram.prepare(Native::new(), &Weights::new())?.to_string();
     assert!(plan.find("reduce.max") < plan.rfind("cumulate"), "{plan}");
     Ok(())
+}
+
+/// Takes `softmax`, and makes a mistake.
+enum Faulty {
+    TakesAbsentOperand,
+    GivesAScalar,
+}
+
+impl Compiler<Value> for Faulty {
+    fn claim(&self, op: &Signature) -> Claim {
+        if op.name() == "softmax" { Claim::Op } else { Claim::Nothing }
+    }
+
+    fn compile_ops(&mut self, group: &mut OpGroup<Value>) -> Result<Box<dyn Kernel<Value>>> {
+        if let Faulty::TakesAbsentOperand = self {
+            group.take_constant(0, 1)?;
+        }
+        Ok(Box::new(Faulty::GivesAScalar))
+    }
+}
+
+impl Kernel<Value> for Faulty {
+    fn name(&self) -> String {
+        "faulty".into()
+    }
+
+    fn run(&self, _: Vec<Value>, _: &Invocation) -> Result<Vec<Value>> {
+        Ok(vec![Native::new().upload(&Tensor::scalar(0f32))?])
+    }
+}
+
+#[test]
+fn a_compilers_mistakes_are_errors() -> Result<()> {
+    let diagram = build(&["f32[n]"], |_, x| vec![x[0].softmax(0)]);
+    let greedy = Wrapper(Native::new(), |_| Box::new(Faulty::TakesAbsentOperand));
+    assert_refused(diagram.prepare(greedy, &Weights::new()), &["operand 1"]);
+    let careless = Wrapper(Native::new(), |_| Box::new(Faulty::GivesAScalar));
+    assert_refused(diagram.prepare(careless, &Weights::new())?.run(&[counting([3])]), &["gave f32[]", "f32[3]"]);
+    Ok(())
+}
+
+/// Refuses every diagram.
+struct Unwilling;
+
+impl Backend for Unwilling {
+    type Value = Tensor;
+
+    fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
+        Ok(tensor.clone())
+    }
+
+    fn download(&self, value: Tensor) -> Result<Tensor> {
+        Ok(value)
+    }
+
+    fn apply(&self, primitive: &Primitive, operands: Vec<Tensor>, call: &Call) -> Result<Tensor> {
+        call.on_host(self, primitive, operands)
+    }
+
+    fn rewrite(&self, _: &mut Plan<Self>) -> Result<()> {
+        Err(Error::new(ErrorKind::Backend, "unwilling"))
+    }
+}
+
+#[test]
+fn a_backend_with_kernels_may_still_refuse_a_diagram() {
+    let (diagram, weights) = block();
+    assert_refused(diagram.prepare(WithKernels::new(Unwilling), &weights), &["unwilling"]);
 }

@@ -33,7 +33,7 @@ fn weights_of(diagram: &Diagram) -> Weights {
 fn as_if_trained(adapter: &Adapter) -> Adapter {
     let (old, mut rng) = (adapter.weights(), fastrand::Rng::with_seed(2));
     adapter
-        .with_values(&old.names().map(|name| (name, noise(old.get(name).unwrap().shape(), &mut rng))).collect())
+        .with_weights(&old.names().map(|name| (name, noise(old.get(name).unwrap().shape(), &mut rng))).collect())
         .unwrap()
 }
 
@@ -82,7 +82,7 @@ fn a_quantized_graph_file_takes_the_same_adapter_and_trains_it() {
         assert!((1e-5..error).contains(&distance(&found, &wanted)), "{format:?}: {}", distance(&found, &wanted));
         assert_refused(adapter.merge_into(&narrow, &weights), &["quantized"]);
 
-        let trainer = Trainer::new(&adapted, "loss").only("*.lora_*").learning_rate(0.01).epochs(30);
+        let trainer = Trainer::new(&adapted, "loss").adapter(&adapter).learning_rate(0.01).epochs(30);
         let after = result(&(adapted.clone(), trainer.fit(Native::new(), &ids(), &start).unwrap()));
         let size = |values: &[f32]| values.iter().map(|value| value * value).sum::<f32>();
         assert!(size(&after) < 0.2 * size(&found), "{format:?}");
@@ -100,12 +100,27 @@ fn targets_choose_layers_and_calls_of_one_definition_may_differ() {
     assert_eq!(layers(Lora::new(1)), ["blocks.0.up", "blocks.0.down", "blocks.1.up", "blocks.1.down"]);
     assert_eq!(layers(Lora::new(1).targets(["blocks.1.*", "conv"]).except(["down"])), ["conv", "blocks.1.up"]);
     assert_refused(Lora::new(1).targets(["dwon"]).adapter_for(&diagram), &["`dwon`", "did you mean `down`"]);
+    assert_refused(Lora::new(1).except(["dwon"]).adapter_for(&diagram), &["`dwon`"]);
+    assert_refused(Lora::new(1).targets([""; 0]).adapter_for(&diagram), &["targets is empty"]);
     assert_refused(Lora::new(0).adapter_for(&diagram), &["rank"]);
     assert_refused(Lora::new(usize::MAX).adapter_for(&diagram), &["rank"]);
 
     let adapter = Lora::new(1).adapter_for(&diagram).unwrap();
     let (adapted, weights) = diagram.adapted(&weights_of(&diagram), &adapter).unwrap();
     assert_refused(adapted.adapted(&weights, &adapter), &["already"]);
+    assert_refused(adapter.merge_into(&adapted, &weights), &["already"]);
+}
+
+#[test]
+fn the_trainer_changes_the_adapter_alone() {
+    let (diagram, weights) = (network(), weights_of(&network()));
+    let adapter = Lora::new(2).adapter_for(&diagram).unwrap();
+    let (adapted, start) = diagram.adapted(&weights, &adapter).unwrap();
+    let trained = Trainer::new(&adapted, "loss").adapter(&adapter).fit(Native::new(), &ids(), &start).unwrap();
+    let changed = start.names().filter(|name| start.get(name).unwrap() != trained.get(name).unwrap());
+    assert!(changed.eq(adapter.weights().names()));
+    let again = diagram.adapted(&weights, &adapter.with_weights(&trained).unwrap()).unwrap();
+    assert_eq!(result(&again), result(&(adapted, trained)));
 }
 
 #[test]

@@ -39,6 +39,8 @@ mod runs;
 #[cfg(feature = "cli")]
 mod saving;
 mod scratch;
+#[cfg(feature = "cli")]
+mod selecting;
 mod training;
 mod version1;
 mod wires;

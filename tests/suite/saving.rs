@@ -74,6 +74,30 @@ fn other_commands_refuse_an_output_before_they_compute() {
 }
 
 #[test]
+fn a_graph_is_not_written_under_another_formats_extension() {
+    let folder = project("f32[]");
+    let data = folder.with("train.npz", "data");
+    for command in ["grad g.json --of y", "rewrite g.json", "quantize g.json --to q8", "import m.onnx", "export m"] {
+        for name in ["train.npz", "out.GGUF", "out.svg"] {
+            folder.assert_fails(&format!("{command} -o {name}"), 2, &[name, "NAME.json"]);
+        }
+    }
+    folder.assert_fails("quantize g.json --to q8 -o small.onnx", 2, &["marline export"]);
+    folder.assert_fails("run g.json --inputs x.json -o y.gguf", 2, &["y.gguf", ".safetensors"]);
+    folder.assert_fails("run g.json --inputs x.json --weights absent.pth", 1, &["cannot read", "absent.pth"]);
+    assert_eq!(names(&folder), ["g.json", "train.npz", "x.json"]);
+    assert_eq!(fs::read(data).unwrap(), b"data");
+}
+
+#[test]
+fn quantize_names_its_weights_as_the_other_commands_do() {
+    let folder = project("f32[]");
+    folder.with("w.json", r#"{"w": {"dtype": "f32", "shape": [], "data": [2]}}"#);
+    folder.stdout("quantize g.json --weights w.json --to q8 -o small.json");
+    assert!(folder.path("small.weights.safetensors").exists());
+}
+
+#[test]
 fn two_graph_files_never_share_their_weights() {
     let folder = Folder::new();
     let tiny = Tiny::new("llama");

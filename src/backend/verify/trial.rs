@@ -90,7 +90,7 @@ impl Trial<'_> {
 
     pub fn report(&self, (wire, gap): Parting) -> Error {
         let (name, tolerance) = (self.diagram.graph().name(wire), self.tolerance);
-        let mut report = error!(Backend, "the backends part at the wire `{name}`: {}", gap.place);
+        let mut report = error!(Backend, "the backends part at the wire `{name}`: {}", gap.place).at_wire(name);
         if let Some(producer) = self.diagram.boxes().find(|operation| operation.edge.targets.contains(&wire)) {
             let operands = producer.operands().into_iter().map(|port| (port.name().to_owned(), port.ty().to_string()));
             report = report.at(producer.location().clone()).showing(producer.to_string(), &Vec::from_iter(operands));

@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Outcome {
 
 fn chat(args: &LanguageArgs, backend: impl Backend) -> Outcome {
     let sampling = args.sampling.settings()?;
-    let generator = args.load(backend)?;
+    let generator = args.load(backend, args.options())?;
     let max_tokens = args.sampling.max_tokens(&generator);
     let sampling = sampling.max_tokens(max_tokens);
     let mut messages: Vec<_> = args.system.iter().map(Message::system).collect();

@@ -62,10 +62,10 @@ struct Guess<'a> {
 pub fn run(args: Args) -> Outcome {
     let labels = args.labels()?;
     match args.model.model().task()? {
-        Task::EmbedBoth if labels.is_none() => {
+        Task::EmbedTextAndImage if labels.is_none() => {
             Err(Failure::Usage("the model has no labels of its own; name some with --labels".into()))
         }
-        Task::Classify | Task::EmbedImage | Task::EmbedBoth => {
+        Task::ClassifyImage | Task::EmbedImage | Task::EmbedTextAndImage => {
             on_backend!(args.compute, |backend| classify_images(&args, labels, backend))
         }
         _ => on_backend!(args.compute, |backend| classify_texts(&args, labels, backend)),

@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Outcome {
 fn embed_texts(args: &Args, file: Option<Texts>, sink: &mut Sink, backend: impl Backend) -> Outcome {
     let embedder = Embedder::load(backend, args.model.model())?;
     model::warn(embedder.warnings());
-    let named = args.prompt_name.as_ref().map(|name| embedder.prompt(name)).transpose()?;
+    let named = args.prompt_name.as_ref().map(|name| embedder.prefix(name)).transpose()?;
     let embed = |texts: &[String]| match named.or(args.prefix.as_deref()) {
         Some(prefix) => embedder.embed_with_prefix(prefix, texts),
         None => embedder.embed(texts),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use marline::{Diagram, Weights, onnx};
 
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::graph::{GraphArgs, WeightsArgs};
+use crate::cli::graph::{GraphArgs, WeightsArgs, WireArgs};
 use crate::cli::model::{self, ModelArgs};
-use crate::cli::parse::has_extension;
+use crate::cli::parse::{graph_or_onnx_file, has_extension};
 use crate::cli::{output, overwrite, save};
 
 /// Write a published model as a graph file, or a graph or a model as ONNX
@@ -22,13 +22,15 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     /// The graph file or .onnx file to write; a graph's quantized weights go beside it
-    #[arg(long, short, value_name = "GRAPH|FILE.onnx")]
+    #[arg(long, short, value_name = "GRAPH|FILE.onnx", value_parser = graph_or_onnx_file)]
     output: PathBuf,
     /// Write a language model's decoding step, which takes and gives each layer's keys and values
     #[arg(long)]
     cache: bool,
     #[command(flatten)]
     weights: WeightsArgs,
+    #[command(flatten)]
+    wires: WireArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -36,8 +38,10 @@ pub fn run(args: Args) -> Outcome {
     if is_onnx && is_graph(&args.model.model) {
         return export_graph(&args);
     }
-    if args.weights.weights.is_some() {
-        return Err(Failure::Usage("--weights is for a graph that is written as an .onnx file".to_owned()));
+    if args.weights.weights.is_some() || args.wires != WireArgs::default() {
+        return Err(Failure::Usage(
+            "--weights, --expose, --cut and --select are for a graph that is written as an .onnx file".to_owned(),
+        ));
     }
     overwrite::spare_model(&args.output, &args.model.model)?;
     if let Some(adapter) = &args.model.adapter.adapter {
@@ -73,7 +77,7 @@ fn export_graph(args: &Args) -> Outcome {
             "--cache, --quantize, --revision and --adapter are for published models, not graphs".to_owned(),
         ));
     }
-    let graph = GraphArgs::whole(&args.model.model).load()?;
+    let graph = GraphArgs { path: args.model.model.clone(), wires: args.wires.clone() }.load()?;
     graph.spare_from(&args.output)?;
     write_onnx(&graph.diagram, &args.weights.open(&graph)?, &args.output)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use marline::Backend;
 use marline::lora::Lora;
-use marline::pretrained::{Finetune, FinetuneStep, Finetuning, Score};
+use marline::pretrained::{Evaluation, Finetune, FinetuneStep, Finetuning};
 use serde_json::json;
 
 use crate::cli::compute::{ComputeArgs, on_backend};
@@ -82,7 +82,7 @@ struct LoraArgs {
 struct TrainingArgs {
     /// Passes over the examples
     #[arg(long, value_name = "N", default_value_t = 3)]
-    epochs: u64,
+    epochs: usize,
     /// The length of the run in steps, in place of --epochs
     #[arg(long, value_name = "N", conflicts_with = "epochs")]
     steps: Option<u64>,
@@ -96,11 +96,11 @@ struct TrainingArgs {
     #[arg(long, visible_alias = "lr", value_name = "RATE", value_parser = non_negative)]
     learning_rate: Option<f64>,
     /// The steps over which it rises [default: a tenth of an epoch, and at most 100]
-    #[arg(long, value_name = "N")]
-    warm_up: Option<u64>,
+    #[arg(long, value_name = "STEPS")]
+    warmup: Option<u64>,
     /// The most tokens of an example that are read
     #[arg(long, value_name = "N", default_value = "1024")]
-    max_length: NonZeroUsize,
+    max_tokens: NonZeroUsize,
     /// The share of the examples to score, and never train on
     #[arg(long, value_name = "FRACTION", default_value_t = 0.1, value_parser = fraction)]
     validation: f64,
@@ -108,7 +108,7 @@ struct TrainingArgs {
     #[arg(long, value_name = "FILE", conflicts_with = "validation")]
     validation_data: Option<PathBuf>,
     /// Score and report after every so many steps, as well as after each epoch
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "STEPS")]
     report_every: Option<NonZeroU64>,
     /// The time between saves
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
@@ -121,7 +121,9 @@ struct TrainingArgs {
 /// The sums over the steps since the last report.
 #[derive(Default)]
 struct Stretch {
-    epoch: u64,
+    epoch: usize,
+    /// That of the last step.
+    learning_rate: Option<f64>,
     weighted_loss: f64,
     answers: usize,
     tokens: usize,
@@ -146,7 +148,7 @@ fn train<B: Backend + Clone>(args: &Args, mut run: Finetuning<B>) -> Outcome {
     };
     if run.steps_taken() > 0 {
         bar.suspend(|| output::note(format_args!("resuming after step {} of {}", run.steps_taken(), run.steps())));
-    } else if let Some(score) = run.score()? {
+    } else if let Some(score) = run.evaluate()? {
         report(&run, Stretch::default(), Some(score));
     }
 
@@ -162,7 +164,7 @@ fn train<B: Backend + Clone>(args: &Args, mut run: Finetuning<B>) -> Outcome {
         bar.set_message(format!("epoch {}, loss {:.4}", step.epoch, stretch.loss()));
         let is_due = args.training.report_every.is_some_and(|every| run.steps_taken().is_multiple_of(every.get()));
         if (step.ends_epoch || is_due) && !is_interrupted() {
-            let score = run.score()?;
+            let score = run.evaluate()?;
             report(&run, std::mem::take(&mut stretch), score);
         }
     }
@@ -183,7 +185,7 @@ impl Args {
             .epochs(own.epochs)
             .batch_size(own.batch_size.get())
             .accumulate(own.accumulate.get())
-            .max_length(own.max_length.get())
+            .max_tokens(own.max_tokens.get())
             .validation(own.validation)
             .save_every(Duration::from_secs(own.save_every))
             .seed(own.seed)
@@ -197,11 +199,11 @@ impl Args {
         if let Some(rate) = own.learning_rate {
             finetune = finetune.learning_rate(rate);
         }
-        if let Some(steps) = own.warm_up {
-            finetune = finetune.warm_up(steps);
+        if let Some(steps) = own.warmup {
+            finetune = finetune.warmup(steps);
         }
         if let Some(path) = &own.validation_data {
-            finetune = finetune.held_out(self.fields.read(path)?);
+            finetune = finetune.validation_examples(self.fields.read(path)?);
         }
         Ok(finetune)
     }
@@ -209,10 +211,12 @@ impl Args {
 
 impl LoraArgs {
     fn lora(&self) -> Lora {
-        let lora = Lora::new(self.rank.map_or(8, NonZeroUsize::get))
+        let mut lora = Lora::new(self.rank.map_or(8, NonZeroUsize::get))
             .rank_stabilized(self.rslora)
-            .dropout(self.dropout.unwrap_or(0.0))
-            .targets(parse::trimmed(&self.targets));
+            .dropout(self.dropout.unwrap_or(0.0));
+        if !self.targets.is_empty() {
+            lora = lora.targets(parse::trimmed(&self.targets));
+        }
         if let Some(alpha) = self.alpha { lora.alpha(alpha) } else { lora }
     }
 }
@@ -220,6 +224,7 @@ impl LoraArgs {
 impl Stretch {
     fn add(&mut self, step: &FinetuneStep) {
         self.epoch = step.epoch;
+        self.learning_rate = Some(step.learning_rate);
         self.weighted_loss += step.loss * step.answers as f64;
         self.answers += step.answers;
         self.tokens += step.tokens;
@@ -231,7 +236,7 @@ impl Stretch {
         self.weighted_loss / self.answers as f64
     }
 
-    fn print(&self, [step, steps]: [u64; 2], score: Option<Score>, as_json: bool) -> Outcome {
+    fn print(&self, [step, steps]: [u64; 2], score: Option<Evaluation>, as_json: bool) -> Outcome {
         let epoch = self.epoch;
         let loss = self.loss();
         let tokens = self.tokens;
@@ -239,8 +244,8 @@ impl Stretch {
         if as_json {
             let validation = score.map_or(json!({}), |score| json!({"loss": score.loss, "accuracy": score.accuracy}));
             return output::json(&json!({
-                "epoch": epoch, "step": step, "steps": steps, "loss": loss, "tokens": tokens, "seconds": seconds,
-                "validation": validation,
+                "epoch": epoch, "step": step, "steps": steps, "loss": loss, "learning_rate": self.learning_rate,
+                "tokens": tokens, "seconds": seconds, "validation": validation,
             }));
         }
         let held_out = score.map_or_else(String::new, |score| {

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use marline::pretrained::{Completion, Finish, Generation, Generator, Message, Prompt, Sampling, Tools};
+use marline::pretrained::{Completion, Finish, Generation, Generator, Logprob, Message, Prompt, Sampling, Tools};
 use marline::{Backend, ErrorKind};
 use serde_json::{Value, json};
 
 use crate::cli::compute::on_backend;
 use crate::cli::conversation::{self, Conversation};
+use crate::cli::engine::BatchArgs;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::language::{self, LanguageArgs};
 use crate::cli::texts::{Format, Texts};
@@ -23,7 +24,7 @@ const LINES_AHEAD: usize = 512;
   marline generate distilbert/distilgpt2 --prompt 'A rope is made of' --max-tokens 20
   marline generate google-t5/t5-small --prompt 'translate English to German: Good morning.' --beams 4
   marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt 'What is a rainbow?'
-  marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --batch questions.jsonl > answers.jsonl")]
+  marline generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --batch-file questions.jsonl > answers.jsonl")]
 pub struct Args {
     #[command(flatten)]
     source: Source,
@@ -38,6 +39,8 @@ pub struct Args {
     logprobs: Option<usize>,
     #[command(flatten)]
     language: LanguageArgs,
+    #[command(flatten)]
+    batch: BatchArgs,
 }
 
 #[derive(clap::Args)]
@@ -54,7 +57,7 @@ struct Source {
     messages: Option<PathBuf>,
     /// Answer each line of a JSON Lines file, or -: a prompt as a string or under `prompt`, or a conversation
     #[arg(long, value_name = "FILE")]
-    batch: Option<PathBuf>,
+    batch_file: Option<PathBuf>,
 }
 
 /// A prompt that owns its texts.
@@ -101,12 +104,22 @@ impl Args {
 
     fn line(&self, json: &Value) -> Result<Asked, String> {
         match json.as_str().or(json["prompt"].as_str()) {
-            Some(text) => Ok(self.text(text)),
+            Some(text) => check_keys(json, &["id", "prompt"]).map(|()| self.text(text)),
             None if json.is_array() || json.get("messages").is_some() => {
+                check_keys(json, &["id", "messages", "tools", "tool_choice", "parallel_tool_calls"])?;
                 Conversation::read(json).map(|(messages, tools)| self.conversation(messages, tools))
             }
             None => Err("it has neither a string under `prompt` nor `messages`".into()),
         }
+    }
+}
+
+/// A key such as `max_tokens` must not seem to have been honoured.
+fn check_keys(line: &Value, known: &[&str]) -> Result<(), String> {
+    let mut keys = line.as_object().into_iter().flat_map(|object| object.keys());
+    match keys.find(|key| !known.contains(&key.as_str())) {
+        Some(key) => Err(format!("it has `{key}`, but may have only {}; flags set the sampling", known.join(", "))),
+        None => Ok(()),
     }
 }
 
@@ -119,9 +132,9 @@ fn generate(args: &Args, backend: impl Backend) -> Outcome {
     if let Some(top) = args.logprobs {
         sampling = sampling.logprobs(top);
     }
-    let lines = args.source.batch.as_ref().map(|path| Texts::open(path, Some(Format::Jsonl), "")).transpose()?;
+    let lines = args.source.batch_file.as_ref().map(|path| Texts::open(path, Some(Format::Jsonl), "")).transpose()?;
     let asked = args.asked()?;
-    let generator = args.language.load(backend)?;
+    let generator = args.language.load(backend, args.batch.apply(args.language.options()))?;
     let sampling = sampling.max_tokens(args.language.sampling.max_tokens(&generator));
     let Some(asked) = asked else { return lines.map_or(Ok(()), |lines| batch(args, &generator, lines, &sampling)) };
     if !args.json && args.logprobs.is_none() {
@@ -187,6 +200,9 @@ fn batch(args: &Args, generator: &Generator<impl Backend>, mut lines: Texts, sam
 fn to_json(completion: &Completion, args: &Args) -> Value {
     let mut json = json!({
         "text": completion.text,
+        "content": completion.content,
+        "reasoning": completion.reasoning,
+        "tool_calls": completion.tool_calls.iter().map(conversation::call_to_json).collect::<Value>(),
         "tokens": completion.tokens,
         "prompt_tokens": completion.prompt_tokens,
         "finish": match completion.finish {
@@ -199,14 +215,13 @@ fn to_json(completion: &Completion, args: &Args) -> Value {
         "cached_tokens": completion.cached_tokens,
         "guessed_tokens": completion.guessed_tokens,
     });
-    if completion.content != completion.text {
-        json["content"] = json!(completion.content);
-        json["reasoning"] = json!(completion.reasoning);
-        json["tool_calls"] = completion.tool_calls.iter().map(conversation::call_to_json).collect();
-    }
     if args.logprobs.is_some() {
-        json["logprobs"] =
-            completion.logprobs.iter().map(|each| json!({"logprob": each.logprob, "top": each.top})).collect();
+        json["logprobs"] = completion.logprobs.iter().map(logprob_to_json).collect();
     }
     json
+}
+
+fn logprob_to_json(chosen: &Logprob) -> Value {
+    let top = chosen.top.iter().map(|other| json!({"token": other.token, "logprob": other.logprob}));
+    json!({"token": chosen.token, "logprob": chosen.logprob, "top": top.collect::<Value>()})
 }

@@ -7,6 +7,7 @@ use marline::{Diagram, Port};
 
 use crate::cli::failure::Outcome;
 use crate::cli::graph::GraphArgs;
+use crate::cli::parse::graph_file;
 use crate::cli::save;
 
 /// Write a graph that computes an output and its gradients
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     wrt: Vec<String>,
     /// The graph file to write
-    #[arg(short, long, value_name = "GRAPH2")]
+    #[arg(short, long, value_name = "GRAPH2", value_parser = graph_file)]
     output: PathBuf,
 }
 

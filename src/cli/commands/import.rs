@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use marline::onnx::Model;
 
 use crate::cli::failure::Outcome;
-use crate::cli::parse::assignment;
+use crate::cli::parse::{assignment, graph_file};
 use crate::cli::{inputs, overwrite, save};
 
 /// Write an ONNX model as a graph file, with its weights beside it
@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(value_name = "FILE.onnx")]
     model: PathBuf,
     /// The graph file to write; for model.json, the weights go to model.weights.safetensors
-    #[arg(long, short, value_name = "GRAPH")]
+    #[arg(long, short, value_name = "GRAPH", value_parser = graph_file)]
     output: PathBuf,
     /// Fix the size of a symbol, or the value of an input that is one integer
     #[arg(long, value_name = "SYMBOL=SIZE,...", value_delimiter = ',', value_parser = assignment::<usize>)]

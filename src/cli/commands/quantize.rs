@@ -7,6 +7,7 @@ use marline::files::AtomicFile;
 use crate::cli::failure::Outcome;
 use crate::cli::graph::{GraphArgs, WeightsArgs};
 use crate::cli::model::Quantize;
+use crate::cli::parse::graph_file;
 use crate::cli::{output, save};
 
 /// Write a graph and its weights in narrower arithmetic
@@ -22,14 +23,14 @@ pub struct Args {
     /// The arithmetic of the products with stored weights
     #[arg(long, value_name = "FORMAT")]
     to: Quantize,
-    /// The graph file to write; its weights go beside it
-    #[arg(short, long, value_name = "GRAPH2")]
+    /// The graph file to write; for small.json, the weights go to small.weights.safetensors
+    #[arg(short, long, value_name = "GRAPH2", value_parser = graph_file)]
     output: PathBuf,
 }
 
 pub fn run(args: Args) -> Outcome {
     let graph = args.graph.load()?;
-    for written in [&args.output, &save::weights_beside(&args.output, args.to.tag())?] {
+    for written in [&args.output, &save::weights_beside(&args.output, "weights")?] {
         graph.spare_from(written)?;
         args.weights.spare_from(written)?;
     }
@@ -42,5 +43,5 @@ pub fn run(args: Args) -> Outcome {
             args.to.tag()
         ));
     }
-    save::graph_with_weights(diagram, &weights, &args.output, args.to.tag())
+    save::graph_with_weights(diagram, &weights, &args.output, "weights")
 }

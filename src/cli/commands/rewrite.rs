@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::graph::GraphArgs;
+use crate::cli::parse::graph_file;
 use crate::cli::{output, overwrite, save};
 
 /// Check some rules, apply them to a graph, and say what fired where
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
     /// The graph file to write
-    #[arg(short, long, value_name = "GRAPH2")]
+    #[arg(short, long, value_name = "GRAPH2", value_parser = graph_file)]
     output: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -39,7 +40,7 @@ pub fn run(args: Args) -> Outcome {
     }
     AtomicFile::check(&args.output)?;
     let stated = args.rules.as_deref().map(checked_rules).transpose()?;
-    let rewritten = graph.diagram.rewritten(stated.as_deref().unwrap_or_else(|| Rewrite::standard()))?;
+    let rewritten = graph.diagram.rewrite_with_report(stated.as_deref().unwrap_or_else(|| Rewrite::standard()))?;
     save::derived(rewritten.diagram().clone(), &graph, &args.output)?;
 
     let firings = rewritten.firings();

@@ -9,7 +9,7 @@ use crate::cli::compute::on_backend;
 use crate::cli::failure::Outcome;
 use crate::cli::job::JobArgs;
 use crate::cli::output;
-use crate::cli::parse::{TENSOR_EXTENSIONS, file_with};
+use crate::cli::parse::{WRITTEN_TENSORS, file_with};
 
 /// Run a graph, and print or save its outputs
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ use crate::cli::parse::{TENSOR_EXTENSIONS, file_with};
   marline run model.json --random --dim batch=8 --json")]
 pub struct Args {
     /// Save the outputs as .safetensors, .npz or .json, or as .npy if there is one
-    #[arg(short, long, value_name = "FILE", value_parser = |text: &str| file_with(text, &TENSOR_EXTENSIONS))]
+    #[arg(short, long, value_name = "FILE", value_parser = |text: &str| file_with(text, &WRITTEN_TENSORS))]
     output: Option<PathBuf>,
     /// Print JSON, with every element
     #[arg(long)]

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use crate::cli::engine::EngineArgs;
+use crate::cli::engine::{BatchArgs, EngineArgs};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::model::{AdapterArgs, ModelArgs, Quantize};
 use crate::cli::server::{self, Access, Served};
@@ -46,6 +46,8 @@ pub struct Args {
     threads: Option<u16>,
     #[command(flatten)]
     engine: EngineArgs,
+    #[command(flatten)]
+    batch: BatchArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -75,7 +77,7 @@ pub fn run(args: Args) -> Outcome {
                 path.display().to_string(),
                 model,
                 backend.clone(),
-                args.engine.options(args.quantize),
+                args.batch.apply(args.engine.options(args.quantize)),
                 args.max_requests.into(),
             )
         };

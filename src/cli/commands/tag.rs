@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use marline::Backend;
-use marline::pretrained::{Entity, Tagger};
+use marline::pretrained::{Entities, Entity, Tagger};
 use serde::Serialize;
 
 use crate::cli::compute::{ComputeArgs, on_backend};
@@ -51,11 +51,13 @@ fn tag(args: &Args, file: Option<Texts>, backend: impl Backend) -> Outcome {
     let tagger = Tagger::load(backend, args.model.model())?;
     model::warn(tagger.warnings());
     let mut json = JsonRows::new("entities");
-    let print = |texts: &[String], all: Vec<Vec<Entity>>| {
+    let print = |texts: &[String], all: Entities| {
         if args.json {
-            json.append(all.iter().map(|entities| Vec::from_iter(entities.iter().map(found))))?;
+            json.append(all.rows().map(|entities| Vec::from_iter(entities.iter().map(found))))?;
         } else {
-            output::stream(|out| texts.iter().zip(&all).try_for_each(|(text, entities)| list(out, text, entities)))?;
+            output::stream(|out| {
+                texts.iter().zip(all.rows()).try_for_each(|(text, entities)| list(out, text, entities))
+            })?;
         }
         // No text is cut.
         Ok(0)

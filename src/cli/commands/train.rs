@@ -1,6 +1,5 @@
 //! `marline train`
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -8,6 +7,7 @@ use std::time::Instant;
 
 use marline::train::{Decay, Group, Optimizer, Progress, Trainer};
 use marline::{Diagram, ErrorKind, Tensor, Weights};
+use serde_json::json;
 
 use crate::cli::compute::{ComputeArgs, on_backend};
 use crate::cli::failure::{Failure, Outcome};
@@ -47,8 +47,8 @@ pub struct Args {
     /// Params, or whole scopes, to leave as they are
     #[arg(long, value_name = "PATTERN,...", value_delimiter = ',')]
     freeze: Vec<String>,
-    /// For some params, a factor on the learning rate or a weight decay: '*.bias:decay=0', 'encoder:rate=0.1'
-    #[arg(long, value_name = "PATTERN:rate=X,decay=Y", value_parser = group)]
+    /// Some params' own rate or weight decay: '*.bias:weight-decay=0', 'encoder:lr-scale=0.1'
+    #[arg(long, value_name = "PATTERN:lr-scale=X,weight-decay=Y", value_parser = group)]
     group: Vec<Group>,
     /// Passes over the data
     #[arg(long, value_name = "N", default_value_t = 10)]
@@ -73,16 +73,16 @@ pub struct Args {
     learning_rate: f64,
     /// Steps over which the learning rate rises to its full size
     #[arg(long, value_name = "STEPS", default_value_t = 0)]
-    warm_up: u64,
+    warmup: u64,
     /// How the learning rate then falls
     #[arg(long, value_enum, value_name = "CURVE")]
-    decay: Option<Curve>,
-    /// The same as --decay cosine
-    #[arg(long, conflicts_with = "decay")]
+    schedule: Option<Curve>,
+    /// The same as --schedule cosine
+    #[arg(long, conflicts_with = "schedule")]
     cosine_decay: bool,
     /// Scale down a step's gradients where their norm is above this
     #[arg(long, value_name = "NORM", value_parser = non_negative)]
-    clip: Option<f64>,
+    clip_norm: Option<f64>,
     /// SGD's momentum [default: 0], or AdamW's first beta [default: 0.9]
     #[arg(long, value_name = "FRACTION", value_parser = fraction)]
     momentum: Option<f64>,
@@ -97,7 +97,7 @@ pub struct Args {
     seed: u64,
     /// Also print a line after every so many steps
     #[arg(long, value_name = "STEPS")]
-    log_every: Option<NonZeroU64>,
+    report_every: Option<NonZeroU64>,
     /// Print each line as JSON
     #[arg(long)]
     json: bool,
@@ -128,13 +128,13 @@ enum Curve {
 
 fn group(text: &str) -> Result<Group, String> {
     let (pattern, settings) =
-        text.rsplit_once(':').ok_or("expected a pattern, `:` and settings, as in '*.bias:decay=0'")?;
-    settings.split(',').try_fold(Group::of(pattern.trim()), |group, setting| {
+        text.rsplit_once(':').ok_or("expected a pattern, `:` and settings, as in '*.bias:weight-decay=0'")?;
+    settings.split(',').try_fold(Group::new(pattern.trim()), |group, setting| {
         let (key, value) = assignment::<String>(setting)?;
         match key.as_str() {
-            "rate" => Ok(group.rate_factor(non_negative(&value)?)),
-            "decay" => Ok(group.weight_decay(non_negative(&value)?)),
-            _ => Err(format!("a group has `rate` and `decay`, but no `{key}`")),
+            "lr-scale" => Ok(group.rate_factor(non_negative(&value)?)),
+            "weight-decay" => Ok(group.weight_decay(non_negative(&value)?)),
+            _ => Err(format!("a group has `lr-scale` and `weight-decay`, but no `{key}`")),
         }
     })
 }
@@ -155,23 +155,22 @@ pub fn run(args: Args) -> Outcome {
     overwrite::spare_file(&args.output, &args.graph.path, "the graph file")?;
     overwrite::spare_file(&args.output, &args.data, "the data")?;
     trainer.check_save(&start, &args.output)?;
+    args.resuming.set_earlier_run_aside(&run.path)?;
     let bar = progress::bar("steps", Some(0));
-    let last_line = Cell::new(Instant::now());
-    let report = |progress: &Progress| {
+    let mut stretch = Stretch::new();
+    let mut report = |progress: &Progress| {
         bar.set_length(progress.steps);
         bar.set_position(progress.step);
         bar.set_message(format!("epoch {}, loss {:.4}", progress.epoch, progress.loss));
-        // The weights are the result: a reader who leaves early must not cost the run.
-        if args.log_every.is_some_and(|every| progress.step % every == 0) {
-            let seconds = last_line.replace(Instant::now()).elapsed().as_secs_f64();
-            let _ = bar.suspend(|| print_step(progress, seconds, args.json));
-        }
-        if progress.ends_epoch {
-            let _ = bar.suspend(|| print_epoch(progress, args.json));
+        stretch.add(progress);
+        if progress.ends_epoch || args.report_every.is_some_and(|every| progress.step % every == 0) {
+            // The weights are the result: a reader who leaves early must not cost the run.
+            let _ = bar.suspend(|| stretch.print(progress, &args));
+            stretch = Stretch::new();
         }
         run.flow()
     };
-    let weights = on_backend!(args.compute, |backend| trainer.fit_with(backend, &data, &start, report))?;
+    let weights = on_backend!(args.compute, |backend| trainer.fit_with(backend, &data, &start, &mut report))?;
     bar.finish_and_clear();
     run.stop_if_asked();
     weights.save(&args.output)?;
@@ -185,7 +184,7 @@ impl Args {
             Method::Adamw => self.momentum.map_or(Optimizer::adamw(), |beta| Optimizer::adamw_with_betas(beta, 0.999)),
             Method::Sgd => Optimizer::sgd(self.momentum.unwrap_or(0.0)),
         };
-        let decay = match self.decay.or(self.cosine_decay.then_some(Curve::Cosine)) {
+        let decay = match self.schedule.or(self.cosine_decay.then_some(Curve::Cosine)) {
             None => Decay::None,
             Some(Curve::Linear) => Decay::Linear,
             Some(Curve::Cosine) => Decay::Cosine,
@@ -194,7 +193,7 @@ impl Args {
         let mut trainer = Trainer::new(diagram, &self.loss)
             .optimizer(self.weight_decay.map_or(optimizer, |decay| optimizer.weight_decay(decay)))
             .learning_rate(self.learning_rate)
-            .warm_up(self.warm_up)
+            .warmup(self.warmup)
             .decay(decay)
             .accumulate(self.accumulate.get())
             .epochs(self.epochs)
@@ -204,8 +203,8 @@ impl Args {
         if let Some(steps) = self.steps {
             trainer = trainer.steps(steps);
         }
-        if let Some(norm) = self.clip {
-            trainer = trainer.clip(norm);
+        if let Some(norm) = self.clip_norm {
+            trainer = trainer.clip_norm(norm);
         }
         if let Some(output) = &self.weighted_by {
             trainer = trainer.weighted_by(output);
@@ -246,23 +245,41 @@ fn examples(path: &Path, diagram: &Diagram) -> Outcome<Vec<Tensor>> {
     ports.iter().map(|port| found.remove(port.name()).ok_or_else(|| lacks(port))).collect()
 }
 
-fn print_step(progress: &Progress, seconds: f64, as_json: bool) -> Outcome {
-    let Progress { step, step_loss: loss, learning_rate: rate, .. } = progress;
-    if as_json {
-        return output::json(
-            &serde_json::json!({"step": step, "loss": loss, "learning_rate": rate, "seconds": seconds}),
-        );
-    }
-    output::line(format_args!("step {step:>6}  loss {loss:.4}  rate {rate:.2e}  {seconds:.1} s"))
+/// The steps since the last line.
+struct Stretch {
+    began: Instant,
+    steps: u64,
+    total_loss: f64,
 }
 
-fn print_epoch(progress: &Progress, as_json: bool) -> Outcome {
-    let Progress { epoch, loss, validation, .. } = progress;
-    if as_json {
-        let scores: serde_json::Map<_, _> =
-            validation.iter().map(|(name, mean)| (name.clone(), (*mean).into())).collect();
-        return output::json(&serde_json::json!({"epoch": epoch, "loss": loss, "validation": scores}));
+impl Stretch {
+    fn new() -> Stretch {
+        Stretch { began: Instant::now(), steps: 0, total_loss: 0.0 }
     }
-    let scores: String = validation.iter().map(|(name, mean)| format!("  validation {name} {mean:.4}")).collect();
-    output::line(format_args!("epoch {epoch:>3}  loss {loss:.4}{scores}"))
+
+    fn add(&mut self, progress: &Progress) {
+        self.steps += 1;
+        self.total_loss += progress.step_loss;
+    }
+
+    fn print(&self, progress: &Progress, args: &Args) -> Outcome {
+        let Progress { epoch, step, steps, learning_rate, validation, .. } = progress;
+        let is_whole_epoch = args.report_every.is_none();
+        let loss = if is_whole_epoch { progress.loss } else { self.total_loss / self.steps as f64 };
+        let seconds = self.began.elapsed().as_secs_f64();
+        if args.json {
+            let means = serde_json::Map::from_iter(validation.iter().map(|(name, mean)| (name.clone(), json!(mean))));
+            return output::json(&json!({
+                "epoch": epoch, "step": step, "steps": steps, "loss": loss, "learning_rate": learning_rate,
+                "seconds": seconds, "validation": means,
+            }));
+        }
+        let means: String = validation.iter().map(|(name, mean)| format!("  validation {name} {mean:.4}")).collect();
+        if is_whole_epoch {
+            return output::line(format_args!("epoch {epoch:>3}  loss {loss:.4}{means}"));
+        }
+        output::line(format_args!(
+            "epoch {epoch:>3}  step {step}/{steps}  loss {loss:.4}  rate {learning_rate:.2e}  {seconds:.1} s{means}"
+        ))
+    }
 }

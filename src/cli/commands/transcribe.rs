@@ -18,7 +18,7 @@ use crate::cli::{output, progress};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   marline transcribe openai/whisper-base talk.mp3
-  marline transcribe openai/whisper-small interview.m4a --translate --format srt > interview.srt")]
+  marline transcribe openai/whisper-small interview.m4a --translate --output-format srt > interview.srt")]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
@@ -26,10 +26,10 @@ pub struct Args {
     #[arg(value_name = "AUDIO", required = true)]
     recordings: Vec<PathBuf>,
     /// How to write it
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
+    output_format: Format,
+    /// The same as --output-format json
+    #[arg(long, conflicts_with = "output_format")]
     json: bool,
     /// The language that is spoken, such as de or German [default: detected]
     #[arg(long, value_name = "LANGUAGE")]
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn transcribe(args: &Args, backend: impl Backend) -> Outcome {
-    let format = if args.json { Format::Json } else { args.format };
+    let format = if args.json { Format::Json } else { args.output_format };
     let are_several = args.recordings.len() > 1;
     if are_several && matches!(format, Format::Srt | Format::Vtt) {
         return Err(Failure::Usage("subtitles are for one recording; run the command for each".into()));
@@ -114,6 +114,7 @@ fn hear(
     bar.suspend(|| output::text(format.heading()))?;
     let mut count = 0;
     for passage in transcription.by_ref() {
+        let passage = passage?;
         for segment in &passage.segments {
             bar.suspend(|| output::text(format.segment(count, segment)))?;
             count += 1;
@@ -130,7 +131,7 @@ fn to_json(path: &Path, transcript: &Transcript) -> Value {
         "file": path.display().to_string(),
         "text": transcript.text,
         "language": transcript.language,
-        "duration": transcript.seconds,
+        "duration": transcript.duration,
         "segments": segments.collect::<Value>(),
     })
 }

@@ -1,6 +1,6 @@
 //! `marline verify`
 
-use marline::{Ndarray, Verify};
+use marline::{Error, Ndarray, Verify};
 use serde_json::{Value, json};
 
 use crate::cli::compute::BackendName;
@@ -34,15 +34,21 @@ pub fn run(args: Args) -> Outcome {
     }
     let native = args.job.compute.native();
     let ndarray = Ndarray::new();
-    let errors = match args.job.compute.backend {
-        BackendName::Native => settings.run(&diagram, &weights, &inputs.tensors, native, ndarray)?,
-        BackendName::Ndarray => settings.run(&diagram, &weights, &inputs.tensors, ndarray, native)?,
+    let outcome = match args.job.compute.backend {
+        BackendName::Native => settings.run(&diagram, &weights, &inputs.tensors, native, ndarray),
+        BackendName::Ndarray => settings.run(&diagram, &weights, &inputs.tensors, ndarray, native),
     };
-    let mut outputs = diagram.outputs().into_iter().zip(errors);
+    if args.json
+        && let Some(wire) = outcome.as_ref().err().and_then(Error::wire)
+    {
+        // The exit status is the verdict, whether or not this is read.
+        let _ = output::json(&json!({"agree": false, "wire": wire}));
+    }
+    let mut outputs = diagram.outputs().into_iter().zip(outcome?);
     if args.json {
         let outputs =
             outputs.map(|(port, error)| json!({"name": port.name(), "type": port.ty().to_string(), "error": error}));
-        return output::json(&json!({"outputs": outputs.collect::<Value>()}));
+        return output::json(&json!({"agree": true, "outputs": outputs.collect::<Value>()}));
     }
     output::stream(|out| {
         writeln!(out, "the backends agree")?;

@@ -45,16 +45,17 @@ async fn answer(server: Arc<Server>, Form { fields, file, held }: Form, task: &s
                 |seconds: f64| Refusal::unless_at_most(seconds as usize, limits::AUDIO_SECONDS, "seconds of sound");
             check_length(audio.seconds().unwrap_or(0.0))?;
             let mut transcription = transcriber.start(audio, &options).map_err(Refusal::of_request)?;
+            let refusal = |error: marline::Error| match error.kind() {
+                ErrorKind::Format | ErrorKind::Unsupported | ErrorKind::Limit => Refusal::of_request(error),
+                _ => Refusal::of_work(error),
+            };
             for passage in transcription.by_ref() {
-                check_length(passage.end)?;
+                check_length(passage.map_err(refusal)?.end)?;
                 if sender.is_closed() {
                     return Err(Refusal::invalid("the client has left"));
                 }
             }
-            transcription.finish().map_err(|error| match error.kind() {
-                ErrorKind::Format | ErrorKind::Unsupported | ErrorKind::Limit => Refusal::of_request(error),
-                _ => Refusal::of_work(error),
-            })
+            transcription.finish().map_err(refusal)
         };
         let outcome = work();
         drop(sender.send(outcome));
@@ -102,7 +103,7 @@ fn subtitles(transcript: &Transcript, format: Format) -> String {
 }
 
 fn usage(transcript: &Transcript) -> Value {
-    json!({"type": "duration", "seconds": transcript.seconds.ceil() as u64})
+    json!({"type": "duration", "seconds": transcript.duration.ceil() as u64})
 }
 
 fn verbose(transcript: &Transcript, task: &str) -> Response {
@@ -117,13 +118,13 @@ fn verbose(transcript: &Transcript, task: &str) -> Response {
             "temperature": segment.temperature,
             "avg_logprob": segment.mean_logprob,
             "compression_ratio": segment.compression_ratio,
-            "no_speech_prob": segment.no_speech,
+            "no_speech_prob": segment.no_speech_probability,
         })
     };
     body::json(&json!({
         "task": task,
         "language": transcript.language_name().unwrap_or_default(),
-        "duration": transcript.seconds,
+        "duration": transcript.duration,
         "text": transcript.text,
         "segments": transcript.segments.iter().enumerate().map(segment).collect::<Value>(),
         "usage": usage(transcript),

@@ -89,7 +89,7 @@ fn logprobs(all: &[Logprob], tokenizer: &Tokenizer) -> Value {
     };
     let with_top = |each: &Logprob| {
         let mut chosen = entry(each.token, each.logprob);
-        chosen["top_logprobs"] = each.top.iter().map(|&(token, logprob)| entry(token, logprob)).collect();
+        chosen["top_logprobs"] = each.top.iter().map(|other| entry(other.token, other.logprob)).collect();
         chosen
     };
     json!({"content": all.iter().map(with_top).collect::<Value>()})

@@ -124,7 +124,7 @@ fn logprobs(all: &[Logprob], tokenizer: &Tokenizer, offset: &mut usize) -> Value
     let tokens = Vec::from_iter(all.iter().map(|each| spelt(each.token)));
     let offsets = Vec::from_iter(tokens.iter().map(|token| std::mem::replace(offset, *offset + token.chars().count())));
     let top = |each: &Logprob| {
-        Map::from_iter(each.top.iter().map(|&(token, logprob)| (spelt(token), json!(logprob.max(LEAST_LOGPROB)))))
+        Map::from_iter(each.top.iter().map(|other| (spelt(other.token), json!(other.logprob.max(LEAST_LOGPROB)))))
     };
     json!({
         "tokens": tokens,

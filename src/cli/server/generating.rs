@@ -155,6 +155,7 @@ impl<R: Route> Work<R> {
             if self.settings.streams {
                 self.send_chunks(index, self.route.opening(index));
                 for piece in generation.by_ref() {
+                    let piece = piece.map_err(Refusal::of_work)?;
                     let choice = self.route.piece(index, &piece, generator.tokenizer());
                     self.send_chunks(index, choice);
                 }

@@ -44,16 +44,16 @@ impl Served {
     ) -> Outcome<Served> {
         let worker = match model.task()? {
             Task::Generate => {
-                let generator = Generator::new(backend, model, options)?;
+                let generator = Generator::with_options(backend, model, options)?;
                 model::warn(generator.warnings());
                 Worker::Generator(Arc::new(generator))
             }
             Task::Transcribe => {
-                let transcriber = Transcriber::new(backend, model, options)?;
+                let transcriber = Transcriber::with_options(backend, model, options)?;
                 model::warn(transcriber.warnings());
                 Worker::Transcriber(Arc::new(transcriber))
             }
-            Task::Embed | Task::EmbedBoth => {
+            Task::EmbedText | Task::EmbedTextAndImage => {
                 let embedder = Embedder::load(backend, model)?;
                 model::warn(embedder.warnings());
                 Worker::Embedder(Batcher::start(move |texts: &[&String]| {

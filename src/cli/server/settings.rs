@@ -43,7 +43,7 @@ impl Settings {
                 sampling = set(sampling, number);
             }
         }
-        if let Some(beams) = body.get("num_beams")? {
+        if let Some(beams) = body.get("beams")? {
             sampling = sampling.beams(beams);
         }
         // Other servers take -1 for no limit.

@@ -118,6 +118,10 @@ pub trait Kernel<V>: Send + Sync {
     fn name(&self) -> String;
 
     /// Gives a value for each of the invocation's results. An operand at its last use is handed over, not cloned.
+    ///
+    /// The number of values is checked, but their dtypes and shapes only if they are outputs of the program, since a
+    /// value is opaque until it is downloaded. A wrong one within the program goes to the next step as it is.
+    /// [`verify`](crate::verify) and [`conformance`](crate::conformance) find such mistakes.
     fn run(&self, operands: Vec<V>, invocation: &Invocation) -> Result<Vec<V>>;
 
     /// For profiles: the bytes that a run moves beyond its operands and results, such as packed weights.

@@ -94,11 +94,21 @@ impl Formula {
     }
 }
 
+/// What a [`Region`] may end in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reduction {
+    /// What it computes.
+    pub op: ReduceOp,
+    /// How many of the last axes it is over.
+    pub axes: usize,
+}
+
 /// Elementwise work that is one kernel. Its operands are the formula's inputs, and it has one result.
 #[derive(Clone, Debug)]
 pub struct Region {
     pub(super) formula: Formula,
-    pub(super) reduction: Option<(ReduceOp, usize)>,
+    pub(super) reduction: Option<Reduction>,
     pub(crate) ticket: Ticket,
 }
 
@@ -108,9 +118,9 @@ impl Region {
         &self.formula
     }
 
-    /// How the formula's `f32` result is then reduced, and over how many of its last axes. There is always an input of
-    /// the formula's whole shape then. `None` unless the compiler [`reduces`](super::Compiler::reduces).
-    pub fn reduction(&self) -> Option<(ReduceOp, usize)> {
+    /// How the formula's `f32` result is then reduced. There is always an input of the formula's whole shape then.
+    /// `None` unless the compiler [`reduces`](super::Compiler::reduces).
+    pub fn reduction(&self) -> Option<Reduction> {
         self.reduction
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use open_hypergraphs::lax::NodeId;
 
 use super::{Formula, Signature, Ticket};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::interpreter::constants::{ConstantKey, Constants};
 
 /// One op, or a few siblings, that are to be one kernel.
@@ -53,6 +53,10 @@ impl<V> OpGroup<'_, V> {
     /// The value of an operand of one of the ops, if it is a param, a literal or a view of one. The kernel is then not
     /// given that operand, so it can keep a packed form instead. An `f32` that is stored as a half comes as that half.
     pub fn take_constant(&mut self, op: usize, operand: usize) -> Result<Option<V>> {
+        let count = self.ops.len();
+        ensure!(op < count, Backend, "cannot take a constant of op {op}: the group has {count}, counted from 0");
+        let count = self.ops[op].operands.len();
+        ensure!(operand < count, Backend, "cannot take operand {operand}: the op has {count}, counted from 0");
         let value = self.read_constant(op, operand)?;
         if value.is_some() {
             self.omit(op, operand);

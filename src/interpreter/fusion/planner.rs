@@ -4,7 +4,7 @@ use open_hypergraphs::lax::NodeId;
 
 use super::regions::{self, Cluster, Elementwise};
 use super::wiring::Wiring;
-use super::{Claim, Compilers, Formula, Function, OpGroup, Region, Signature, Ticket, WholeOp, siblings};
+use super::{Claim, Compilers, Formula, Function, OpGroup, Reduction, Region, Signature, Ticket, WholeOp, siblings};
 use crate::error::Result;
 use crate::interpreter::Backend;
 use crate::interpreter::constants::{self, StoredViews};
@@ -169,7 +169,7 @@ fn compile_region<B: Backend>(
     let position = reduction.as_ref().map_or(cluster.position, |reduction| reduction.position);
     let region = Region {
         formula: cluster.formula(wiring),
-        reduction: reduction.map(|reduction| (reduction.op, reduction.axes)),
+        reduction: reduction.map(|reduction| Reduction { op: reduction.op, axes: reduction.axes }),
         ticket: Ticket::fresh(),
     };
     let reduced = if region.reduction.is_some() { region.formula.result.count() } else { Dim::ZERO };

@@ -1,7 +1,7 @@
 //! Reading pictures at computed places.
 
 use super::prelude::*;
-use crate::ops::grid::{Beyond, Interpolation};
+use crate::ops::grid::{GridPadding, GridSample, Interpolation};
 use crate::ops::regions::RoiAlign;
 
 pub(super) const OPS: Family =
@@ -13,13 +13,14 @@ fn grid_sample<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
         "nearest" => Interpolation::Nearest,
         _ => Interpolation::Cubic,
     };
-    let padding = match n.word("padding_mode", Beyond::WORDS)? {
-        "zeros" => Beyond::Zeros,
-        "border" => Beyond::Border,
-        _ => Beyond::Reflection,
+    let padding = match n.word("padding_mode", GridPadding::WORDS)? {
+        "zeros" => GridPadding::Zeros,
+        "border" => GridPadding::Border,
+        _ => GridPadding::Reflection,
     };
     let grid = fit::sized(fit::sized(n.input(1), 0, x.dim(0)), -1, Dim::from(x.rank()) - 2);
-    Ok(x.grid_sample(grid, mode, padding, n.flag("align_corners")))
+    let settings = GridSample::default().mode(mode).padding(padding).align_corners(n.flag("align_corners"));
+    Ok(x.grid_sample(grid, settings))
 }
 
 fn affine_grid<'g>(n: &Node<'_, 'g>, theta: Wire<'g>) -> Result<Wire<'g>> {

@@ -53,13 +53,13 @@ fn dft<'g>(n: &Node<'_, 'g>, x: Wire<'g>) -> Result<Wire<'g>> {
     let y = match (inverse, onesided) {
         (false, false) => resized(x, length).fft(),
         (false, true) => resized(x, length).fft().narrow(-2, 0, bins),
-        (true, false) => resized(x, length).inverse_fft(),
+        (true, false) => resized(x, length).ifft(),
         (true, true) => {
             // Each bin but the first and a middle one stands for its conjugate too, which doubles the real part.
             let places = fit::counting(x, bins).unsqueeze(1);
             let half = resized(x, bins);
             let doubled = (places.eq(0) | (places * 2).eq(n.g.dim(length))).select(half, half * 2.0);
-            resized(doubled, length).inverse_fft().narrow(-1, 0, 1)
+            resized(doubled, length).ifft().narrow(-1, 0, 1)
         }
     };
     Ok(y.swap_axes(axis, -2))

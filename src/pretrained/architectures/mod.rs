@@ -52,12 +52,12 @@ impl Architecture {
 
     pub(super) fn task(&self) -> Task {
         match self {
-            Architecture::Decoder(decoder) if decoder.is_two_way() => Task::Embed,
+            Architecture::Decoder(decoder) if decoder.is_two_way() => Task::EmbedText,
             Architecture::Decoder(_) => Task::Generate,
             Architecture::EncoderDecoder(model) => model.task(),
             Architecture::Encoder(Encoder { head, .. }) | Architecture::Imported(Imported { head, .. }) => head.task(),
             Architecture::Vision(vision) => vision.task(),
-            Architecture::Dual(_) => Task::EmbedBoth,
+            Architecture::Dual(_) => Task::EmbedTextAndImage,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::Config;
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::{Builder, DType, Definition, Result, Tensor, Wire};
 
 const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
@@ -138,7 +138,7 @@ impl Rotary {
     }
 
     /// For the tokens of `[batch, length, ..]`, and heads of this width.
-    pub(super) fn turn<'g>(&self, tokens: Wire<'g>, head_width: usize, state: &mut State<'g>) -> Turn<'g> {
+    pub(super) fn turn<'g>(&self, tokens: Wire<'g>, head_width: usize, state: &mut DecoderState<'g>) -> Turn<'g> {
         let g = tokens.builder();
         let width = ((head_width as f64 * self.share) as usize).min(head_width);
         let mut operands = vec![state.positions(tokens)];

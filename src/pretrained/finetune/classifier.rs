@@ -56,14 +56,14 @@ pub(super) fn objective(
     checkpoint: &Checkpoint,
     Labels { names: labels, are_own }: Labels,
     lora: &Lora,
-    max_length: usize,
+    max_tokens: usize,
     seed: u64,
 ) -> Result<Objective> {
     let Architecture::Encoder(encoder) = &checkpoint.architecture else {
         return Err(checkpoint.cannot("learn labels"));
     };
     let mut reader = Reader::load(checkpoint, &Settings::of_cross_encoder(checkpoint)?, encoder.max_tokens())?;
-    reader.max_tokens = reader.max_tokens.min(max_length);
+    reader.max_tokens = reader.max_tokens.min(max_tokens);
     let (mut weights, given) = checkpoint.weights()?;
     let plain = loss(encoder, &weights)?;
     let published = Published::new(&weights, encoder.prefix(), |weights| encoder.logits(weights))?;
@@ -80,7 +80,7 @@ pub(super) fn objective(
     let (diagram, weights) = adapted(checkpoint, &plain, weights, &adapter)?;
 
     let known = labels.clone();
-    let max_length = reader.max_tokens;
+    let max_tokens = reader.max_tokens;
     let rows_of = Box::new(move |example: &Example| {
         let Content::Labelled { text, label } = &example.content else { return Err(unlabelled()) };
         let index = known.iter().position(|own| own == label).ok_or_else(|| {
@@ -89,7 +89,7 @@ pub(super) fn objective(
         let tokens = reader.tokens(&reader.prompt, text, None)?;
         Ok(vec![Row { ids: tokens.ids, answers: vec![(0, index as u32)], is_cut: tokens.truncated }])
     });
-    Ok(Objective { diagram, weights, adapter, published, labels, rows_of, max_length })
+    Ok(Objective { diagram, weights, adapter, published, labels, rows_of, max_tokens })
 }
 
 fn loss(encoder: &Encoder, weights: &Weights) -> Result<Diagram> {

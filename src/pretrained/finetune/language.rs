@@ -17,7 +17,7 @@ pub(super) fn objective(
     checkpoint: &Checkpoint,
     decoder: &dyn Decoder,
     lora: &Lora,
-    max_length: usize,
+    max_tokens: usize,
 ) -> Result<Objective> {
     let marker = Marker::load(checkpoint)?;
     let (weights, given) = checkpoint.weights()?;
@@ -27,15 +27,14 @@ pub(super) fn objective(
     let adapter = match given {
         Some(adapter) => adapter.with_stated_dropout(),
         None => {
-            let lora = if lora.target_names().is_empty() { lora.clone().except(SPARED) } else { lora.clone() };
-            let mut adapter = lora.adapter_for(&plain)?;
+            let mut adapter = lora.adapter_sparing_by_default(&plain, &SPARED)?;
             adapter.set("task_type", "CAUSAL_LM");
             adapter
         }
     };
     let (diagram, weights) = adapted(checkpoint, &plain, weights, &adapter)?;
 
-    let max_length = max_length.min(decoder.context_length());
+    let max_tokens = max_tokens.min(decoder.context_length());
     let rows_of = Box::new(move |example: &Example| {
         let texts = match &example.content {
             Content::Conversation { messages, tools, turns } => {
@@ -45,9 +44,9 @@ pub(super) fn objective(
             Content::Completion { prompt, completion } => vec![marker.completion(prompt, completion)?],
             Content::Labelled { .. } => bail!(Input, "this example has a label, but the first has none"),
         };
-        Ok(texts.into_iter().map(|text| row(text, max_length)).collect())
+        Ok(texts.into_iter().map(|text| row(text, max_tokens)).collect())
     });
-    Ok(Objective { diagram, weights, adapter, published, labels: Vec::new(), rows_of, max_length })
+    Ok(Objective { diagram, weights, adapter, published, labels: Vec::new(), rows_of, max_tokens })
 }
 
 /// The head is a large part of the work, so it reads only the places whose next token is learnt.
@@ -58,9 +57,9 @@ fn loss(decoder: &dyn Decoder, weights: &Weights) -> Result<Diagram> {
     g.finish(scores(decoder.logits_at(ids, places, weights)?, labels))
 }
 
-fn row(Marked { tokens: mut ids, written }: Marked, max_length: usize) -> Row {
-    let is_cut = ids.len() > max_length + 1;
-    let kept = written.into_iter().flatten().filter(|at| (1..=max_length).contains(at));
+fn row(Marked { tokens: mut ids, written }: Marked, max_tokens: usize) -> Row {
+    let is_cut = ids.len() > max_tokens + 1;
+    let kept = written.into_iter().flatten().filter(|at| (1..=max_tokens).contains(at));
     let answers: Vec<(usize, u32)> = kept.map(|at| (at - 1, ids[at])).collect();
     ids.truncate(answers.last().map_or(0, |(at, _)| at + 1));
     Row { ids, answers, is_cut }

@@ -10,5 +10,5 @@ mod settings;
 mod start;
 
 pub use example::Example;
-pub use run::{FinetuneStep, Finetuning, Score};
+pub use run::{Evaluation, FinetuneStep, Finetuning};
 pub use settings::Finetune;

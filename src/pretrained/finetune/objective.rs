@@ -23,7 +23,7 @@ pub(super) struct Objective {
     pub labels: Vec<String>,
     pub rows_of: RowsOf,
     /// The most tokens in a row.
-    pub max_length: usize,
+    pub max_tokens: usize,
 }
 
 /// The outputs, from logits `[answers, classes]`.

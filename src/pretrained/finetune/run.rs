@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::formats::write;
 use crate::lora::Adapter;
 use crate::pretrained::adapting::LABELS_FILE;
-use crate::train::{Trainer, Training};
+use crate::train::{Trainer, Training, TrainingStep};
 use crate::{Backend, Port, Result, Tensor};
 
 /// The trainer's state, beside the adapter.
@@ -48,11 +48,13 @@ pub struct Finetuning<B: Backend> {
 #[non_exhaustive]
 pub struct FinetuneStep {
     /// Its epoch, from 1.
-    pub epoch: u64,
+    pub epoch: usize,
     /// Whether it was the last of its epoch, or of the run.
     pub ends_epoch: bool,
     /// The mean cross-entropy of its answers, before it.
     pub loss: f64,
+    /// Its rate, after the schedule.
+    pub learning_rate: f64,
     /// The tokens or labels that were learnt.
     pub answers: usize,
     /// The tokens that were read, padding aside.
@@ -64,7 +66,7 @@ pub struct FinetuneStep {
 /// How well a model does on the examples that were held out.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Score {
+pub struct Evaluation {
     /// The mean cross-entropy of the tokens or labels that would be learnt.
     pub loss: f64,
     /// The share of those that it finds likeliest.
@@ -135,10 +137,12 @@ impl<B: Backend + Clone> Finetuning<B> {
         let batches: Vec<Vec<&Row>> =
             batches.iter().map(|batch| batch.iter().map(|&index| &self.plan.rows[index]).collect()).collect();
         let tensors = batches.iter().map(|rows| rows::batch(&self.ports, rows)).collect::<Result<Vec<_>>>()?;
+        let TrainingStep { loss, learning_rate } = self.training.step_over(tensors)?;
         let step = FinetuneStep {
-            epoch,
+            epoch: epoch as usize,
             ends_epoch: (taken + 1).is_multiple_of(per_epoch) || taken + 1 == steps,
-            loss: self.training.step_over(tensors)?,
+            loss,
+            learning_rate,
             answers: batches.iter().flatten().map(|row| row.answers.len()).sum(),
             tokens: batches.iter().flatten().map(|row| row.ids.len()).sum(),
             time: began.elapsed(),
@@ -150,21 +154,21 @@ impl<B: Backend + Clone> Finetuning<B> {
     }
 
     /// On the examples that were held out, if there are any.
-    pub fn score(&mut self) -> Result<Option<Score>> {
+    pub fn evaluate(&mut self) -> Result<Option<Evaluation>> {
         if self.plan.held_out.is_empty() {
             return Ok(None);
         }
         let batch = |rows: &[Row]| rows::batch(&self.ports, &Vec::from_iter(rows));
         let batches: Vec<Vec<Tensor>> =
             self.plan.held_out.chunks(self.plan.batch_size).map(batch).collect::<Result<_>>()?;
-        let means = self.training.score(batches)?;
+        let means = self.training.evaluate(batches)?;
         let mean = |wanted: &str| means.iter().find(|(name, _)| name == wanted).map_or(f64::NAN, |&(_, mean)| mean);
-        Ok(Some(Score { loss: mean("loss"), accuracy: mean("accuracy") }))
+        Ok(Some(Evaluation { loss: mean("loss"), accuracy: mean("accuracy") }))
     }
 
     /// The adapter as it stands, under the names that PEFT has for its tensors.
     pub fn adapter(&self) -> Result<Adapter> {
-        Ok(self.adapter.with_values(&self.training.weights()?)?.renamed(|name| Some(self.published.name(name))))
+        Ok(self.adapter.with_weights(&self.training.weights()?)?.renamed(|name| Some(self.published.name(name))))
     }
 
     /// Writes the adapter, and all that the run needs to be resumed. Call it when the run ends or is stopped.

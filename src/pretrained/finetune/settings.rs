@@ -24,12 +24,12 @@ pub struct Finetune {
     pub(super) model: Model,
     pub(super) lora: Option<Lora>,
     pub(super) learning_rate: Option<f64>,
-    pub(super) warm_up: Option<u64>,
-    pub(super) epochs: u64,
+    pub(super) warmup: Option<u64>,
+    pub(super) epochs: usize,
     pub(super) steps: Option<u64>,
     pub(super) batch_size: usize,
     pub(super) accumulate: usize,
-    pub(super) max_length: usize,
+    pub(super) max_tokens: usize,
     pub(super) validation: f64,
     pub(super) held_out: Option<Vec<Example>>,
     pub(super) seed: u64,
@@ -45,12 +45,12 @@ impl Finetune {
             model: model.into(),
             lora: None,
             learning_rate: None,
-            warm_up: None,
+            warmup: None,
             epochs: 3,
             steps: None,
             batch_size: 4,
             accumulate: 1,
-            max_length: 1024,
+            max_tokens: 1024,
             validation: 0.1,
             held_out: None,
             seed: 0,
@@ -71,12 +71,12 @@ impl Finetune {
     }
 
     /// The steps over which the rate rises: by default a tenth of an epoch, and at most 100.
-    pub fn warm_up(self, steps: u64) -> Finetune {
-        Finetune { warm_up: Some(steps), ..self }
+    pub fn warmup(self, steps: u64) -> Finetune {
+        Finetune { warmup: Some(steps), ..self }
     }
 
     /// Passes over the examples, each in a new order.
-    pub fn epochs(self, epochs: u64) -> Finetune {
+    pub fn epochs(self, epochs: usize) -> Finetune {
         Finetune { epochs, ..self }
     }
 
@@ -96,18 +96,18 @@ impl Finetune {
     }
 
     /// The most tokens of an example that are read: 1024, unless this or the model says otherwise.
-    pub fn max_length(self, tokens: usize) -> Finetune {
-        Finetune { max_length: tokens, ..self }
+    pub fn max_tokens(self, tokens: usize) -> Finetune {
+        Finetune { max_tokens: tokens, ..self }
     }
 
-    /// The share of the examples to [score](super::Finetuning::score) and never train on, rounded down. By default
+    /// The share of the examples to [evaluate on](super::Finetuning::evaluate) and never train on, rounded down. By default
     /// a tenth.
     pub fn validation(self, fraction: f64) -> Finetune {
         Finetune { validation: fraction, ..self }
     }
 
-    /// Examples to score, in place of such a share.
-    pub fn held_out(self, examples: impl Into<Vec<Example>>) -> Finetune {
+    /// Examples to evaluate on, in place of such a share.
+    pub fn validation_examples(self, examples: impl Into<Vec<Example>>) -> Finetune {
         Finetune { held_out: Some(examples.into()), ..self }
     }
 

@@ -49,7 +49,7 @@ impl Finetune {
         let [rows, held_out] = self.split(&objective, examples, &mut warnings)?;
         let Finetune { batch_size, accumulate, seed, save_every, .. } = *self;
         let per_epoch = rows.len().div_ceil(batch_size).div_ceil(accumulate) as u64;
-        let steps = self.steps.unwrap_or(per_epoch.saturating_mul(self.epochs));
+        let steps = self.steps.unwrap_or(per_epoch.saturating_mul(self.epochs as u64));
         let trainer = self.trainer(&objective, per_epoch).steps(steps).state_file(folder.join(STATE_FILE));
         // The folder that the model is in may move.
         let trainer = trainer
@@ -64,7 +64,7 @@ impl Finetune {
         let validation = self.validation;
         ensure!((0.0..1.0).contains(&validation), Attribute, "cannot hold out a share of {validation}: use 0 up to 1");
         ensure!(self.batch_size > 0 && self.accumulate > 0, Attribute, "a step needs at least one example");
-        ensure!(self.max_length > 0, Attribute, "an example needs at least one token");
+        ensure!(self.max_tokens > 0, Attribute, "an example needs at least one token");
         let has = |file: &str| folder.join(file).exists();
         let name = folder.display();
         ensure!(!folder.is_file(), Io, "{name} is a file, and an adapter needs a folder");
@@ -94,7 +94,7 @@ impl Finetune {
         if first.label().is_none() {
             return match &checkpoint.architecture {
                 Architecture::Decoder(decoder) if !decoder.is_two_way() => {
-                    language::objective(checkpoint, decoder.as_ref(), &lora, self.max_length)
+                    language::objective(checkpoint, decoder.as_ref(), &lora, self.max_tokens)
                 }
                 _ => Err(checkpoint.cannot("learn to write").note("texts with no label need a decoder-only model")),
             };
@@ -109,20 +109,20 @@ impl Finetune {
         if let Architecture::Encoder(encoder) = &mut checkpoint.architecture {
             encoder.head = Head::Sequence(labels.names.len());
         }
-        classifier::objective(checkpoint, labels, &lora, self.max_length, self.seed)
+        classifier::objective(checkpoint, labels, &lora, self.max_tokens, self.seed)
     }
 
     /// The rows to train on, and those to score. An example's rows stay together.
     fn split(&self, objective: &Objective, examples: &[Example], warnings: &mut Vec<String>) -> Result<[Vec<Row>; 2]> {
         let rows_of = |examples: &[Example]| -> Result<Vec<Vec<Row>>> {
             let own = |(index, example): (usize, &Example)| {
-                (objective.rows_of)(example).map_err(|cause| example.blame(index, cause))
+                example.check().and_then(|()| (objective.rows_of)(example)).map_err(|cause| example.blame(index, cause))
             };
             examples.iter().enumerate().map(own).collect()
         };
         let mut parts = [rows_of(examples)?, rows_of(self.held_out.as_deref().unwrap_or_default())?];
         let count = parts[0].len() + parts[1].len();
-        let limit = objective.max_length;
+        let limit = objective.max_tokens;
         let cut = parts.iter().flatten().filter(|rows| rows.iter().any(|row| row.is_cut)).count();
         for part in &mut parts {
             part.iter_mut().for_each(|rows| rows.retain(|row| !row.answers.is_empty()));
@@ -151,9 +151,9 @@ impl Finetune {
             .weighted_by("answers")
             .optimizer(Optimizer::adamw().weight_decay(0.0))
             .learning_rate(self.learning_rate.unwrap_or(usual_rate))
-            .warm_up(self.warm_up.unwrap_or(per_epoch.div_ceil(10).min(LONGEST_WARM_UP)))
+            .warmup(self.warmup.unwrap_or(per_epoch.div_ceil(10).min(LONGEST_WARM_UP)))
             .decay(Decay::Cosine)
-            .clip(1.0)
+            .clip_norm(1.0)
             .accumulate(self.accumulate)
             .seed(self.seed)
             // The run saves, so that the adapter is written with the state.
@@ -163,6 +163,6 @@ impl Finetune {
         for key in ["r", "lora_alpha", "use_rslora", "lora_dropout"] {
             trainer = trainer.with_fact(key, objective.adapter.setting(key).clone());
         }
-        objective.adapter.trained().iter().fold(trainer, |trainer, name| trainer.only(name))
+        trainer.adapter(&objective.adapter)
     }
 }

@@ -57,14 +57,25 @@ pub struct Logprob {
     /// The natural logarithm of its probability.
     pub logprob: f32,
     /// The likeliest tokens with theirs, likeliest first.
-    pub top: Vec<(u32, f32)>,
+    pub top: Vec<TopLogprob>,
+}
+
+/// One of the likeliest tokens at some place in a text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TopLogprob {
+    /// The token.
+    pub token: u32,
+    /// The natural logarithm of its probability.
+    pub logprob: f32,
 }
 
 /// Why generation stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finish {
-    /// The model wrote one of its end tokens or stop strings, or all that a grammar allows.
+    /// The model wrote an end token, a stop string of its own `generation_config.json`, or all that a grammar allows.
+    /// The caller's stop strings give [`StopString`](Self::StopString).
     EndToken,
     /// It reached [`Sampling::max_tokens`](super::Sampling::max_tokens).
     MaxTokens,

@@ -31,11 +31,11 @@ pub struct Generator<B: Backend> {
 impl<B: Backend> Generator<B> {
     /// Loads a decoder, or an encoder-decoder such as T5, whose prompt is its source. It is downloaded if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Generator<B>> {
-        Generator::new(backend, model.into(), EngineOptions::new())
+        Generator::with_options(backend, model.into(), EngineOptions::new())
     }
 
     /// Loads a published model or one's own, with settings for the engine.
-    pub fn new(backend: B, model: impl Into<LanguageModel>, options: EngineOptions) -> Result<Generator<B>> {
+    pub fn with_options(backend: B, model: impl Into<LanguageModel>, options: EngineOptions) -> Result<Generator<B>> {
         Generator::for_task(backend, model.into(), options, Task::Generate)
     }
 
@@ -160,6 +160,7 @@ impl<B: Backend> Session<B> {
     ) -> Result<Completion> {
         let mut generation = self.0.start(prompt, sampling)?;
         while let Some(piece) = generation.next() {
+            let piece = piece?;
             if !piece.text.is_empty() && on_text(&piece.text).is_break() {
                 generation.end(Ok(Finish::Cancelled));
             }

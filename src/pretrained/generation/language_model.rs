@@ -9,26 +9,26 @@ use super::template::Template;
 use super::text::TextSide;
 use crate::error::{Result, bail, ensure};
 use crate::pretrained::config::Config;
-use crate::pretrained::state::{self, Form, State};
+use crate::pretrained::state::{self, DecoderState, Form};
 use crate::pretrained::{Model, Task, Tokenizer};
 use crate::{DType, Diagram, Quantization, Weights, Wire};
 
-type Logits = Box<dyn for<'g> Fn(Wire<'g>, &mut State<'g>) -> Result<Wire<'g>> + Send + Sync>;
+type Logits = Box<dyn for<'g> Fn(Wire<'g>, &mut DecoderState<'g>) -> Result<Wire<'g>> + Send + Sync>;
 
 /// A model for a [`Generator`](super::Generator). A published one converts from whatever names a [`Model`].
 ///
 /// One's own is a function from tokens `i64[batch, length]` to logits, which leaves positions and attention to a
-/// [`State`]. It then runs on the engine as any other does, and gives the [diagram](Self::diagram) to train it by.
+/// [`DecoderState`]. It then runs on the engine as any other does, and gives the [diagram](Self::diagram) to train it by.
 ///
 /// ```
 /// use marline::nn::{embedding, linear, merge_heads, split_heads};
-/// use marline::pretrained::{Attend, LanguageModel};
+/// use marline::pretrained::{CausalAttention, LanguageModel};
 ///
 /// let model = LanguageModel::new(128, |ids, state| {
 ///     let p = ids.builder().root();
 ///     let x = embedding(p.at("words"), ids, 256, 32) + state.at_positions(p.param("places", (128, 32)), ids);
 ///     let [q, k, v] = linear(p.at("attention"), x, 96).split_n(-1).map(|part| split_heads(part, 2));
-///     let x = x + merge_heads(state.attend(q, k, v, Attend::default()));
+///     let x = x + merge_heads(state.attend(q, k, v, CausalAttention::default()));
 ///     Ok(linear(p.at("head"), state.wanted(x), 256))
 /// });
 /// assert_eq!(model.diagram()?.params().len(), 6);
@@ -58,9 +58,12 @@ impl<M: Into<Model>> From<M> for LanguageModel {
 impl LanguageModel {
     /// A model of one's own, for texts of up to `context_length` tokens. To generate, it needs
     /// [`weights`](Self::weights) and a [`tokenizer`](Self::tokenizer).
+    ///
+    /// The engine gives `logits` only the new tokens, of many texts at once. So it has to
+    /// [attend](DecoderState::attend) through its state at least once, and must mix positions in no other way.
     pub fn new(
         context_length: usize,
-        logits: impl for<'g> Fn(Wire<'g>, &mut State<'g>) -> Result<Wire<'g>> + Send + Sync + 'static,
+        logits: impl for<'g> Fn(Wire<'g>, &mut DecoderState<'g>) -> Result<Wire<'g>> + Send + Sync + 'static,
     ) -> LanguageModel {
         LanguageModel::of(Origin::Own { context: context_length, logits: Box::new(logits) })
     }

@@ -20,7 +20,7 @@ mod text;
 mod tools;
 mod writer;
 
-pub use completion::{Completion, Finish, Logprob, Piece};
+pub use completion::{Completion, Finish, Logprob, Piece, TopLogprob};
 pub(super) use engine::Source;
 pub use engine::{Activity, EngineOptions};
 pub use generator::{Generator, Session};

@@ -8,7 +8,7 @@ use crate::error::{Result, error};
 use crate::pretrained::architectures::{Architecture, EncoderDecoder, Medium};
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::Config;
-use crate::pretrained::state::{self, Form, Ports, State};
+use crate::pretrained::state::{self, DecoderState, Form, Ports};
 use crate::pretrained::{Task, Tokenizer, speech};
 use crate::{DType, Type, Weights, Wire};
 
@@ -76,7 +76,7 @@ fn paged(
     checkpoint: &Checkpoint,
     cache_dtype: DType,
     context: usize,
-    logits: impl for<'g> FnOnce(Wire<'g>, &mut State<'g>, &Weights) -> Result<Wire<'g>>,
+    logits: impl for<'g> FnOnce(Wire<'g>, &mut DecoderState<'g>, &Weights) -> Result<Wire<'g>>,
 ) -> Result<Described> {
     let mut ports = Ports::default();
     let (diagram, weights) = checkpoint.build(|weights| {

@@ -11,13 +11,16 @@ use super::writer::Writer;
 use super::{Completion, Finish, Piece, Prompt, Sampling};
 use crate::error::{Result, bail, ensure};
 
-/// A text that is being written, as an iterator of its pieces. Dropping it frees its place in the engine.
+/// A text that is being written, as an iterator of its pieces. An error is its last item. Dropping it frees
+/// its place in the engine.
 ///
 /// ```no_run
 /// # use marline::{Native, pretrained::{Generator, Sampling}};
 /// # let generator = Generator::load(Native::new(), "HuggingFaceTB/SmolLM2-135M-Instruct")?;
 /// let mut generation = generator.start("A rope is", &Sampling::new().stop("."))?;
-/// generation.by_ref().for_each(|piece| print!("{}", piece.text));
+/// for piece in &mut generation {
+///     print!("{}", piece?.text);
+/// }
 /// println!(" ({} tokens)", generation.finish()?.tokens.len());
 /// # Ok::<(), marline::Error>(())
 /// ```
@@ -153,9 +156,9 @@ impl Generation {
 }
 
 impl Iterator for Generation {
-    type Item = Piece;
+    type Item = Result<Piece>;
 
-    fn next(&mut self) -> Option<Piece> {
+    fn next(&mut self) -> Option<Result<Piece>> {
         if self.outcome.is_some() {
             return None;
         }
@@ -165,12 +168,16 @@ impl Iterator for Generation {
         let outcome = mail.outcome.clone();
         drop(mail);
         let Some(mut piece) = piece else {
-            let rest = self.end(outcome.unwrap_or(Ok(Finish::Cancelled)));
-            return (rest.content.len() + rest.reasoning.len() > 0).then_some(rest);
+            let outcome = outcome.unwrap_or(Ok(Finish::Cancelled));
+            let rest = self.end(outcome.clone());
+            if let Err(cause) = outcome {
+                return Some(Err(cause));
+            }
+            return (rest.content.len() + rest.reasoning.len() > 0).then_some(Ok(rest));
         };
         self.reply.sort(&mut piece);
         self.record(&piece);
-        Some(piece)
+        Some(Ok(piece))
     }
 }
 

@@ -1,6 +1,10 @@
 //! Functions that a model may call.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
+
+use crate::error::{Result, ensure};
 
 /// A function that a model may ask its caller to run.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +60,7 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// The model may call any number of these, or none.
+    /// The model may call any number of these, or none. Two of one name are an error when they are used.
     pub fn new(tools: impl Into<Vec<Tool>>) -> Tools {
         Tools { all: tools.into(), choice: ToolChoice::Auto, parallel: true }
     }
@@ -69,6 +73,14 @@ impl Tools {
     /// Says whether one reply may hold several calls.
     pub fn parallel(self, parallel: bool) -> Tools {
         Tools { parallel, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let mut names = HashSet::new();
+        for Tool { name, .. } in &self.all {
+            ensure!(names.insert(name), Input, "two tools are named `{name}`");
+        }
+        Ok(())
     }
 
     pub(super) fn are_offered(&self) -> bool {

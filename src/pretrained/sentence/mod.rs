@@ -48,7 +48,7 @@ pub(super) fn diagram_of_decoder(checkpoint: &Checkpoint, decoder: &dyn Decoder)
 /// What a model is for. A language model that was saved with modules after it is for embedding.
 pub(super) fn task(checkpoint: &Checkpoint) -> Result<Task> {
     match checkpoint.architecture.task() {
-        Task::Generate if modules::entries(checkpoint)?.is_some() => Ok(Task::Embed),
+        Task::Generate if modules::entries(checkpoint)?.is_some() => Ok(Task::EmbedText),
         task => Ok(task),
     }
 }

@@ -27,11 +27,11 @@ pub struct Transcriber<B: Backend> {
 impl<B: Backend> Transcriber<B> {
     /// Loads a Whisper model, downloading it if need be.
     pub fn load(backend: B, model: impl Into<Model>) -> Result<Transcriber<B>> {
-        Transcriber::new(backend, model, EngineOptions::new())
+        Transcriber::with_options(backend, model, EngineOptions::new())
     }
 
     /// The same, with settings for the engine.
-    pub fn new(backend: B, model: impl Into<Model>, options: EngineOptions) -> Result<Transcriber<B>> {
+    pub fn with_options(backend: B, model: impl Into<Model>, options: EngineOptions) -> Result<Transcriber<B>> {
         let generator = Generator::for_task(backend, model.into().into(), options, Task::Transcribe)?;
         let settings = generator.speech().cloned().ok_or_else(|| error!(Model, "the model takes no sound"))?;
         Ok(Transcriber { generator, settings })

@@ -3,15 +3,15 @@
 use super::languages::LANGUAGES;
 
 /// All that was said in a recording.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Transcript {
     /// The segments' texts, with no space at either end.
     pub text: String,
     /// The code of the language that was spoken, such as `en`. None if it was to be detected, and nobody spoke.
-    pub language: Option<&'static str>,
-    /// The length of the recording.
-    pub seconds: f64,
+    pub language: Option<String>,
+    /// The length of the recording, in seconds.
+    pub duration: f64,
     /// In order.
     pub segments: Vec<Segment>,
     /// What was wrong with the recording's file, such as damage that was passed over.
@@ -21,7 +21,7 @@ pub struct Transcript {
 impl Transcript {
     /// The English name of its language, in lower case.
     pub fn language_name(&self) -> Option<&'static str> {
-        LANGUAGES.iter().find(|(code, _)| Some(*code) == self.language).map(|&(_, name)| name)
+        LANGUAGES.iter().find(|(code, _)| Some(*code) == self.language.as_deref()).map(|&(_, name)| name)
     }
 }
 
@@ -44,7 +44,7 @@ pub struct Segment {
     /// The text's bytes over those that zlib makes of it, which is high if it repeats itself.
     pub compression_ratio: f32,
     /// The model's probability that nobody speaks.
-    pub no_speech: f32,
+    pub no_speech_probability: f32,
 }
 
 /// The next stretch of a [`Transcription`](super::Transcription), of up to 30 seconds.
@@ -53,6 +53,6 @@ pub struct Segment {
 pub struct Passage {
     /// How many seconds of the recording have been heard with it.
     pub end: f64,
-    /// None if nobody spoke.
+    /// Empty if nobody spoke.
     pub segments: Vec<Segment>,
 }

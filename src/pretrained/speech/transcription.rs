@@ -13,7 +13,8 @@ use crate::error::{Error, Result, ensure, error, listed};
 const LEAD: usize = 5 * silence::FRAME;
 const PROMPT_BYTES: usize = 16 << 10;
 
-/// A recording that is being transcribed, as an iterator of its passages. It holds one window of the sound.
+/// A recording that is being transcribed, as an iterator of its passages. An error is its last item. It holds one
+/// window of the sound.
 #[must_use]
 pub struct Transcription<'a, B: Backend> {
     transcriber: &'a Transcriber<B>,
@@ -24,7 +25,9 @@ pub struct Transcription<'a, B: Backend> {
     /// Those that have been read and not yet heard, and how many came before them.
     samples: Vec<f32>,
     heard: u64,
-    transcript: Transcript,
+    /// Once it is known.
+    language: Option<&'static str>,
+    segments: Vec<Segment>,
     failure: Option<Error>,
 }
 
@@ -34,7 +37,8 @@ impl<'a, B: Backend> Transcription<'a, B> {
         ensure!((0.0..=1.0).contains(&temperature), Attribute, "the temperature is {temperature}; use 0 to 1");
         Ok(Transcription {
             prompt: transcriber.prompt(&options.prompt)?,
-            transcript: Transcript { language: transcriber.language(options)?, ..Transcript::default() },
+            language: transcriber.language(options)?,
+            segments: Vec::new(),
             options: options.clone(),
             samples: Vec::new(),
             heard: 0,
@@ -49,10 +53,11 @@ impl<'a, B: Backend> Transcription<'a, B> {
         self.by_ref().for_each(drop);
         self.failure.map_or(Ok(()), Err)?;
         Ok(Transcript {
-            text: self.transcript.segments.iter().map(|segment| &*segment.text).collect::<String>().trim().into(),
-            seconds: self.transcriber.settings.seconds(self.heard),
+            text: self.segments.iter().map(|segment| &*segment.text).collect::<String>().trim().into(),
+            language: self.language.map(String::from),
+            duration: self.transcriber.settings.seconds(self.heard),
             warnings: self.audio.warnings(),
-            ..self.transcript
+            segments: self.segments,
         })
     }
 
@@ -68,7 +73,7 @@ impl<'a, B: Backend> Transcription<'a, B> {
         };
         self.samples.drain(..length);
         self.heard += length as u64;
-        self.transcript.segments.extend_from_slice(&segments);
+        self.segments.extend_from_slice(&segments);
         Ok(Some(Passage { end: settings.seconds(self.heard), segments }))
     }
 
@@ -77,7 +82,7 @@ impl<'a, B: Backend> Transcription<'a, B> {
         let Transcriber { generator, settings } = self.transcriber;
         let window = Window::new(generator, settings, &self.samples[..length]);
         let impression = window.impression()?;
-        let language = self.transcript.language.or(impression.language).unwrap_or("en");
+        let language = self.language.or(impression.language).unwrap_or("en");
         let Some(reading) = window.read(&self.opening(language), impression.no_speech, &self.options)? else {
             return Ok((Vec::new(), length));
         };
@@ -87,7 +92,7 @@ impl<'a, B: Backend> Transcription<'a, B> {
             segments.extend(self.segment(timed, length, &reading, impression.no_speech)?);
         }
         if !segments.is_empty() {
-            self.transcript.language = Some(language);
+            self.language = Some(language);
         }
         Ok((segments, resume.map_or(length, |position| self.sample_at(position).clamp(1, length))))
     }
@@ -126,7 +131,7 @@ impl<'a, B: Backend> Transcription<'a, B> {
             temperature,
             mean_logprob,
             compression_ratio,
-            no_speech,
+            no_speech_probability: no_speech,
         }))
     }
 }
@@ -162,18 +167,18 @@ impl<B: Backend> Transcriber<B> {
 }
 
 impl<B: Backend> Iterator for Transcription<'_, B> {
-    type Item = Passage;
+    type Item = Result<Passage>;
 
-    fn next(&mut self) -> Option<Passage> {
+    fn next(&mut self) -> Option<Result<Passage>> {
         if self.failure.is_some() {
             return None;
         }
-        self.next_passage().map_err(|cause| self.failure = Some(cause)).ok()?
+        self.next_passage().inspect_err(|cause| self.failure = Some(cause.clone())).transpose()
     }
 }
 
 impl<B: Backend> fmt::Debug for Transcription<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transcription").field("segments", &self.transcript.segments.len()).finish_non_exhaustive()
+        f.debug_struct("Transcription").field("segments", &self.segments.len()).finish_non_exhaustive()
     }
 }

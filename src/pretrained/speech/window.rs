@@ -56,10 +56,10 @@ impl<'a, B: Backend> Window<'a, B> {
         let step = self.generator.start_on(&self.source, &[tokens.start], &one_step)?.finish()?;
         let likeliest = step.logprobs.first().map_or(&[][..], |first| &first.top);
         let language_of = |token: u32| languages.iter().find(|&&(_, own)| own == token).map(|&(code, _)| code);
-        let no_speech = likeliest.iter().find(|&&(token, _)| token == tokens.no_speech);
+        let no_speech = likeliest.iter().find(|each| each.token == tokens.no_speech);
         Ok(Impression {
-            language: likeliest.iter().find_map(|&(token, _)| language_of(token)),
-            no_speech: no_speech.map_or(0.0, |&(_, logprob)| libm::expf(logprob)),
+            language: likeliest.iter().find_map(|each| language_of(each.token)),
+            no_speech: no_speech.map_or(0.0, |each| libm::expf(each.logprob)),
         })
     }
 
@@ -86,8 +86,8 @@ impl<'a, B: Backend> Window<'a, B> {
         let Settings { tokens, latest_start, .. } = *self.settings;
         let start = opening.len();
         let sampling = Sampling::new().max_tokens(self.generator.context_length() / 2).logprobs(0);
-        let sampling =
-            sampling.step(move |all, logits| timestamps::restrict(&all[start..], logits, tokens, latest_start));
+        let sampling = sampling
+            .logits_processor(move |all, logits| timestamps::restrict(&all[start..], logits, tokens, latest_start));
         let sampling = match beams {
             _ if temperature > 0.0 => sampling.temperature(temperature).top_k(0).seed(temperature.to_bits().into()),
             Some(beams) => sampling.temperature(0.0).beams(beams),

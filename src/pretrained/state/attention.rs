@@ -2,40 +2,40 @@
 
 use serde_json::json;
 
-use super::{Feed, Form, Slot, State};
+use super::{DecoderState, Feed, Form, Slot};
 use crate::error::error;
 use crate::ops::pages::PagedAttention;
 use crate::{Attention, DType, Wire};
 
-/// The settings of [`State::attend`].
+/// The settings of [`DecoderState::attend`].
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
-pub struct Attend {
+pub struct CausalAttention {
     window: Option<usize>,
     scale: Option<f64>,
     cap: Option<f64>,
     dropout: Option<f64>,
 }
 
-impl Attend {
+impl CausalAttention {
     /// Lets a query see only this many positions, its own included. Older ones leave the cache.
-    pub fn window(self, positions: usize) -> Attend {
-        Attend { window: Some(positions), ..self }
+    pub fn window(self, positions: usize) -> CausalAttention {
+        CausalAttention { window: Some(positions), ..self }
     }
 
     /// Multiplies the scores by this instead of `1 / sqrt(width)`.
-    pub fn scale(self, scale: f64) -> Attend {
-        Attend { scale: Some(scale), ..self }
+    pub fn scale(self, scale: f64) -> CausalAttention {
+        CausalAttention { scale: Some(scale), ..self }
     }
 
     /// Keeps the scores within this of zero: `cap * tanh(score / cap)`.
-    pub fn cap(self, cap: f64) -> Attend {
-        Attend { cap: Some(cap), ..self }
+    pub fn cap(self, cap: f64) -> CausalAttention {
+        CausalAttention { cap: Some(cap), ..self }
     }
 
     /// Drops the weights at this rate in training. It cannot join a [`cap`](Self::cap).
-    pub fn dropout(self, rate: f64) -> Attend {
-        Attend { dropout: Some(rate), ..self }
+    pub fn dropout(self, rate: f64) -> CausalAttention {
+        CausalAttention { dropout: Some(rate), ..self }
     }
 
     pub(super) fn op(self) -> PagedAttention {
@@ -47,10 +47,10 @@ impl Attend {
     }
 }
 
-impl<'g> State<'g> {
+impl<'g> DecoderState<'g> {
     /// Causal attention from queries `[batch, heads, length, width]` to these keys and values and all earlier ones.
     #[track_caller]
-    pub fn attend(&mut self, q: Wire<'g>, k: Wire<'g>, v: Wire<'g>, settings: Attend) -> Wire<'g> {
+    pub fn attend(&mut self, q: Wire<'g>, k: Wire<'g>, v: Wire<'g>, settings: CausalAttention) -> Wire<'g> {
         self.remember(k, v, settings);
         self.recall(q, None, settings)
     }
@@ -61,7 +61,7 @@ impl<'g> State<'g> {
         &mut self,
         [q, k, v]: [Wire<'g>; 3],
         biases: Wire<'g>,
-        settings: Attend,
+        settings: CausalAttention,
     ) -> Wire<'g> {
         self.remember(k, v, settings);
         self.look_back(q, None, Some(biases), settings)
@@ -81,7 +81,7 @@ impl<'g> State<'g> {
 
     /// The first half of [`attend`](Self::attend).
     #[track_caller]
-    pub(crate) fn remember(&mut self, k: Wire<'g>, v: Wire<'g>, Attend { window, .. }: Attend) {
+    pub(crate) fn remember(&mut self, k: Wire<'g>, v: Wire<'g>, CausalAttention { window, .. }: CausalAttention) {
         let Some(slot) = self.slot_for(k, v, window) else { return };
         let feeds = [Feed::Keys(self.ports.slots.len()), Feed::Values(self.ports.slots.len())];
         self.ports.slots.push(slot);
@@ -102,7 +102,7 @@ impl<'g> State<'g> {
     /// Attends to what was last remembered with this window, be it by an earlier layer of the same diagram. A head's
     /// sink is the score of one more key, whose value is zero.
     #[track_caller]
-    pub(crate) fn recall(&mut self, q: Wire<'g>, sinks: Option<Wire<'g>>, settings: Attend) -> Wire<'g> {
+    pub(crate) fn recall(&mut self, q: Wire<'g>, sinks: Option<Wire<'g>>, settings: CausalAttention) -> Wire<'g> {
         self.look_back(q, sinks, None, settings)
     }
 
@@ -112,9 +112,9 @@ impl<'g> State<'g> {
         q: Wire<'g>,
         sinks: Option<Wire<'g>>,
         biases: Option<Wire<'g>>,
-        settings: Attend,
+        settings: CausalAttention,
     ) -> Wire<'g> {
-        let Attend { window, scale, cap, dropout } = settings;
+        let CausalAttention { window, scale, cap, dropout } = settings;
         if cap.is_some() && dropout.is_some() {
             return self.g.fail(error!(Unsupported, "`attend` cannot both cap its scores and drop its weights"));
         }

@@ -6,7 +6,7 @@ mod ports;
 mod recurrence;
 mod source;
 
-pub use attention::Attend;
+pub use attention::CausalAttention;
 pub(super) use ports::{Feed, PAGE, Ports, Slot};
 
 use crate::{Builder, DType, Definition, Diagram, Dim, Result, Scope, Wire};
@@ -25,7 +25,7 @@ pub(crate) enum Form {
 
 /// What a language model remembers of its text, as the model's description sees it. See
 /// [`LanguageModel`](super::LanguageModel).
-pub struct State<'g> {
+pub struct DecoderState<'g> {
     g: &'g Builder,
     form: Form,
     is_layer: bool,
@@ -37,9 +37,9 @@ pub struct State<'g> {
     remembered: Vec<(Option<usize>, [Wire<'g>; 2])>,
 }
 
-/// A definition that may use the state. [`State::layer`] makes one.
+/// A definition that may use the state. [`DecoderState::layer`] makes one.
 #[derive(Debug)]
-pub struct Layer {
+pub struct DecoderLayer {
     definition: Definition,
     ports: Ports,
     /// For each input, unless it is the caller's to give.
@@ -49,21 +49,21 @@ pub struct Layer {
 /// The diagram of a model that `logits` describes.
 pub(super) fn diagram(
     form: Form,
-    logits: impl for<'g> FnOnce(Wire<'g>, &mut State<'g>) -> Result<Wire<'g>>,
+    logits: impl for<'g> FnOnce(Wire<'g>, &mut DecoderState<'g>) -> Result<Wire<'g>>,
 ) -> Result<(Diagram, Ports)> {
     let g = Builder::new();
     let ids = match form {
         Form::Paged(_) => g.input("tokens", "i64[tokens]").unsqueeze(0),
         _ => g.input("input_ids", "i64[batch, length]"),
     };
-    let mut state = State::new(&g, form, false);
+    let mut state = DecoderState::new(&g, form, false);
     let logits = logits(ids, &mut state)?;
     state.finish("logits", logits)
 }
 
-impl<'g> State<'g> {
-    fn new(g: &'g Builder, form: Form, is_layer: bool) -> State<'g> {
-        State {
+impl<'g> DecoderState<'g> {
+    fn new(g: &'g Builder, form: Form, is_layer: bool) -> DecoderState<'g> {
+        DecoderState {
             g,
             form,
             is_layer,
@@ -75,8 +75,8 @@ impl<'g> State<'g> {
     }
 
     /// For whole texts in a diagram of the caller's. With a mask, `bool[batch, length]`, they are read both ways.
-    pub(super) fn of_whole_texts(g: &'g Builder, mask: Option<Wire<'g>>) -> State<'g> {
-        let mut state = State::new(g, if mask.is_some() { Form::TwoWay } else { Form::Whole }, false);
+    pub(super) fn of_whole_texts(g: &'g Builder, mask: Option<Wire<'g>>) -> DecoderState<'g> {
+        let mut state = DecoderState::new(g, if mask.is_some() { Form::TwoWay } else { Form::Whole }, false);
         state.inputs.extend(mask.map(|mask| (Feed::Mask, mask)));
         state
     }
@@ -120,20 +120,20 @@ impl<'g> State<'g> {
     pub fn layer(
         &self,
         name: &str,
-        body: impl for<'i> FnOnce(&'i Builder, &mut State<'i>) -> Wire<'i>,
-    ) -> Result<Layer> {
+        body: impl for<'i> FnOnce(&'i Builder, &mut DecoderState<'i>) -> Wire<'i>,
+    ) -> Result<DecoderLayer> {
         let g = Builder::new();
-        let mut state = State::new(&g, self.form, true);
+        let mut state = DecoderState::new(&g, self.form, true);
         let y = body(&g, &mut state);
         let (diagram, ports) = state.finish("y", y)?;
         let feed_of = |name: &str| ports.feeds.iter().copied().find(|feed| feed.input_name(true) == name);
         let feeds = diagram.inputs().iter().map(|port| feed_of(port.name())).collect();
-        Ok(Layer { definition: diagram.define(name), ports, feeds })
+        Ok(DecoderLayer { definition: diagram.define(name), ports, feeds })
     }
 
     /// Runs a layer, with its params under `p` and with a memory of its own.
     #[track_caller]
-    pub fn call(&mut self, p: Scope<'g>, layer: &Layer, operands: &[Wire<'g>]) -> Wire<'g> {
+    pub fn call(&mut self, p: Scope<'g>, layer: &DecoderLayer, operands: &[Wire<'g>]) -> Wire<'g> {
         let own = self.ports.add(&layer.ports);
         let mut given = operands.iter().copied();
         let mut all = Vec::new();
@@ -168,8 +168,8 @@ impl<'g> State<'g> {
     }
 }
 
-impl std::fmt::Debug for State<'_> {
+impl std::fmt::Debug for DecoderState<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("State").field("ports", &self.ports).finish_non_exhaustive()
+        f.debug_struct("DecoderState").field("ports", &self.ports).finish_non_exhaustive()
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{Feed, Form, State};
+use super::{DecoderState, Feed, Form};
 use crate::error::error;
 use crate::{DType, Dim, Wire};
 
-impl<'g> State<'g> {
+impl<'g> DecoderState<'g> {
     /// A causal convolution of each channel of `[batch, length, channels]`, with filters `[taps, channels]`.
     #[track_caller]
     pub fn convolve(&mut self, x: Wire<'g>, filters: Wire<'g>) -> Wire<'g> {

@@ -3,22 +3,28 @@
 //! In the engine's form one diagram both writes the source's keys and values to pages and attends to pages. The two have
 //! no box in common, so the engine takes them apart, and runs the first once for each source.
 
-use super::attention::{Attend, by_token};
-use super::{Feed, Form, State};
+use super::attention::{CausalAttention, by_token};
+use super::{DecoderState, Feed, Form};
 use crate::Wire;
 use crate::ops::pages::WritePages;
 
-impl<'g> State<'g> {
+impl<'g> DecoderState<'g> {
     /// For a decoder of whole texts in a diagram of the caller's. `is_token` tells their sources from padding.
-    pub(crate) fn of_whole_targets(is_token: Wire<'g>) -> State<'g> {
-        let mut state = State::new(is_token.builder(), Form::Whole, false);
+    pub(crate) fn of_whole_targets(is_token: Wire<'g>) -> DecoderState<'g> {
+        let mut state = DecoderState::new(is_token.builder(), Form::Whole, false);
         state.inputs.push((Feed::SourceMask, is_token));
         state
     }
 
     /// Attention from queries `[batch, heads, length, width]` to all of the source's keys and values.
     #[track_caller]
-    pub(crate) fn attend_to_source(&mut self, q: Wire<'g>, k: Wire<'g>, v: Wire<'g>, settings: Attend) -> Wire<'g> {
+    pub(crate) fn attend_to_source(
+        &mut self,
+        q: Wire<'g>,
+        k: Wire<'g>,
+        v: Wire<'g>,
+        settings: CausalAttention,
+    ) -> Wire<'g> {
         let op = settings.op();
         let Form::Paged(_) = self.form else {
             return op.in_order([q, k, v], self.input(Feed::SourceMask).unsqueeze(1).unsqueeze(1), None);

@@ -23,6 +23,19 @@ pub struct Entity {
     pub score: f32,
 }
 
+/// The entities of each text, in the texts' order.
+#[derive(Clone, Debug)]
+pub struct Entities {
+    pub(super) rows: Vec<Vec<Entity>>,
+}
+
+impl Entities {
+    /// Each text's entities, in order.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[Entity]> {
+        self.rows.iter().map(Vec::as_slice)
+    }
+}
+
 /// A token's likeliest label.
 #[derive(Clone, Copy)]
 pub(super) struct Verdict<'a> {

@@ -5,7 +5,7 @@ mod windows;
 
 use std::fmt;
 
-pub use entities::Entity;
+pub use entities::{Entities, Entity};
 
 use super::labels::{Legend, Scoring};
 use super::sentence::{Reader, Settings};
@@ -23,7 +23,7 @@ const WINDOWS_AT_ONCE: usize = 256;
 /// ```no_run
 /// use marline::{Native, pretrained::Tagger};
 /// let tagger = Tagger::load(Native::new(), "dslim/bert-base-NER")?;
-/// for entity in &tagger.tag(["Siemens hired a sailor from New Zealand."])?[0] {
+/// for entity in tagger.tag(["Siemens hired a sailor from New Zealand."])?.rows().flatten() {
 ///     println!("{}: {}", entity.label, entity.text);
 /// }
 /// # Ok::<(), marline::Error>(())
@@ -53,7 +53,7 @@ impl<B: Backend> Tagger<B> {
 
     /// Each text's entities, in order. They are whole words, and a word has the label of its first token. A text that is
     /// too long for the model is read in windows that overlap.
-    pub fn tag(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Vec<Entity>>> {
+    pub fn tag(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Entities> {
         let texts = Vec::from_iter(texts);
         let cuts = texts.iter().map(|text| self.reader.tokenizer.words(text.as_ref())).collect::<Result<Vec<_>>>()?;
         let mut windows = Vec::new();
@@ -78,7 +78,8 @@ impl<B: Backend> Tagger<B> {
             }
         }
         let all = texts.iter().zip(&cuts).zip(&verdicts);
-        Ok(all.map(|((text, cut), verdicts)| entities::group(text.as_ref(), &cut.words, verdicts)).collect())
+        let rows = all.map(|((text, cut), verdicts)| entities::group(text.as_ref(), &cut.words, verdicts));
+        Ok(Entities { rows: rows.collect() })
     }
 
     fn likeliest(&self, logits: &[f32]) -> Verdict<'_> {

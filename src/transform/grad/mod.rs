@@ -131,7 +131,7 @@ impl Diagram {
                 }
             };
             ensure!(ty.dtype().is_float(), DType, "`{name}` has no gradient: it is {ty}, and only floats have one");
-            ensure!(variables.insert(name, kind).is_none(), Graph, "the gradient of `{name}` is asked for twice");
+            ensure!(variables.insert(name, kind).is_none(), Graph, "`{name}` is named twice");
         }
         Ok(variables)
     }

@@ -72,7 +72,7 @@ fn rounded(x: Wire) -> Option<Wire> {
 /// An `f32` param as a `bf16` one.
 fn narrow<'g>(found: &Match<'_, 'g>, w: Wire<'g>) -> Option<Wire<'g>> {
     let ty = (w.dtype() == DType::F32).then(|| w.ty().with_dtype(DType::BF16))?;
-    found.derive_param(&[w], SUFFIX, ty, |stored| match stored[0].dtype() {
+    found.derive_shared_param(w, SUFFIX, ty, |stored| match stored[0].dtype() {
         DType::BF16 => Ok(stored[0].clone()),
         DType::F16 => round_all::<f16>(&stored[0]),
         _ => round_all::<f32>(&stored[0]),

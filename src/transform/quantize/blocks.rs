@@ -162,7 +162,7 @@ fn fitted<'g>(
             fit_matrix(format, &matrix[0], is_transposed, bytes).ok_or_else(failure)
         })
     };
-    Some((found.derive_param(&[matrix], &format.suffix(is_transposed), ty, derive)?, format))
+    Some((found.derive_shared_param(matrix, &format.suffix(is_transposed), ty, derive)?, format))
 }
 
 /// The search is slow enough to share among threads.

@@ -36,12 +36,12 @@ impl Diagram {
     ///
     /// The new weights hold just what the new diagram reads, and compute each tensor when it is asked for.
     pub fn quantize(&self, weights: &Weights, quantization: Quantization) -> Result<(Diagram, Weights)> {
-        let products = self.pruned()?.rewritten(&match quantization {
+        let products = self.pruned()?.rewrite_with_report(&match quantization {
             Quantization::Q8 => [q8::products(), vec![blocks::q8_stacks()]].concat(),
             Quantization::Bf16 => bf16::products(),
             Quantization::Q4 => blocks::q4_products(),
         })?;
-        let lookups = products.diagram().rewritten(&[match quantization {
+        let lookups = products.diagram().rewrite_with_report(&[match quantization {
             Quantization::Q8 => q8::tied_lookup(products.diagram()),
             Quantization::Bf16 => bf16::tied_lookup(products.diagram()),
             Quantization::Q4 => blocks::q4_lookup(products.diagram()),
@@ -54,7 +54,7 @@ impl Diagram {
     /// Reads each matrix as blocks, if the weights store it so and its numbers have not been `changed` since.
     #[cfg(feature = "pretrained")]
     pub(crate) fn on_stored_blocks(&self, weights: &Weights, changed: Vec<String>) -> Result<(Diagram, Weights)> {
-        let rewritten = self.rewritten(&blocks::stored(weights, changed))?;
+        let rewritten = self.rewrite_with_report(&blocks::stored(weights, changed))?;
         Ok((rewritten.diagram().clone(), rewritten.weights(weights)?))
     }
 }

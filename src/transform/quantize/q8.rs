@@ -76,7 +76,7 @@ fn rounded<'g>(found: &Match<'_, 'g>, matrix: Wire<'g>, layout: Layout) -> Optio
     let name = found.param(matrix)?;
     let derive = |part: Part, suffix: &str, ty: Type| {
         let name = name.clone();
-        found.derive_param(&[matrix], suffix, ty, move |matrix| round_matrix(&name, &matrix[0], layout, part))
+        found.derive_shared_param(matrix, suffix, ty, move |matrix| round_matrix(&name, &matrix[0], layout, part))
     };
     let codes = derive(Part::Codes, layout.suffix(), Type::new(DType::I8, [rows, depth]))?;
     let scales =

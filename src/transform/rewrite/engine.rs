@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use open_hypergraphs::lax::NodeId;
 
-use super::found::Derivation;
+use super::found::Derivations;
 use super::site::{Matcher, Replacement, Site};
 use super::{Firing, Rewrite, Rewritten};
 use crate::diagram::{Definition, Diagram, Graph, Images, Label, Operation, scoped_name};
@@ -22,17 +22,18 @@ impl Diagram {
     ///
     /// Time is linear in the diagram. Rules that take more than 256 steps at one box are an error.
     pub fn rewrite(&self, rules: &[Rewrite]) -> Result<Diagram> {
-        self.rewritten(rules).map(|rewritten| rewritten.diagram)
+        self.rewrite_with_report(rules).map(|rewritten| rewritten.diagram)
     }
 
     /// As [`rewrite`](Self::rewrite), and also tells which rule fired where, and how to make the params that rules
     /// have brought in.
-    pub fn rewritten(&self, rules: &[Rewrite]) -> Result<Rewritten> {
+    pub fn rewrite_with_report(&self, rules: &[Rewrite]) -> Result<Rewritten> {
         let mut engine = Engine {
+            source: self.graph(),
             matchers: rules.iter().map(Matcher::new).collect::<Result<_>>()?,
             definitions: DefinitionImages::default(),
             firings: Vec::new(),
-            derived: Vec::new(),
+            derived: Derivations::new(),
         };
         let diagram = engine.diagram(self, None, "")?.unwrap_or_else(|| self.clone());
         Ok(Rewritten::new(self, diagram, engine.firings, engine.derived))
@@ -40,10 +41,11 @@ impl Diagram {
 }
 
 struct Engine<'r> {
+    source: &'r Graph,
     matchers: Vec<Matcher<'r>>,
     definitions: DefinitionImages,
     firings: Vec<Firing>,
-    derived: Vec<Derivation>,
+    derived: Derivations,
 }
 
 /// The copy of one diagram or definition.
@@ -188,7 +190,16 @@ impl Engine<'_> {
 
     fn first_replacement(&mut self, draft: &Draft, root: NodeId) -> Result<Option<(usize, Replacement)>> {
         let Draft { graph, uses, conditions, scope, .. } = draft;
-        let site = Site { graph, root, uses, conditions, scope, scope_was_read: self.definitions.scope_was_read() };
+        let site = Site {
+            graph,
+            root,
+            uses,
+            conditions,
+            scope,
+            scope_was_read: self.definitions.scope_was_read(),
+            source: self.source,
+            derived: &self.derived,
+        };
         for (index, matcher) in self.matchers.iter_mut().enumerate() {
             let is_own_result = draft.active.contains(&index);
             if is_own_result && !matcher.rule.fidelity.is_equation() {

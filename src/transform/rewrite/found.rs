@@ -1,6 +1,8 @@
 //! What a rule's right side may ask about the place where its left side was found.
 
+use std::any::TypeId;
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,18 +26,30 @@ pub struct Match<'a, 'g> {
     /// The ops that matched whatever their attributes, in the order in which the left side applies them.
     pub(super) ops: &'a [Op],
     pub(super) is_shared: bool,
-    pub(super) derived: RefCell<Vec<Derivation>>,
+    pub(super) derived: RefCell<Derivations>,
 }
 
 /// Makes a new param's value from the values of others.
 pub(super) type Derive = Arc<dyn Fn(&[Tensor]) -> Result<Tensor> + Send + Sync>;
 
-/// A param that a rule has brought in. Names are full ones.
+/// By the new params' full names.
+pub(super) type Derivations = HashMap<String, Derivation>;
+
+/// A param that a rule has brought in. Its sources have their full names.
 #[derive(Clone)]
 pub(super) struct Derivation {
-    pub name: String,
     pub sources: Vec<Param>,
+    ty: Type,
     pub derive: Derive,
+    /// The type of `derive`, if it captures nothing and so is known by that.
+    plain_function: Option<TypeId>,
+}
+
+impl Derivation {
+    fn is_surely(&self, other: &Derivation) -> bool {
+        let has_same_function = self.plain_function.is_some() && self.plain_function == other.plain_function;
+        has_same_function && self.sources == other.sources && self.ty == other.ty
+    }
 }
 
 impl<'g> Match<'_, 'g> {
@@ -71,30 +85,86 @@ impl<'g> Match<'_, 'g> {
     #[track_caller]
     pub fn apply(&self, op: &str, operands: &[Wire<'g>]) -> Wire<'g> {
         let g = self.ports[0].builder();
-        let result = self.op(op).and_then(|op| g.push_all(op.clone(), operands).first().copied());
-        result.unwrap_or_else(|| g.fail(error!(Rule, "cannot apply `{op}`: the rule does not match it `for_any`")))
+        let Some(matched) = self.op(op) else {
+            return g.fail(error!(Rule, "cannot apply `{op}`: the rule does not match it `for_any`"));
+        };
+        match g.push_all(matched.clone(), operands).first() {
+            Some(&result) => result,
+            None => g.fail(error!(Rule, "cannot apply `{op}` to these operands")),
+        }
     }
 
-    /// A new param, named as the first of `sources` with a `suffix`, whose value `derive` makes from theirs. `None`
-    /// unless they are all params. Their tensors come as they are stored, so an `f32` may be an `f16` or a `bf16`.
-    /// [`Rewritten::weights`](super::Rewritten::weights) has the result.
+    /// A new param whose value `derive` makes from those of `sources`. `None` unless they are all params. Their tensors
+    /// come as they are stored, so an `f32` may be an `f16` or a `bf16`.
+    ///
+    /// The old weights lack it: rewrite with [`rewrite_with_report`](crate::Diagram::rewrite_with_report), and run
+    /// with that report's [`weights`](super::Rewritten::weights).
+    ///
+    /// It is named as the first source with the `suffix`, and then `_2`, `_3` and so on if that name is taken. Two
+    /// matches share one param if they give the same sources, type and function, and the function captures nothing.
     #[track_caller]
-    pub fn derive_param(
+    pub fn derive_param<F: Fn(&[Tensor]) -> Result<Tensor> + Send + Sync + 'static>(
         &self,
         sources: &[Wire<'g>],
         suffix: &str,
         ty: Type,
+        derive: F,
+    ) -> Option<Wire<'g>> {
+        let (usual, derivation) = self.derivation(sources, suffix, ty, derive)?;
+        if derivation.sources.iter().any(|source| source.name == self.in_full(&usual)) {
+            return Some(self.ports[0].builder().fail(error!(Rule, "cannot derive the param `{usual}` from itself")));
+        }
+        let numbered = (2usize..).map(|number| format!("{usual}_{number}"));
+        let name = std::iter::once(usual.clone()).chain(numbered).find(|name| self.is_free_for(name, &derivation))?;
+        Some(self.bring_in(&name, derivation))
+    }
+
+    /// As [`derive_param`](Self::derive_param), for a suffix that says all there is to say of the value, as a
+    /// quantized format's does. A param that has the name already is the same one.
+    pub(crate) fn derive_shared_param(
+        &self,
+        source: Wire<'g>,
+        suffix: &str,
+        ty: Type,
         derive: impl Fn(&[Tensor]) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Option<Wire<'g>> {
+        let (name, derivation) = self.derivation(&[source], suffix, ty, derive)?;
+        Some(self.bring_in(&name, derivation))
+    }
+
+    /// With its usual name within the scope.
+    fn derivation<F: Fn(&[Tensor]) -> Result<Tensor> + Send + Sync + 'static>(
+        &self,
+        sources: &[Wire<'g>],
+        suffix: &str,
+        ty: Type,
+        derive: F,
+    ) -> Option<(String, Derivation)> {
         let params = sources.iter().map(|&source| self.param_box(source)).collect::<Option<Vec<_>>>()?;
         let name = format!("{}{suffix}", params.first()?.name);
-        if params.iter().any(|param| param.name == name) {
-            return Some(self.ports[0].builder().fail(error!(Rule, "cannot derive the param `{name}` from itself")));
+        let sources = params.iter().map(|&param| Param { name: self.in_full(&param.name), ..param.clone() }).collect();
+        let plain_function = (size_of::<F>() == 0).then(TypeId::of::<F>);
+        Some((name, Derivation { sources, ty, derive: Arc::new(derive), plain_function }))
+    }
+
+    fn is_free_for(&self, name: &str, derivation: &Derivation) -> bool {
+        let name = self.in_full(name);
+        let own = self.derived.borrow();
+        match own.get(&name).or_else(|| self.site.derived.get(&name)) {
+            Some(earlier) => earlier.is_surely(derivation),
+            None => !self.site.source.params().contains_key(&name),
         }
-        let in_full = |name: &str| scoped_name(self.scope(), name);
-        let sources = params.iter().map(|param| Param { name: in_full(&param.name), ..(*param).clone() }).collect();
-        self.derived.borrow_mut().push(Derivation { name: in_full(&name), sources, derive: Arc::new(derive) });
-        Some(self.ports[0].builder().root().typed_param(&name, ty))
+    }
+
+    #[track_caller]
+    fn bring_in(&self, name: &str, derivation: Derivation) -> Wire<'g> {
+        let param = self.ports[0].builder().root().typed_param(name, derivation.ty.clone());
+        self.derived.borrow_mut().insert(self.in_full(name), derivation);
+        param
+    }
+
+    fn in_full(&self, name: &str) -> String {
+        scoped_name(self.scope(), name)
     }
 
     /// A param that the weights hold already, named as this one with a `suffix`.

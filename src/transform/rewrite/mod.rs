@@ -55,6 +55,8 @@ pub struct Rewrite {
     pub(crate) fidelity: Fidelity,
     /// Ops that match whatever their attributes.
     free_ops: Vec<String>,
+    /// Whether the right side is given the [`Match`].
+    sees_match: bool,
     examples: Vec<Result<Vec<Type>>>,
     /// As a file names them; Rust code cannot.
     operand_names: Vec<String>,
@@ -85,7 +87,8 @@ impl Rewrite {
         left: impl for<'g> Fn([Wire<'g>; N]) -> Wire<'g> + Send + Sync + 'static,
         right: impl for<'g> Fn([Wire<'g>; N]) -> Wire<'g> + Send + Sync + 'static,
     ) -> Rewrite {
-        Rewrite::with_match(name, left, move |_, operands| Some(right(operands)))
+        let rule = Rewrite::with_match(name, left, move |_, operands| Some(right(operands)));
+        Rewrite { sees_match: false, ..rule }
     }
 
     /// As [`new`](Self::new), with a right side that can ask about what was [matched](Match), and decline with `None`.
@@ -115,6 +118,7 @@ impl Rewrite {
             right: Arc::new(right),
             fidelity: Fidelity::Equal,
             free_ops: Vec::new(),
+            sees_match: true,
             examples: Vec::new(),
             operand_names: Vec::new(),
             sketches: OnceLock::new(),
@@ -122,10 +126,11 @@ impl Rewrite {
     }
 
     /// Lets an op of this name on the left side match whatever its attributes, such as a `conv` of any strides. The
-    /// right side has them from [`Match::attribute`] and [`Match::apply`].
+    /// right side has them from [`Match::attribute`] and [`Match::apply`], so the rule has to be made by
+    /// [`with_match`](Self::with_match). [`check`](Self::check) tries only the attributes that the left side states.
     pub fn for_any(mut self, op: &str) -> Rewrite {
         self.free_ops.push(op.to_owned());
-        self
+        Rewrite { sketches: OnceLock::new(), ..self }
     }
 
     /// Claims the equation only where the operands and the left side's result are finite.
@@ -133,10 +138,10 @@ impl Rewrite {
         Rewrite { fidelity: Fidelity::EqualIfFinite, ..self }
     }
 
-    /// Claims only that the sides are close: the norm of their difference is at most `error` times the left side's.
-    /// Such a rule is not applied again to its own right side.
+    /// Claims only that the sides are close: the norm of their difference is at most `error` times the left side's,
+    /// which counts as 1 if it is less. Such a rule is not applied again to its own right side.
     pub fn approximate(self, error: f64) -> Rewrite {
-        Rewrite { fidelity: Fidelity::Close(error), ..self }
+        Rewrite { fidelity: Fidelity::Close(error), sketches: OnceLock::new(), ..self }
     }
 
     /// Claims nothing of the sides but that they have one type. Such a rule is not applied again to its own right side.
@@ -190,6 +195,9 @@ impl Rewrite {
 
     fn sketch_all(&self) -> Result<Vec<Diagram>> {
         ensure!(self.arity > 0, Rule, "the rule `{}` has no operands", self.name);
+        if let Fidelity::Close(error) = self.fidelity {
+            ensure!(error >= 0.0, Rule, "the rule `{}` allows an error of {error}; use 0 or more", self.name);
+        }
         // The builder leaves out a cast or a view that changes nothing, so the guesses differ in all they can.
         let apart = (0..self.arity).map(|index| Type::new(DType::F64, [2 * index + 6; 4])).collect();
         let alike = vec![Type::new(DType::F16, [6; 2]); self.arity];
@@ -202,7 +210,25 @@ impl Rewrite {
                 Err(cause) => flaw = flaw.or(Some(cause)),
             }
         }
-        flaw.filter(|_| sketches.is_empty()).map_or(Ok(sketches), Err)
+        if let Some(flaw) = flaw.filter(|_| sketches.is_empty()) {
+            return Err(flaw);
+        }
+        self.check_free_ops(&sketches)?;
+        Ok(sketches)
+    }
+
+    fn check_free_ops(&self, sketches: &[Diagram]) -> Result<()> {
+        let name = &self.name;
+        for op in &self.free_ops {
+            ensure!(
+                self.sees_match,
+                Rule,
+                "the rule `{name}` is for any `{op}`, but its right side cannot see the attributes; use `with_match`"
+            );
+            let is_there = sketches.iter().flat_map(Diagram::boxes).any(|each| each.name() == op);
+            ensure!(is_there, Rule, "the rule `{name}` is for any `{op}`, but its left side has no such op");
+        }
+        Ok(())
     }
 
     fn sketch(&self, types: Vec<Type>) -> Result<Diagram> {

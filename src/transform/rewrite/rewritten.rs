@@ -1,25 +1,23 @@
 //! The outcome of rewriting: the diagram, what fired where, and the weights that go with it.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::found::Derivation;
+use super::found::{Derivation, Derivations};
 use crate::diagram::Diagram;
 use crate::error::{Location, Result, ensure};
 use crate::ops::source::Param;
 use crate::tensor::Tensor;
 use crate::weights::Weights;
 
-/// What [`Diagram::rewritten`] gives.
+/// What [`Diagram::rewrite_with_report`] gives.
 #[derive(Clone)]
 pub struct Rewritten {
     pub(super) diagram: Diagram,
     /// The diagram before, whose params' defaults stand in for weights that are missing.
     source: Diagram,
     firings: Vec<Firing>,
-    /// By the new param's name.
-    derived: Arc<HashMap<String, Derivation>>,
+    derived: Arc<Derivations>,
 }
 
 /// One use of a rule. One within a definition counts once, however often that is called, unless rules ask for scopes.
@@ -37,8 +35,7 @@ pub struct Firing {
 }
 
 impl Rewritten {
-    pub(super) fn new(source: &Diagram, diagram: Diagram, firings: Vec<Firing>, derived: Vec<Derivation>) -> Rewritten {
-        let derived = derived.into_iter().map(|each| (each.name.clone(), each)).collect();
+    pub(super) fn new(source: &Diagram, diagram: Diagram, firings: Vec<Firing>, derived: Derivations) -> Rewritten {
         Rewritten { diagram, source: source.clone(), firings, derived: Arc::new(derived) }
     }
 
@@ -82,7 +79,7 @@ impl Rewritten {
     }
 }
 
-fn value(name: &str, derived: &HashMap<String, Derivation>, old: &Weights) -> Result<Tensor> {
+fn value(name: &str, derived: &Derivations, old: &Weights) -> Result<Tensor> {
     let Some(derivation) = derived.get(name) else { return old.get(name) };
     let sources = derivation.sources.iter().map(|source| value(&source.name, derived, old));
     (derivation.derive)(&sources.collect::<Result<Vec<_>>>()?)

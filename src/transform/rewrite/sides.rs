@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::found::Derivations;
 use super::site::{Matcher, Site};
 use super::{Rewrite, Rewritten};
 use crate::diagram::{Builder, Diagram, Wire};
@@ -42,6 +43,8 @@ impl Rewrite {
             conditions: &left.conditions().into_iter().collect(),
             scope: "",
             scope_was_read: &Cell::new(false),
+            source: graph,
+            derived: &Derivations::new(),
         };
         let mut matcher = Matcher::new(self)?;
         let Some(replacement) = matcher.replacement_at(&site)? else { return matcher.objection.map_or(Ok(None), Err) };

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use open_hypergraphs::lax::NodeId;
 
-use super::found::{Derivation, Match};
+use super::found::{Derivations, Match};
 use super::search::{Binding, Rigour, Search};
 use super::{Fidelity, Rewrite};
 use crate::diagram::{Builder, Diagram, Graph, Wire};
@@ -23,13 +23,16 @@ pub(super) struct Site<'a> {
     pub conditions: &'a HashSet<Condition>,
     pub scope: &'a str,
     pub scope_was_read: &'a Cell<bool>,
+    /// The whole diagram as it was, and the params that rules have brought in since.
+    pub source: &'a Graph,
+    pub derived: &'a Derivations,
 }
 
 /// A rule's right side at the types of some wires, which are its inputs.
 pub(super) struct Replacement {
     pub operands: Vec<NodeId>,
     pub diagram: Diagram,
-    pub derived: Vec<Derivation>,
+    pub derived: Derivations,
 }
 
 /// One rule, with its left side at each of the types met so far.

@@ -1,6 +1,6 @@
 //! Wires with and without the batch's axis, and the ways of lining them up.
 
-use crate::diagram::{Builder, Diagram, Port, Wire};
+use crate::diagram::{Builder, Diagram, Wire};
 use crate::ops::Op;
 use crate::types::{Dim, Type};
 
@@ -53,12 +53,13 @@ impl<'g> Batch<'g> {
     }
 
     /// An input for each of the diagram's.
+    #[track_caller]
     pub fn inputs(self, diagram: &Diagram, is_mapped: &[bool]) -> Vec<Value<'g>> {
-        let input = |(port, &is_mapped): (&Port, &bool)| Value {
-            wire: self.g.input(port.name(), self.ty_if(is_mapped, port.ty())),
-            is_mapped,
-        };
-        diagram.inputs().iter().zip(is_mapped).map(input).collect()
+        let mut inputs = Vec::new();
+        for (port, &is_mapped) in diagram.inputs().iter().zip(is_mapped) {
+            inputs.push(Value { wire: self.g.input(port.name(), self.ty_if(is_mapped, port.ty())), is_mapped });
+        }
+        inputs
     }
 
     /// With the batch's axis, along which a shared value repeats.

@@ -32,9 +32,11 @@ impl Diagram {
     /// assert_eq!(batched.outputs()[0].to_string(), "y: f32[batch, 10]");
     /// # Ok::<(), marline::Error>(())
     /// ```
+    #[track_caller]
     pub fn vmap(&self, inputs: &[impl AsRef<str>], batch: impl Into<Dim>) -> Result<Diagram> {
         let is_mapped = self.chosen_inputs(inputs)?;
         let size = batch.into();
+        ensure!(size.constant().is_none_or(|size| size >= 0), Shape, "a batch cannot have the size {size}");
         let computed = self.graph().computed();
         if let Some(symbol) = size.symbols().into_iter().find(|symbol| computed.contains_key(symbol)) {
             bail!(Shape, "the batch cannot have the size `{symbol}`, which the diagram computes");

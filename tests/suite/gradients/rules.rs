@@ -172,7 +172,8 @@ fn a_quantized_product_has_the_slope_of_the_exact_one() {
 fn so_has_a_product_with_blocks() {
     let got = slopes(&[0.3; 32], |x| {
         let block = [0, 0x38].into_iter().chain(0..32u8).collect();
-        x.assume([32]).block_matmul(x.builder().constant(Tensor::new([1, 34], block).unwrap()), "q8_0")
+        let blocks = x.builder().constant(Tensor::new([1, 34], block).unwrap());
+        x.builder().op("block_matmul", serde_json::json!({"format": "q8_0"}), &[x.assume([32]), blocks])[0]
     });
     assert_eq!(got, Vec::from_iter((0..32).map(|code| f64::from(code) / 2.0)));
 }

@@ -25,7 +25,7 @@ fn transforms_of_any_length_are_right_and_invert() {
         let x: Vec<f64> = (0..4 * length).map(|_| rng.f64() - 0.5).collect();
         let wanted = [defining_sum(&x[..2 * length]), defining_sum(&x[2 * length..])].concat();
         for ty in [format!("f64[2, {length}, 2]"), "f64[b, n, 2]".to_owned()] {
-            let diagram = build(&[&ty], |_, x| vec![x[0].fft(), x[0].fft().inverse_fft()]);
+            let diagram = build(&[&ty], |_, x| vec![x[0].fft(), x[0].fft().ifft()]);
             let program = diagram.prepare(Native::new(), &Weights::new()).unwrap();
             let results = program.run(&[Tensor::new([2, length, 2], x.clone()).unwrap()]).unwrap();
             for (got, wanted) in results.iter().zip([&wanted, &x]) {

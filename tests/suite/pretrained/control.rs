@@ -13,8 +13,12 @@ pub const PLAIN: &str =
 fn with_template(template: &str) -> Generator<Native> {
     let tiny = Tiny::new("llama3");
     tiny.set(json!({"max_position_embeddings": 2000}));
-    Generator::new(Native::new(), LanguageModel::from(tiny.path()).chat_template(template), EngineOptions::new())
-        .unwrap()
+    Generator::with_options(
+        Native::new(),
+        LanguageModel::from(tiny.path()).chat_template(template),
+        EngineOptions::new(),
+    )
+    .unwrap()
 }
 
 /// Makes the model want to write this text after the prompt, and then to end.
@@ -23,7 +27,7 @@ fn wanting(generator: &Generator<Native>, prompt: Prompt, text: &str) -> Samplin
     let step = move |tokens: &[u32], logits: &mut [f32]| {
         logits[*wanted.get(1 + tokens.len() - start).unwrap_or(&257) as usize] += 99.0
     };
-    Sampling::new().max_tokens(300).step(step)
+    Sampling::new().max_tokens(300).logits_processor(step)
 }
 
 #[test]
@@ -37,7 +41,7 @@ fn a_stop_string_is_never_given_out_and_a_false_start_is() {
     ] {
         let sampling = stops.iter().fold(sampling.clone(), |sampling, stop| sampling.stop(*stop));
         let mut generation = generator.start("x", &sampling).unwrap();
-        assert_eq!(generation.by_ref().map(|piece| piece.text).collect::<String>(), text);
+        assert_eq!(generation.by_ref().map(|piece| piece.unwrap().text).collect::<String>(), text);
         assert_eq!(generation.finish().map(|whole| (whole.text, whole.finish)).unwrap(), (text.into(), finish));
     }
 }
@@ -112,6 +116,8 @@ fn a_required_call_is_whole_in_every_dialect() {
         assert!(call.name() == "book" && completion.content.is_empty(), "{completion:?}");
         assert_is_trip(call.arguments());
     }
+    let twins = Tools::new([0, 1].map(|_| Tool::new("book", "", trip())));
+    assert_refused(with_template(PLAIN).encode(Prompt::ChatWithTools(&messages, &twins)), &["two tools", "`book`"]);
     let absent = tools().choice(ToolChoice::Named("fly".into()));
     assert_refused(
         with_template(PLAIN).start(Prompt::ChatWithTools(&messages, &absent), &Sampling::new()),

@@ -29,7 +29,7 @@ pub fn tiny(name: &str) -> Tiny {
 }
 
 fn load(tiny: &Tiny, options: EngineOptions) -> Generator<Native> {
-    Generator::new(Native::new(), tiny.path(), options).unwrap()
+    Generator::with_options(Native::new(), tiny.path(), options).unwrap()
 }
 
 fn assert_searches(name: &str, backend: impl Backend + Clone, count: usize) {
@@ -158,7 +158,7 @@ fn what_a_search_cannot_do_is_refused() {
     assert_refused(generator.generate(&"a".repeat(300), &Sampling::new()), &["301 tokens", "256"]);
     assert_refused(generator.generate(Prompt::Tokens(&[259]), &Sampling::new()), &["259", "out of range"]);
     let drafted = EngineOptions::new().draft(tiny.path());
-    assert_refused(Generator::new(Native::new(), tiny.path(), drafted), &["draft"]);
+    assert_refused(Generator::with_options(Native::new(), tiny.path(), drafted), &["draft"]);
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn sentencepiece_files_give_transformers_tokens() {
             assert_eq!(tokenizer.decode(&ids).unwrap(), decoded);
 
             // Written token by token, it has the same spaces.
-            let sampling = Sampling::new().max_tokens(ids.len()).step(move |written, logits| {
+            let sampling = Sampling::new().max_tokens(ids.len()).logits_processor(move |written, logits| {
                 logits[ids[written.len() - 1] as usize] = 1e9;
             });
             assert_eq!(load(&tiny, EngineOptions::new()).generate("a", &sampling).unwrap().text, decoded);

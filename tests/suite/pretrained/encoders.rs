@@ -53,7 +53,7 @@ fn a_decoder_embeds_by_its_last_token() {
     tiny.write("tokenizer_config.json", json!({"padding_side": "left"}));
     assert_eq!(loaded().warnings(), [""; 0]);
     assert_close(&embed(&tiny, Native::new()), &tiny.answer::<Vec<f32>>("last"), 1e-4);
-    assert_eq!(Model::new(tiny.path()).task().unwrap(), Task::Embed);
+    assert_eq!(Model::new(tiny.path()).task().unwrap(), Task::EmbedText);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_gguf_decoder_embeds_if_it_names_a_pooling() {
     let mut file = File::of(&tiny, false);
     assert_eq!(Model::new(file.write(&tiny, "a.gguf")).task().unwrap(), Task::Generate);
     let model = Model::new(file.set(json!({"qwen3.pooling_type": 3})).write(&tiny, "a.gguf"));
-    assert_eq!(model.task().unwrap(), Task::Embed);
+    assert_eq!(model.task().unwrap(), Task::EmbedText);
     let embedder = Embedder::load(Native::new(), model).unwrap();
     assert_eq!(embedder.warnings(), [""; 0]);
 
@@ -132,8 +132,8 @@ fn the_checkpoint_sets_the_limit_and_the_default_prompt() {
     let (book, sparse) = ("a b c ".repeat(500_000), format!("a{}b", " ".repeat(5000)));
     let embeddings = embedder.embed(["a b", "a b c", &book, &sparse]).unwrap();
     assert_eq!(embeddings.truncated(), [1, 2]);
-    assert_eq!(embedder.prompt("q").unwrap(), "q ");
-    assert_refused(embedder.prompt("query"), &["no prompt `query`", "it has q"]);
+    assert_eq!(embedder.prefix("q").unwrap(), "q ");
+    assert_refused(embedder.prefix("query"), &["no prompt `query`", "it has q"]);
     let plain = embedder.embed_with_prefix("", ["q a b"]).unwrap();
     assert!(embeddings.rows().all(|row| plain.rows().next() == Some(row)));
 }

@@ -9,7 +9,7 @@ use super::fixture::{Tiny, assert_close, noise};
 use crate::scratch::assert_refused;
 
 fn load(tiny: &Tiny, options: EngineOptions) -> Generator<Native> {
-    Generator::new(Native::new(), tiny.path(), options).unwrap()
+    Generator::with_options(Native::new(), tiny.path(), options).unwrap()
 }
 
 fn sampled(count: usize, seed: usize) -> Sampling {
@@ -54,7 +54,7 @@ fn a_text_has_the_same_bits_alone_in_company_and_from_the_cache() {
     for (name, cached) in [("llama3", 559), ("mistral", 299), ("qwen2", 299)] {
         let tiny = Tiny::new(name);
         let alone = alone(|| load(&tiny, EngineOptions::new()));
-        let generator = Generator::new(Native::with_threads(3), tiny.path(), EngineOptions::new()).unwrap();
+        let generator = Generator::with_options(Native::with_threads(3), tiny.path(), EngineOptions::new()).unwrap();
         assert_together_as_alone(&generator, &alone);
         let again = assert_together_as_alone(&generator, &alone);
         assert_eq!(again[6].cached_tokens, cached, "{name}");
@@ -124,7 +124,7 @@ fn guesses_change_nothing_but_the_number_of_steps() {
         guessed(guessing().draft(other.path()).prompt_lookup(true).cache_bytes(340_000));
     }
     let generator = load(&Tiny::new("llama3"), EngineOptions::new().prompt_lookup(true));
-    let repeating = sampled(30, 0).step(|tokens, logits| logits[tokens[tokens.len() - 3] as usize] += 99.0);
+    let repeating = sampled(30, 0).logits_processor(|tokens, logits| logits[tokens[tokens.len() - 3] as usize] += 99.0);
     let completion = generator.generate("abcabc", &repeating).unwrap();
     assert!(completion.text == "abc".repeat(10) && completion.guessed_tokens > 20, "{completion:?}");
 }
@@ -146,7 +146,10 @@ fn a_small_cache_shortens_the_context_and_says_so() {
     assert!(generator.context_length() == 64 && generator.warnings()[0].contains("64 of the model's 640"));
     assert_eq!(generator.generate("a", &sampled(99, 0)).unwrap().finish, Finish::ContextFull);
     assert_eq!(load(&tiny, EngineOptions::new().cache_bytes(5 * 4096).cache_dtype(DType::F16)).context_length(), 144);
-    assert_refused(Generator::new(Native::new(), tiny.path(), EngineOptions::new().cache_bytes(99)), &["99", "8192"]);
+    assert_refused(
+        Generator::with_options(Native::new(), tiny.path(), EngineOptions::new().cache_bytes(99)),
+        &["99", "8192"],
+    );
 }
 
 #[test]
@@ -154,10 +157,12 @@ fn one_text_that_fails_or_is_cancelled_spoils_no_other() {
     let generator = load(&Tiny::new("llama3"), EngineOptions::new());
     let wanted = generator.generate("a", &sampled(20, 0)).unwrap().logprobs;
     assert_refused(generator.start(Prompt::Tokens(&[1, 259]), &sampled(1, 0)), &["259"]);
-    let panicking = generator.start("b", &sampled(20, 0).step(|tokens, _| assert!(tokens.len() < 5))).unwrap();
+    let mut panicking =
+        generator.start("b", &sampled(20, 0).logits_processor(|tokens, _| assert!(tokens.len() < 5))).unwrap();
     let cancelled = generator.start("c", &sampled(20, 0)).unwrap();
     cancelled.canceller().cancel();
     assert!(generator.generate("a", &sampled(20, 0)).unwrap().logprobs == wanted);
+    assert_refused(panicking.by_ref().last().unwrap(), &["panicked"]);
     assert_refused(panicking.finish(), &["panicked"]);
     assert_eq!(cancelled.finish().unwrap().finish, Finish::Cancelled);
 }
@@ -178,8 +183,8 @@ fn own_model() -> LanguageModel {
         let layer = state.layer("block", |g, state| {
             let x = g.input("x", "f32[batch, length, 12]");
             let [q, k, v] = linear(g.scope("qkv"), x, 36).split_n(-1).map(|part| split_heads(part, 2));
-            let near = state.attend(q, k, v, Attend::default().window(3).scale(0.5));
-            x + merge_heads(state.attend(near, k, v, Attend::default()))
+            let near = state.attend(q, k, v, CausalAttention::default().window(3).scale(0.5));
+            x + merge_heads(state.attend(near, k, v, CausalAttention::default()))
         })?;
         let x = embedding(p.at("words"), ids, 259, 12) + state.at_positions(p.param("places", (64, 12)), ids);
         let x = (0..2).fold(x, |x, index| state.call(p.at(index), &layer, &[x]));
@@ -200,12 +205,14 @@ fn random_weights(diagram: &marline::Diagram) -> Weights {
 fn a_model_of_ones_own_generates_what_its_diagram_gives() {
     let (tiny, diagram) = (Tiny::new("llama"), own_model().diagram().unwrap());
     let (weights, tokenizer) = (random_weights(&diagram), Tokenizer::open(tiny.path().join("tokenizer.json")).unwrap());
-    assert_refused(Generator::new(Native::new(), own_model(), EngineOptions::new()), &["tokenizer"]);
+    assert_refused(Generator::with_options(Native::new(), own_model(), EngineOptions::new()), &["tokenizer"]);
     let model = || own_model().weights(weights.clone()).tokenizer(tokenizer.clone());
-    let native =
-        Generator::new(Native::new(), model(), EngineOptions::new()).unwrap().generate("rope", &sampled(30, 0));
-    let plain =
-        Generator::new(Ndarray::new(), model(), EngineOptions::new()).unwrap().generate("rope", &sampled(30, 0));
+    let native = Generator::with_options(Native::new(), model(), EngineOptions::new())
+        .unwrap()
+        .generate("rope", &sampled(30, 0));
+    let plain = Generator::with_options(Ndarray::new(), model(), EngineOptions::new())
+        .unwrap()
+        .generate("rope", &sampled(30, 0));
     for completion in [native.unwrap(), plain.unwrap()] {
         let ids: Vec<i64> = completion.prompt_tokens.iter().chain(&completion.tokens).map(|&id| id.into()).collect();
         let program = diagram.prepare(Ndarray::new(), &weights).unwrap();
@@ -225,7 +232,7 @@ fn an_encoder_of_ones_own_embeds() {
     let (mask, ids) = (g.input("attention_mask", "i64[batch, length]"), g.input("input_ids", "i64[batch, length]"));
     let diagram = g.finish([("sum", (ids * mask).sum(marline::keepdims(1)).cast(DType::F32))]).unwrap();
     let embedder =
-        Embedder::new(diagram.prepare(Native::new(), &Weights::new()).unwrap(), tokenizer.clone(), 4).unwrap();
+        Embedder::from_program(diagram.prepare(Native::new(), &Weights::new()).unwrap(), tokenizer.clone(), 4).unwrap();
     let embeddings = embedder.embed(["\"", "\"#$%&"]).unwrap();
     assert_eq!(embeddings.tensor().as_slice::<f32>().unwrap(), [257.0, 262.0]);
     assert_eq!((embeddings.token_counts(), embeddings.truncated()), (&[2, 4][..], &[1][..]));

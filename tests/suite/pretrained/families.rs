@@ -17,7 +17,7 @@ const FAMILIES: &[&str] = &[
 const VOCABULARY: usize = 259;
 
 fn load(tiny: &Tiny, options: EngineOptions) -> Generator<Native> {
-    Generator::new(Native::with_threads(2), tiny.path(), options).unwrap()
+    Generator::with_options(Native::with_threads(2), tiny.path(), options).unwrap()
 }
 
 fn scored(count: usize) -> Sampling {

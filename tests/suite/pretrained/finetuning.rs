@@ -64,7 +64,7 @@ fn a_language_model_learns_its_replies_on_any_weights() {
 fn only_the_assistants_tokens_are_learnt_each_as_generation_would_meet_it() {
     let tiny = chatting("llama");
     let first_step = |example: Example, max_length| {
-        let finetune = Finetune::new(tiny.path()).max_length(max_length);
+        let finetune = Finetune::new(tiny.path()).max_tokens(max_length);
         let mut run = finetune.start(Native::new(), &[example], tiny.folder.path("out")).unwrap();
         let step = run.step().unwrap().unwrap();
         (step.answers, step.tokens, run.warnings().concat())
@@ -72,7 +72,9 @@ fn only_the_assistants_tokens_are_learnt_each_as_generation_would_meet_it() {
     // `<turn>uHi</s>.<turn>aYo</s>.<turn>uSo</s>.<turn>aYes</s>`, of which the last token is not read.
     let talk = chat(&["Hi", "Yo", "So", "Yes"]);
     assert_eq!(first_step(talk.clone(), 99), (7, 23, String::new()));
-    assert_eq!(first_step(talk.clone().sparing_turn(1), 99).0, 4);
+    assert_eq!(first_step(talk.clone().skip_turn(1), 99).0, 4);
+    let beyond = Finetune::new(tiny.path()).start(Native::new(), &[talk.clone().skip_turn(4)], tiny.folder.path("out"));
+    assert_refused(beyond, &["index 4", "4 messages"]);
     assert_eq!(first_step(talk.clone(), 9), (2, 9, "1 of 1 examples are cut to 9 tokens".into()));
     assert_eq!(first_step(Example::completion("abc", "de"), 99), (3, 6, String::new()));
     assert_eq!(first_step(chat(&["Hi", "</s>"]), 99).0, 5);
@@ -112,11 +114,12 @@ fn an_encoder_becomes_a_classifier_that_scores_as_it_did_in_training() {
     for name in ["bert", "roberta", "distilbert", "modernbert", "deberta-v3"] {
         let tiny = Tiny::new(name);
         let folder = tiny.folder.path("tuned");
-        let finetune = Finetune::new(tiny.path()).learning_rate(0.01).batch_size(10).epochs(8).held_out(&examples[..4]);
+        let finetune =
+            Finetune::new(tiny.path()).learning_rate(0.01).batch_size(10).epochs(8).validation_examples(&examples[..4]);
         let mut run = finetune.start(Native::new(), &examples[4..], &folder).unwrap();
         while run.step().unwrap().is_some() {}
         run.save().unwrap();
-        let score = run.score().unwrap().unwrap();
+        let score = run.evaluate().unwrap().unwrap();
         assert!(score.accuracy == 1.0 && score.loss < 0.3, "{name}: {score:?}");
 
         let classifier = TextClassifier::load(Native::new(), &folder).unwrap();
@@ -128,9 +131,9 @@ fn an_encoder_becomes_a_classifier_that_scores_as_it_did_in_training() {
         assert!((loss - score.loss).abs() < 1e-4, "{name}: {loss} is not {score:?}");
 
         // Training goes on from an adapter, here beneath a head that stays in f32.
-        let again = Finetune::new(Model::new(&folder).quantized(Quantization::Q8)).held_out(&examples[..4]);
+        let again = Finetune::new(Model::new(&folder).quantized(Quantization::Q8)).validation_examples(&examples[..4]);
         let mut run = again.start(Native::new(), &examples, tiny.folder.path("again")).unwrap();
-        assert!(run.step().unwrap().is_some() && run.score().unwrap().unwrap().accuracy == 1.0, "{name}");
+        assert!(run.step().unwrap().is_some() && run.evaluate().unwrap().unwrap().accuracy == 1.0, "{name}");
     }
 }
 

@@ -63,7 +63,10 @@ fn logits_rerank_or_tag() {
 
     let tiny = repository("model.onnx", &graph(INPUTS, "logits = Add states [0.0,4.5]", "logits"));
     tiny.set(json!({"id2label": {"0": "I-LATE", "1": "O"}}));
-    assert_eq!(Tagger::load(Native::new(), tiny.path()).unwrap().tag(["a b c a"]).unwrap()[0][0].text, "b c");
+    assert_eq!(
+        Tagger::load(Native::new(), tiny.path()).unwrap().tag(["a b c a"]).unwrap().rows().next().unwrap()[0].text,
+        "b c"
+    );
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn bert_finds_names_far_past_its_limit() {
     let tagger = Tagger::load(Native::new(), "dslim/bert-base-NER").unwrap();
     assert_eq!(tagger.warnings(), [""; 0]);
     let text = "In München, Siemens hired a sailor from New Zealand. ".repeat(50);
-    let entities = tagger.tag([text]).unwrap().remove(0);
+    let entities = tagger.tag([text]).unwrap().rows().next().unwrap().to_vec();
     let found = Vec::from_iter(entities.iter().map(|entity| (entity.label.as_str(), entity.text.as_str())));
     assert_eq!(found, [("LOC", "München"), ("ORG", "Siemens"), ("LOC", "New Zealand")].repeat(50));
 }

@@ -225,8 +225,8 @@ fn a_recording_is_transcribed_as_the_command_does_it() {
     folder.with("a.wav", &file);
     let reply = |route, format| server.upload(route, &[("response_format", format), ("language", "fr")], &file).1;
     let command = |flags: &str| folder.stdout(&format!("transcribe . a.wav --language fr {flags}"));
-    assert_eq!(reply("transcriptions", "srt"), command("--format srt"));
-    assert_eq!(reply("translations", "vtt"), command("--format vtt --translate"));
+    assert_eq!(reply("transcriptions", "srt"), command("--output-format srt"));
+    assert_eq!(reply("translations", "vtt"), command("--output-format vtt --translate"));
     let [plain, verbose] =
         ["json", "verbose_json"].map(|format| reply("transcriptions", format).parse::<Value>().unwrap());
     assert_eq!(reply("transcriptions", "text"), format!("{}\n", plain["text"].as_str().unwrap()));

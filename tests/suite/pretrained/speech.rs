@@ -98,7 +98,7 @@ fn a_window_is_heard_as_transformers_hears_it() {
     let first_time: u32 = answer("whisper", "first_time");
     for task in ["transcribe", "translate"] {
         let transcript = hear(sound(2), TranscribeOptions::new().translate(task == "translate").fallback(false));
-        assert_eq!(transcript.language, Some(&*answer::<String>("whisper", "language")));
+        assert_eq!(transcript.language.as_deref(), Some(&*answer::<String>("whisper", "language")));
         let want: Value = answer("whisper", task);
         let tokens: Vec<u32> = serde_json::from_value(want["tokens"].clone()).unwrap();
         let times = Vec::from_iter(tokens.iter().filter_map(|token| token.checked_sub(first_time)));
@@ -120,12 +120,13 @@ fn a_long_recording_is_heard_to_its_end_in_a_cache_that_stays_level() {
     let recording = [sound(5), vec![0.0; 9 * RATE], sound(5)].concat();
     let options = TranscribeOptions::new().language("French").prompt("<|en|> a rope").beams(2);
     let mut transcription = transcriber.start(Audio::from_bytes(wav(&recording, 16_000)).unwrap(), &options).unwrap();
-    let passages =
-        Vec::from_iter(transcription.by_ref().map(|passage| (passage.end, transcriber.activity().cache_bytes)));
+    let passages = Vec::from_iter(
+        transcription.by_ref().map(|passage| (passage.unwrap().end, transcriber.activity().cache_bytes)),
+    );
     assert!(passages.is_sorted_by(|a, b| a.0 < b.0 && a.1 == b.1), "{passages:?}");
 
     let transcript = transcription.finish().unwrap();
-    assert_eq!((transcript.seconds, transcript.language_name()), (19.0, Some("french")));
+    assert_eq!((transcript.duration, transcript.language_name()), (19.0, Some("french")));
     let times = Vec::from_iter(transcript.segments.iter().flat_map(|segment| [segment.start, segment.end]));
     assert!(times.is_sorted() && (17.0..=19.0).contains(&times[times.len() - 1]), "{times:?}");
     assert!(transcript.segments.iter().all(|segment| segment.start < 5.0 || segment.end > 14.0), "{times:?}");
@@ -135,7 +136,7 @@ fn a_long_recording_is_heard_to_its_end_in_a_cache_that_stays_level() {
 fn silence_hum_and_hiss_give_no_text() {
     let hiss = noise("hiss").take(3 * RATE).map(|byte| (f32::from(byte) - 128.0) / 999.0).collect();
     for samples in
-        [vec![], vec![0.0; 5 * RATE], vec![0.3; RATE], vec![f32::NAN; RATE], tone(50.0, RATE).repeat(4), hiss]
+        [vec![], vec![0.0; 5 * RATE], vec![0.3; RATE], vec![f32::MAX; RATE], tone(50.0, RATE).repeat(4), hiss]
     {
         let transcript = hear(samples, TranscribeOptions::new());
         assert_eq!((&*transcript.text, transcript.segments.len(), transcript.language), ("", 0, None));
@@ -160,7 +161,7 @@ fn a_checkpoints_own_language_and_task_hold_unless_the_caller_names_others() {
     assert_eq!(heard(&settings, usual()).unwrap(), french);
     assert_eq!(heard(&settings, usual().language("de-AT").translate(false)).unwrap(), german);
     settings["is_multilingual"] = false.into();
-    assert_eq!(heard(&settings, usual()).unwrap().0, Some("en"));
+    assert_eq!(heard(&settings, usual()).unwrap().0.as_deref(), Some("en"));
     assert_refused(heard(&settings, usual().translate(true)), &["English alone"]);
 }
 
@@ -174,9 +175,10 @@ fn the_command_writes_text_subtitles_and_json() {
     let all = folder.json("transcribe . a.wav a.wav --no-fallback")["transcripts"].take();
     assert_eq!((&all[0], &all[0]["text"], &all[0]["language"]), (&all[1], &json!(want.text), &json!("de")));
     let first = &want.segments[0].text;
+    assert!(all[0]["file"] == "a.wav" && all[0]["duration"].is_f64());
     assert_eq!(all[0]["segments"][0], json!({"start": 0.02, "end": 0.28, "text": first}));
 
-    let written = |format: &str| folder.stdout(&format!("transcribe . a.wav --no-fallback --format {format}"));
+    let written = |format: &str| folder.stdout(&format!("transcribe . a.wav --no-fallback --output-format {format}"));
     assert_eq!(written("text").lines().count(), want.segments.len());
     assert!(written("srt").starts_with(&format!("1\n00:00:00,020 --> 00:00:00,280\n{first}\n\n2\n")));
     assert!(written("vtt").starts_with(&format!("WEBVTT\n\n00:00:00.020 --> 00:00:00.280\n{first}\n\n")));
@@ -185,6 +187,13 @@ fn the_command_writes_text_subtitles_and_json() {
     assert!(cut.status.success());
     assert_mentions(String::from_utf8_lossy(&cut.stderr), &["cut.mp3 ends before"]);
     folder.assert_fails("transcribe . a.wav config.json", 1, &["config.json", "WAV"]);
-    folder.assert_fails("transcribe . a.wav a.wav --format srt", 2, &["one recording"]);
+    folder.assert_fails("transcribe . a.wav a.wav --output-format srt", 2, &["one recording"]);
     folder.assert_fails("generate . --prompt a", 1, &["can transcribe"]);
+}
+
+#[test]
+fn samples_have_to_be_finite() {
+    for flaw in [f32::NAN, f32::INFINITY] {
+        assert_refused(Audio::from_samples(vec![0.0, flaw], 16_000), &["index 1", "finite"]);
+    }
 }

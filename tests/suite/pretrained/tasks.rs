@@ -106,7 +106,8 @@ fn every_family_tags() {
         let text: String = tiny.answer("text");
         let tagger = Tagger::load(Native::new(), tiny.path()).unwrap();
         assert_eq!(tagger.warnings(), [""; 0], "{name}");
-        let [blank, found, _] = &tagger.tag([" ", &text, &text[..text.len() - 4]]).unwrap()[..] else { panic!() };
+        let tagged = tagger.tag([" ", &text, &text[..text.len() - 4]]).unwrap();
+        let [blank, found, _] = Vec::from_iter(tagged.rows())[..] else { panic!() };
         let spans = found.iter().map(|entity| json!([entity.label, entity.characters.start, entity.characters.end]));
         assert_eq!(spans.collect::<Value>(), tiny.answer::<Value>("entities"), "{name}");
         assert_close(
@@ -126,7 +127,7 @@ fn a_long_text_is_tagged_in_windows_that_overlap() {
     let tagger = Tagger::load(Native::new(), tiny.path()).unwrap();
     let letters = Vec::from_iter(('a'..='z').map(String::from));
     let tagged = |letters: &[String]| {
-        let entities = tagger.tag([letters.join(" ")]).unwrap().remove(0);
+        let entities = tagger.tag([letters.join(" ")]).unwrap().rows().next().unwrap().to_vec();
         Vec::from_iter(entities.into_iter().map(|entity| (entity.text, entity.label, entity.score)))
     };
     // A window holds 16 letters, and the first leaves its last two to the next.

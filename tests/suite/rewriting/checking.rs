@@ -59,3 +59,24 @@ fn a_rule_that_never_applies_is_no_pass() {
     assert_refused(wide.check(), &["applies at none", "example"]);
     wide.example(["f32[80]"]).check().unwrap();
 }
+
+#[test]
+fn a_claim_that_could_not_be_kept_is_refused() {
+    let blind = Rewrite::new("blind", |[x]| x.softmax(-1).log(), |[x]| x.log_softmax(-1)).for_any("softmax");
+    assert_refused(blind.check(), &["`blind`", "`with_match`"]);
+    let diagram = crate::runs::build(&["f32[2, 2]"], |_, x| vec![x[0].softmax(0).log()]);
+    assert_refused(diagram.rewrite(&[blind]), &["`with_match`"]);
+    let misspelt = Rewrite::with_match("misspelt", |[x]| x.softmax(-1), |_, [x]| Some(x)).for_any("sofmax");
+    assert_refused(misspelt.check(), &["`sofmax`", "no such op"]);
+    assert_refused(silu().approximate(f64::NAN).check(), &["an error of NaN"]);
+}
+
+#[test]
+fn mistakes_cite_the_callers_source() {
+    let rule = Rewrite::with_match("unknown", |[x]| x.exp(), |found, [x]| Some(found.apply("conv", &[x])));
+    assert_refused(rule.check(), &["cannot apply `conv`", file!()]);
+    let diagram = crate::runs::build(&["f32[2]"], |_, x| vec![x[0].exp()]);
+    let negative = diagram.vmap(&["x0"], -1).unwrap_err();
+    assert_eq!((negative.kind(), negative.location()), (ErrorKind::Shape, None));
+    assert_eq!(diagram.jvp(&["x0", "x0"]).unwrap_err().to_string(), "`x0` is named twice");
+}

@@ -44,7 +44,7 @@ fn a_rule_can_keep_to_its_declared_types() -> Result<()> {
     let rules = Diagram::from_json(&file(narrow))?.rules();
     rules[0].check()?;
     let diagram = build(&["f32[7]", "f32[7, 7]"], |_, x| x.iter().map(|x| x.softmax(0)).collect());
-    assert_eq!(diagram.rewritten(&rules)?.firings().len(), 1);
+    assert_eq!(diagram.rewrite_with_report(&rules)?.firings().len(), 1);
     Ok(())
 }
 

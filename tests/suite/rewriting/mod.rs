@@ -1,6 +1,7 @@
 //! Rules of rewriting, as another crate writes them.
 
 mod checking;
+mod deriving;
 mod files;
 mod standard;
 
@@ -24,7 +25,7 @@ fn a_rule_matches_at_any_type_and_in_either_order() -> Result<()> {
         assert_eq!(ops(&diagram.rewrite(&[silu()])?), ["silu", "silu"], "{ty}");
     }
     let apart = build(&["f32[n]", "f32[n]"], |_, x| vec![x[0] * x[1].sigmoid(), x[0] / x[0].sigmoid()]);
-    assert!(apart.rewritten(&[silu()])?.firings().is_empty());
+    assert!(apart.rewrite_with_report(&[silu()])?.firings().is_empty());
     let repeated = build(&["f32[n]"], |_, x| vec![(x[0] + 1.0) * (x[0] + 1.0).sigmoid()]);
     assert_eq!(ops(&repeated.rewrite(&[silu()])?), ["add", "silu"]);
     Ok(())
@@ -35,7 +36,7 @@ fn literals_match_within_their_rounding_and_axes_however_they_are_counted() -> R
     let rule = [Rewrite::new("third", |[x]| (x / 3.0).sum(keepdims(-1)), |[x]| x.sum(keepdims(-1)) / 3.0)];
     let fires = |factor: f64, axis: i64| {
         let diagram = build(&["f32[3, 3]"], |_, x| vec![(factor * x[0]).sum(keepdims(axis))]);
-        diagram.rewritten(&rule).unwrap().firings().len()
+        diagram.rewrite_with_report(&rule).unwrap().firings().len()
     };
     assert_eq!([fires(0.3333333, 1), fires(1.0 / 3.0, -1), fires(0.3333, 1), fires(1.0 / 3.0, 0)], [1, 1, 0, 0]);
     Ok(())
@@ -56,7 +57,7 @@ fn wires_that_others_read_stay_with_their_names_and_places() -> Result<()> {
     let thrifty =
         Rewrite::with_match("silu", |[x]| x * x.sigmoid(), |found, [x]| (!found.is_shared()).then(|| x.silu()));
     let shared = build(&["f32[n]"], |_, x| [x[0].sigmoid()].iter().flat_map(|&gate| [x[0] * gate, gate]).collect());
-    assert!(shared.rewritten(&[thrifty])?.firings().is_empty());
+    assert!(shared.rewrite_with_report(&[thrifty])?.firings().is_empty());
     Ok(())
 }
 
@@ -68,7 +69,7 @@ fn rules_go_on_within_their_results_and_end() -> Result<()> {
     assert_eq!(ops(&diagram.rewrite(&[inwards, twice])?), ["add", "add"]);
 
     let sum = build(&["f32[n]"; 2], |_, x| vec![x[0] + x[1]]);
-    assert_eq!(sum.rewritten(&[Rewrite::new("swap", |[a, b]| a + b, |[a, b]| b + a)])?.firings().len(), 1);
+    assert_eq!(sum.rewrite_with_report(&[Rewrite::new("swap", |[a, b]| a + b, |[a, b]| b + a)])?.firings().len(), 1);
     let endless = Rewrite::new("endless", |[a, b]| a + b, |[a, b]| (a + b) * 1.0);
     assert_eq!(sum.rewrite(std::slice::from_ref(&endless)).unwrap_err().kind(), ErrorKind::Limit);
     assert_eq!(ops(&sum.rewrite(&[endless.changing_meaning()])?), ["add", "mul"]);
@@ -81,7 +82,7 @@ fn a_rule_changes_no_type_and_adds_no_condition() -> Result<()> {
     let diagram = build(&["f32[n]", "i64[n]"], |_, x| vec![x[0] * 1.0, x[1] * 1.0]);
     assert_eq!(ops(&diagram.rewrite(&one)?), ["mul"]);
     let any = [Rewrite::new("any", |[x]| x.any(..), |[x]| x.cast(DType::Bool).max(..))];
-    let fires = |ty| build(&[ty], |_, x| vec![x[0].any(..)]).rewritten(&any).unwrap().firings().len();
+    let fires = |ty| build(&[ty], |_, x| vec![x[0].any(..)]).rewrite_with_report(&any).unwrap().firings().len();
     assert_eq!([fires("bool[3]"), fires("f32[3]"), fires("bool[n]")], [1, 1, 0]);
     Ok(())
 }
@@ -114,7 +115,7 @@ fn three_layers() -> Result<Diagram> {
 
 #[test]
 fn a_definition_is_rewritten_once_and_stays_one() -> Result<()> {
-    let rewritten = three_layers()?.rewritten(&[silu()])?;
+    let rewritten = three_layers()?.rewrite_with_report(&[silu()])?;
     let [firing] = rewritten.firings() else { panic!("{:?}", rewritten.firings()) };
     assert_eq!((firing.definition.as_deref(), firing.wire.as_str()), (Some("layer"), "y"));
     let [layer] = &rewritten.diagram().definitions()[..] else { panic!() };
@@ -137,7 +138,7 @@ fn a_rule_chooses_by_name_and_derives_params() -> Result<()> {
     let weights = |values: [f32; 3]| -> Weights {
         diagram.params().iter().zip(values).map(|(param, value)| (param.name(), floats([1, 1], &[value]))).collect()
     };
-    let rewritten = diagram.rewritten(&[doubled.changing_meaning()])?;
+    let rewritten = diagram.rewrite_with_report(&[doubled.changing_meaning()])?;
     let derived = rewritten.weights(&weights([1.0, 2.0, 3.0]))?;
     let names = ["layers.0.dense.weight.doubled", "layers.1.dense.weight", "layers.2.dense.weight.doubled"];
     assert_eq!(derived.names().collect::<Vec<_>>(), names);

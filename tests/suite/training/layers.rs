@@ -81,16 +81,16 @@ fn normed() -> Diagram {
 fn a_batch_norm_trains_on_the_batchs_moments_and_keeps_running_ones() -> Result<()> {
     let (trainer, data) = (Trainer::new(&normed(), "loss").learning_rate(0.0), [Tensor::new([2, 1], vec![1f32, 5.0])?]);
     let mut run = trainer.start(Ndarray::new(), &Weights::new())?;
-    assert_near(&[run.step(&data)?], &[1.0], 1e-6);
+    assert_near(&[run.step(&data)?.loss], &[1.0], 1e-6);
     // The mean is 3 and the unbiased variance 8, a tenth of the way from 0 and 1.
     let weights = run.weights()?;
     let moments = ["norm.running_mean", "norm.running_var"].map(|name| numbers(&weights.get(name).unwrap())[0]);
     assert_near(&moments, &[0.3, 1.7], 1e-6);
     let at_inference = (0.7 * 0.7 + 4.7 * 4.7) / 1.7 / 2.0;
-    assert_near(&[run.score([&data])?[0].1], &[at_inference], 1e-5);
+    assert_near(&[run.evaluate([&data])?[0].1], &[at_inference], 1e-5);
 
     let mut frozen = trainer.learning_rate(0.1).freeze("*.running_var").start(Ndarray::new(), &weights)?;
-    assert_near(&[frozen.step(&data)?], &[at_inference], 1e-5);
+    assert_near(&[frozen.step(&data)?.loss], &[at_inference], 1e-5);
     assert_eq!(frozen.weights()?.get("norm.running_mean")?, weights.get("norm.running_mean")?);
     Ok(())
 }

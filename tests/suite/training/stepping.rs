@@ -29,7 +29,7 @@ fn the_rate_warms_up_and_decays() -> Result<()> {
         let mut rates = Vec::new();
         let batches = std::iter::repeat(Ok(vec![Tensor::vector(vec![1f32])]));
         slopes()
-            .warm_up(2)
+            .warmup(2)
             .steps(6)
             .decay(decay)
             .fit_batches(Ndarray::new(), batches, &Weights::new(), |progress| {
@@ -47,8 +47,8 @@ fn the_rate_warms_up_and_decays() -> Result<()> {
 
 #[test]
 fn clipping_scales_all_gradients_alike() -> Result<()> {
-    assert_near(&after_a_step(slopes().clip(5f64.sqrt()), &[&[3.0]])?, &[9.0, 8.0], 1e-5);
-    assert_near(&after_a_step(slopes().clip(100.0), &[&[3.0]])?, &[7.0, 4.0], 0.0);
+    assert_near(&after_a_step(slopes().clip_norm(5f64.sqrt()), &[&[3.0]])?, &[9.0, 8.0], 1e-5);
+    assert_near(&after_a_step(slopes().clip_norm(100.0), &[&[3.0]])?, &[7.0, 4.0], 0.0);
     Ok(())
 }
 
@@ -69,9 +69,9 @@ fn batches_count_by_their_examples_or_by_an_output() -> Result<()> {
 fn patterns_choose_params_and_their_settings() -> Result<()> {
     assert_eq!(after_a_step(slopes().only("b"), &[&[1.0]])?, [10.0, 8.0]);
     assert_eq!(after_a_step(slopes().only("*.w").freeze("b*"), &[&[1.0]])?, [9.0, 10.0]);
-    let groups = slopes().group(Group::of("*").rate_factor(2.0)).group(Group::of("a.w").weight_decay(0.1));
+    let groups = slopes().group(Group::new("*").rate_factor(2.0)).group(Group::new("a.w").weight_decay(0.1));
     assert_eq!(after_a_step(groups.clone(), &[&[1.0]])?, [6.0, 6.0]);
-    assert_eq!(after_a_step(groups.group(Group::of("b").rate_factor(0.5)), &[&[1.0]])?, [6.0, 9.0]);
+    assert_eq!(after_a_step(groups.group(Group::new("b").rate_factor(0.5)), &[&[1.0]])?, [6.0, 9.0]);
     assert_refused(after_a_step(slopes().only("w"), &[&[1.0]]), &["train only `w`"]);
     Ok(())
 }
@@ -82,7 +82,8 @@ fn a_bad_batch_leaves_the_run_as_it_was() -> Result<()> {
     assert_refused(run.step(&[Tensor::vector(vec![f32::NAN])]), &["NaN at step 1"]);
     assert_refused(run.step(&[]), &["1 tensors"]);
     run.set_learning_rate(0.5)?;
-    run.step(&[Tensor::vector(vec![1f32])])?;
+    assert_eq!(run.step(&[Tensor::vector(vec![1f32])])?.learning_rate, 0.5);
+    assert_refused(run.save(), &["no `state_file`"]);
     assert_eq!((run.steps_taken(), values(&run.weights()?)), (1, vec![-0.5, -1.0]));
     Ok(())
 }
@@ -105,7 +106,7 @@ fn until(last: u64, seen: &mut Vec<String>) -> impl FnMut(&Progress) -> ControlF
 #[test]
 fn a_resumed_run_gives_the_same_bits() -> Result<()> {
     let (folder, none) = (Folder::new(), &Weights::new());
-    let trainer = Trainer::new(&noisy(), "loss").accumulate(2).warm_up(3).decay(Decay::Cosine).clip(1.0).steps(12);
+    let trainer = Trainer::new(&noisy(), "loss").accumulate(2).warmup(3).decay(Decay::Cosine).clip_norm(1.0).steps(12);
     let in_memory = |trainer: &Trainer, last, seen: &mut _| {
         trainer.clone().batch_size(4).validation(0.2).fit_with(Native::new(), &plane(), none, until(last, seen))
     };
@@ -121,7 +122,7 @@ fn a_resumed_run_gives_the_same_bits() -> Result<()> {
         let stages = [2, 5, 11, 0].map(|last| values(&run(&resuming, last, &mut broken).unwrap()));
         assert_eq!((&stages[3], broken), (&values(&wanted), unbroken));
         assert_refused(run(&resuming.clone().seed(1), 0, &mut Vec::new()), &[name, "`seed` is 0", "is 1"]);
-        assert_refused(run(&resuming.clip(2.0), 0, &mut Vec::new()), &["`clip`"]);
+        assert_refused(run(&resuming.clip_norm(2.0), 0, &mut Vec::new()), &["`clip norm`"]);
     }
     Ok(())
 }
@@ -132,6 +133,9 @@ fn other_data_and_other_files_are_not_resumed_or_replaced() -> Result<()> {
     let trainer = Trainer::new(&regression(), "loss").epochs(1).state_file(folder.path("state.safetensors"));
     let weights = fit(&trainer, &[x.clone(), y], none)?;
     assert_refused(fit(&trainer.clone().resume(true), &[x, Tensor::vector(vec![0f32; 50])], none), &["data checksum"]);
+    let saved = std::fs::read(folder.path("state.safetensors")).unwrap();
+    assert_refused(fit(&trainer, &plane(), none), &["holds an earlier run"]);
+    assert_eq!(std::fs::read(folder.path("state.safetensors")).unwrap(), saved);
     weights.save(folder.path("state.safetensors"))?;
     assert_refused(fit(&trainer, &plane(), none), &["not the state of a run"]);
     Ok(())
@@ -146,9 +150,9 @@ fn a_signal_stops_the_command_after_a_step_and_it_goes_on_from_there() -> Result
     let folder = Folder::new();
     noisy().save(folder.path("noisy.json"))?;
     Weights::from_iter(["x", "y"].into_iter().zip(plane())).save(folder.path("plane.npz"))?;
-    let train =
-        "train noisy.json --loss loss --data plane.npz --warm-up 5 --clip 1 --group *.bias:rate=2,decay=0 --json";
-    let mut endless = folder.command(&format!("{train} --steps 100000000 --log-every 1 -o w.safetensors"));
+    let train = "train noisy.json --loss loss --data plane.npz --warmup 5 --clip-norm 1 \
+        --group *.bias:lr-scale=2,weight-decay=0 --json";
+    let mut endless = folder.command(&format!("{train} --steps 100000000 --report-every 1 -o w.safetensors"));
     let mut child = endless.stdout(std::process::Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(|line| line.unwrap());
     let first = lines.next();
@@ -158,12 +162,28 @@ fn a_signal_stops_the_command_after_a_step_and_it_goes_on_from_there() -> Result
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
     assert!(!folder.path("w.safetensors").exists());
 
-    let rest = folder.stdout(&format!("{train} --steps {steps} --log-every 1 --resume -o w.safetensors"));
+    let rest = folder.stdout(&format!("{train} --steps {steps} --report-every 1 --resume -o w.safetensors"));
     assert_eq!(rest.matches("\"step\"").count(), 3);
     folder.stdout(&format!("{train} --steps {steps} -o unbroken.safetensors"));
     let [resumed, unbroken] =
         ["w.safetensors", "unbroken.safetensors"].map(|name| std::fs::read(folder.path(name)).unwrap());
     assert_eq!(resumed, unbroken);
     assert!(!folder.path("w.state.safetensors").exists());
+    Ok(())
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_never_writes_over_an_earlier_run() -> Result<()> {
+    let folder = Folder::new();
+    noisy().save(folder.path("noisy.json"))?;
+    Weights::from_iter(["x", "y"].into_iter().zip(plane())).save(folder.path("plane.npz"))?;
+    let train = "train noisy.json --loss loss --data plane.npz --steps 1 -o w.safetensors";
+    let keeping = format!("{train} --state w.state.safetensors");
+    folder.stdout(&keeping);
+    let saved = std::fs::read(folder.path("w.state.safetensors")).unwrap();
+    folder.assert_fails(&keeping, 1, &["holds an earlier run"]);
+    folder.stdout(&format!("{train} --seed 1"));
+    assert_eq!(std::fs::read(folder.path("w.state.1.safetensors")).unwrap(), saved);
     Ok(())
 }

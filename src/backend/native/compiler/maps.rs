@@ -6,7 +6,7 @@ use crate::backend::native::kernels::formula::Routine;
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
 use crate::interpreter::Call;
-use crate::interpreter::fusion::Region;
+use crate::interpreter::fusion::{Reduction, Region};
 use crate::ops::primitive::ReduceOp;
 
 struct Map(Routine);
@@ -21,7 +21,7 @@ struct MapReduce {
 pub(super) fn compile(region: &Region) -> Box<dyn Unchecked> {
     let routine = Routine::of(region.formula());
     match region.reduction() {
-        Some((op, axes)) => Box::new(MapReduce { routine, op, axes }),
+        Some(Reduction { op, axes }) => Box::new(MapReduce { routine, op, axes }),
         None => Box::new(Map(routine)),
     }
 }

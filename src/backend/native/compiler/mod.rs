@@ -96,7 +96,7 @@ impl Compiler<Value> for NativeCompiler {
     }
 
     fn compile_region(&mut self, region: &Region) -> Result<Box<dyn Kernel<Value>>> {
-        let is_claimed = region.reduction().is_none_or(|(op, _)| self.reduces(op));
+        let is_claimed = region.reduction().is_none_or(|reduction| self.reduces(reduction.op));
         ensure!(is_claimed, Backend, "the native backend has not claimed this region's reduction");
         Ok(Box::new(Checked::new(maps::compile(region), self.cpu.clone(), region.ticket)))
     }

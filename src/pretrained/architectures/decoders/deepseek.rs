@@ -12,7 +12,7 @@ use crate::error::bail;
 use crate::nn::split_heads;
 use crate::pretrained::architectures::rotary::{self, Rotary, sharpening};
 use crate::pretrained::architectures::{Architecture, Config, dense, output_of, project};
-use crate::pretrained::{Attend, State};
+use crate::pretrained::{CausalAttention, DecoderState};
 use crate::{DType, Result, Scope, Weights, Wire};
 
 const LATENT_NORM: Norm = Norm { eps: 1e-6, is_centred: false };
@@ -90,7 +90,7 @@ impl LatentAttention {
         })
     }
 
-    fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
         let heads = self.heads;
         let [fixed, turning] = self.key_widths;
         let q = match self.query_rank {
@@ -111,7 +111,7 @@ impl LatentAttention {
         let k = latent.concat(turn.of(self.paired(kv[1])), -1);
         let found = by_each_head(
             p.at("v_b_proj"),
-            state.attend(q, k, latent, Attend::default().scale(self.scale)),
+            state.attend(q, k, latent, CausalAttention::default().scale(self.scale)),
             self.value_width,
         );
         output_of(p, project(p.at("o_proj"), crate::nn::merge_heads(found), self.width, self.has_bias))

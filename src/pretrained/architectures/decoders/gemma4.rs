@@ -10,7 +10,7 @@ use super::parts::{Experts, FeedForward, HeadNorms, Kind, Router, Routes, SelfAt
 use super::transformer::Trunk;
 use super::{Decoder, gemma, multimodal, stacking};
 use crate::nn::{embedding, merge_heads, split_heads};
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::rotary::Rotary;
 use crate::pretrained::architectures::{Architecture, Config, dense, output_of};
 use crate::{Result, Scope, Weights, Wire};
@@ -120,7 +120,12 @@ impl Decoder for Gemma4 {
     }
 
     /// The layers are no definitions, since keys and values pass between them.
-    fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)> {
+    fn states<'g>(
+        &self,
+        ids: Wire<'g>,
+        state: &mut DecoderState<'g>,
+        weights: &Weights,
+    ) -> Result<(Wire<'g>, Words<'g>)> {
         let (p, mut x, words) = self.trunk.embed(ids, weights)?;
         let norm = self.trunk.norm;
         let embeddings = self.embed_for_layers(p, ids, x);
@@ -157,7 +162,7 @@ impl Gemma4 {
         Some((normed + by_head(looked_up, depth)) * std::f64::consts::FRAC_1_SQRT_2)
     }
 
-    fn attend<'g>(&self, layer: &Layer, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    fn attend<'g>(&self, layer: &Layer, p: Scope<'g>, x: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
         let attention @ &SelfAttention { heads, key_heads, settings, .. } = &layer.attention;
         let turn = attention.turn(x, state);
         let q = attention.queries(p, attention.input(p.at("q_proj"), x, heads), turn);

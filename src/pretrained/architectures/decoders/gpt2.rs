@@ -5,7 +5,7 @@ use super::head::{Head, Words};
 use crate::nn::{layer_norm, merge_heads, split_heads};
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Architecture, Config, activation, body, floats, output_of};
-use crate::pretrained::{Attend, Layer, State};
+use crate::pretrained::{CausalAttention, DecoderLayer, DecoderState};
 use crate::{Result, Scope, Weights, Wire};
 
 struct Gpt2 {
@@ -53,7 +53,12 @@ impl Decoder for Gpt2 {
         self.positions
     }
 
-    fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)> {
+    fn states<'g>(
+        &self,
+        ids: Wire<'g>,
+        state: &mut DecoderState<'g>,
+        weights: &Weights,
+    ) -> Result<(Wire<'g>, Words<'g>)> {
         let Stack { layers, width, .. } = self.stack;
         let p = body(ids.builder(), weights, self.prefix());
         let words = self.head.words(p, "wte.weight", [self.vocabulary, width], weights)?;
@@ -69,7 +74,7 @@ impl Decoder for Gpt2 {
 }
 
 impl Gpt2 {
-    fn layer(&self, state: &State) -> Result<Layer> {
+    fn layer(&self, state: &DecoderState) -> Result<DecoderLayer> {
         state.layer("decoder_layer", |g, state| {
             let p = g.root();
             let x = g.input("x", floats(("batch", "length", self.stack.width)));
@@ -82,11 +87,12 @@ impl Gpt2 {
         output_of(p, layer_norm(p, x, self.stack.eps))
     }
 
-    fn attend<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    fn attend<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
         let Stack { width, heads, .. } = self.stack;
         let [q, k, v] =
             output_of(p.at("c_attn"), affine(p.at("c_attn"), x, 3 * width)).split_n(-1).map(|x| split_heads(x, heads));
-        let settings = if self.scales_scores { Attend::default() } else { Attend::default().scale(1.0) };
+        let settings =
+            if self.scales_scores { CausalAttention::default() } else { CausalAttention::default().scale(1.0) };
         output_of(p, affine(p.at("c_proj"), merge_heads(state.attend(q, k, v, settings)), width))
     }
 

@@ -23,7 +23,7 @@ pub(crate) use multimodal::{text_names, text_settings};
 
 use self::head::Words;
 use super::Reader;
-use crate::pretrained::state::{self, Form, State};
+use crate::pretrained::state::{self, DecoderState, Form};
 use crate::{Diagram, Result, Weights, Wire};
 
 /// By `model_type`.
@@ -65,7 +65,12 @@ pub(crate) trait Decoder {
     fn prefix(&self) -> &'static str;
 
     /// From `i64[batch, length]` to the last states that are wanted, and what makes logits of those.
-    fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)>;
+    fn states<'g>(
+        &self,
+        ids: Wire<'g>,
+        state: &mut DecoderState<'g>,
+        weights: &Weights,
+    ) -> Result<(Wire<'g>, Words<'g>)>;
 
     /// Whether tokens attend to later ones too. Such a model only embeds.
     fn is_two_way(&self) -> bool {
@@ -77,21 +82,21 @@ pub(crate) trait Decoder {
         stacking::experts(multimodal::text_weights(weights))
     }
 
-    fn logits<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<Wire<'g>> {
+    fn logits<'g>(&self, ids: Wire<'g>, state: &mut DecoderState<'g>, weights: &Weights) -> Result<Wire<'g>> {
         crate::error::ensure!(!self.is_two_way(), Unsupported, "the model attends both ways, so it can only embed");
         self.states(ids, state, weights).map(|(states, words)| words.logits(states))
     }
 
     /// The logits `[places, vocabulary]` of whole texts at some places, which count through the batch row by row.
     fn logits_at<'g>(&self, ids: Wire<'g>, places: Wire<'g>, weights: &Weights) -> Result<Wire<'g>> {
-        let (states, words) = self.states(ids, &mut State::of_whole_texts(ids.builder(), None), weights)?;
+        let (states, words) = self.states(ids, &mut DecoderState::of_whole_texts(ids.builder(), None), weights)?;
         Ok(words.logits(states.flatten_rows().gather(places, 0)))
     }
 
     /// The last states, `[batch, length, width]`, of texts that are padded on the right. The mask is 0 there.
     fn encode<'g>(&self, ids: Wire<'g>, mask: Wire<'g>, weights: &Weights) -> Result<Wire<'g>> {
         let mask = self.is_two_way().then(|| mask.cast(crate::DType::Bool));
-        Ok(self.states(ids, &mut State::of_whole_texts(ids.builder(), mask), weights)?.0)
+        Ok(self.states(ids, &mut DecoderState::of_whole_texts(ids.builder(), mask), weights)?.0)
     }
 
     fn diagram(&self, form: Form, weights: &Weights) -> Result<Diagram> {

@@ -8,7 +8,7 @@ use super::parts::{
 };
 use super::reshaping::joined;
 use super::transformer::{Trunk, layer};
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::rotary::{self, Rotary};
 use crate::pretrained::architectures::{Architecture, Config, dense};
 use crate::{Result, Scope, Weights, Wire};
@@ -25,7 +25,7 @@ fn post_normed<'g>(
     p: Scope<'g>,
     x: Wire<'g>,
     (norm, attention, mlp): &(Norm, SelfAttention, FeedForward),
-    state: &mut State<'g>,
+    state: &mut DecoderState<'g>,
 ) -> Wire<'g> {
     let x = x + norm.of(p.at("post_attention_layernorm"), attention.of(p.at("self_attn"), x, state));
     x + norm.of(p.at("post_feedforward_layernorm"), mlp.of(p.at("mlp"), x))

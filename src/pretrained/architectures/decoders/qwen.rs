@@ -8,7 +8,7 @@ use super::parts::{
     DeltaNet, Experts, FeedForward, HeadNorms, Kind, Router, SelfAttention, by_head, kinds, pre_normed, window,
 };
 use super::transformer::{Trunk, layer};
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::rotary::{self, Rotary};
 use crate::pretrained::architectures::{Architecture, Config, dense};
 use crate::{Result, Scope, Wire};
@@ -123,7 +123,7 @@ fn hybrid(config: &Config, blocks: impl Fn(&Trunk) -> Result<(FeedForward, Optio
 }
 
 /// Each head's query is followed by its gate.
-fn gated_attention<'g>(attention: &SelfAttention, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+fn gated_attention<'g>(attention: &SelfAttention, p: Scope<'g>, x: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
     let SelfAttention { heads, key_heads, head_width, .. } = *attention;
     let both = by_head(attention.input(p.at("q_proj"), x, 2 * heads), heads);
     let [q, gate] = both.split_n(-1).map(|half| half.reshape((x.dim(0), x.dim(1), heads * head_width)));

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use super::head::{Head, Words};
 use super::parts::Norm;
 use super::{Decoder, multimodal, stacking};
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::{Architecture, Config, body, floats, output_of};
 use crate::{Result, Scope, Weights, Wire};
 
@@ -33,7 +33,7 @@ pub(crate) struct TrunkNames {
     pub last_norm: &'static str,
 }
 
-type Body = Box<dyn for<'g> Fn(Scope<'g>, Wire<'g>, &mut State<'g>) -> Wire<'g>>;
+type Body = Box<dyn for<'g> Fn(Scope<'g>, Wire<'g>, &mut DecoderState<'g>) -> Wire<'g>>;
 
 pub(super) struct Transformer {
     trunk: Trunk,
@@ -44,7 +44,7 @@ pub(super) struct Transformer {
 /// A layer, from its scope and the states `[batch, length, width]` to the next states.
 pub(super) fn layer(
     name: impl Into<String>,
-    body: impl for<'g> Fn(Scope<'g>, Wire<'g>, &mut State<'g>) -> Wire<'g> + 'static,
+    body: impl for<'g> Fn(Scope<'g>, Wire<'g>, &mut DecoderState<'g>) -> Wire<'g> + 'static,
 ) -> (String, Body) {
     (name.into(), Box::new(body))
 }
@@ -82,7 +82,7 @@ impl Trunk {
         Ok((p, output_of(p.at(name), if self.input_scale == 1.0 { x } else { x * self.input_scale }), words))
     }
 
-    pub fn finish<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    pub fn finish<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
         self.norm.of(p.at(self.names.last_norm), state.wanted(x))
     }
 }
@@ -108,7 +108,12 @@ impl Decoder for Transformer {
         stacking::experts((self.trunk.arrange)(multimodal::text_weights(weights))?)
     }
 
-    fn states<'g>(&self, ids: Wire<'g>, state: &mut State<'g>, weights: &Weights) -> Result<(Wire<'g>, Words<'g>)> {
+    fn states<'g>(
+        &self,
+        ids: Wire<'g>,
+        state: &mut DecoderState<'g>,
+        weights: &Weights,
+    ) -> Result<(Wire<'g>, Words<'g>)> {
         let (p, mut x, words) = self.trunk.embed(ids, weights)?;
         let mut definitions = HashMap::new();
         let states = floats(("batch", "length", self.trunk.width));

@@ -5,7 +5,7 @@ use super::transformer::{EPS, Layers, Norm, OUTDATED, embedding_scale, with_fina
 use super::{EncoderDecoder, Medium, Sizes, architecture};
 use crate::nn::{layer_norm, linear};
 use crate::pretrained::architectures::{Architecture, Config, Labeller, Text, body, label_count, require_head};
-use crate::pretrained::{State, Task};
+use crate::pretrained::{DecoderState, Task};
 use crate::{Builder, DType, Diagram, Result, Scope, Weights, Wire};
 
 /// Rows at the start of a table of positions that fairseq kept for padding.
@@ -63,7 +63,7 @@ impl Bart {
         &self,
         ids: Wire<'g>,
         encoded: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
         let tables = self.tables(ids.builder(), weights);
@@ -89,7 +89,7 @@ impl EncoderDecoder for Bart {
         &self,
         ids: Wire<'g>,
         encoded: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
         let x = self.decode(ids, encoded, state, weights)?;
@@ -111,7 +111,7 @@ impl EncoderDecoder for Classifier {
         &self,
         ids: Wire<'g>,
         encoded: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
         let g = ids.builder();
@@ -140,7 +140,7 @@ impl EncoderDecoder for Classifier {
         let encoded = self.encode(ids, Some(is_token), weights)?;
         g.finish([(
             "logits",
-            EncoderDecoder::logits(self, ids, encoded, &mut State::of_whole_targets(is_token), weights)?,
+            EncoderDecoder::logits(self, ids, encoded, &mut DecoderState::of_whole_targets(is_token), weights)?,
         )])
     }
 }

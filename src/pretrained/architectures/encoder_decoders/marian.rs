@@ -3,7 +3,7 @@
 use super::tables::Tables;
 use super::transformer::{Layers, Norm, OUTDATED, embedding_scale, with_final_bias};
 use super::{EncoderDecoder, Medium, Sizes, architecture};
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::{Architecture, Config, body, require_head};
 use crate::{Builder, DType, Result, Scope, Weights, Wire};
 
@@ -68,7 +68,7 @@ impl EncoderDecoder for Marian {
         &self,
         ids: Wire<'g>,
         encoded: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
         let tables = self.tables(ids.builder(), weights);

@@ -8,7 +8,7 @@ mod transformer;
 mod whisper;
 
 use super::{Architecture, Labeller, Reader};
-use crate::pretrained::{State, Task};
+use crate::pretrained::{DecoderState, Task};
 use crate::{Builder, DType, Diagram, Result, Weights, Wire};
 
 /// By `model_type`.
@@ -58,7 +58,7 @@ pub(crate) trait EncoderDecoder {
         &self,
         ids: Wire<'g>,
         encoded: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>>;
 
@@ -86,7 +86,7 @@ pub(crate) trait EncoderDecoder {
         let ids = g.input("decoder_input_ids", "i64[batch, length]");
         let encoded = self.encode(source, is_token, weights)?;
         let is_token = is_token.unwrap_or_else(|| g.full(DType::Bool, [encoded.dim(0), encoded.dim(1)], true));
-        let logits = self.logits(ids, encoded, &mut State::of_whole_targets(is_token), weights)?;
+        let logits = self.logits(ids, encoded, &mut DecoderState::of_whole_targets(is_token), weights)?;
         g.finish([("logits", logits)])
     }
 }

@@ -6,7 +6,7 @@ use super::{EncoderDecoder, Medium, Sizes, architecture};
 use crate::nn::{linear_no_bias, merge_heads, rms_norm, split_heads};
 use crate::pretrained::architectures::buckets::Buckets;
 use crate::pretrained::architectures::{Activation, Architecture, Config, activation, floats, output_of, require_head};
-use crate::pretrained::{Attend, State};
+use crate::pretrained::{CausalAttention, DecoderState};
 use crate::{Attention, Builder, Result, Scope, Weights, Wire};
 
 /// The model sets no limit, but the encoder's table of biases grows with the square of the length.
@@ -129,7 +129,7 @@ impl EncoderDecoder for T5 {
         &self,
         ids: Wire<'g>,
         encoded: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
         let tables = self.tables(ids.builder(), weights);
@@ -138,7 +138,7 @@ impl EncoderDecoder for T5 {
         let biases = self.biases(p, self.buckets.one_way(p.builder()));
         let layer = state.layer("decoder_layer", |g, state| {
             let p = g.scope("layer");
-            let unscaled = Attend::default().scale(1.0);
+            let unscaled = CausalAttention::default().scale(1.0);
             let x = g.input("x", floats(("batch", "length", self.width)));
             let source = g.input("source", floats(("batch", "source", self.width)));
             let biases = g.input("biases", biases.ty());

@@ -3,7 +3,7 @@
 use crate::nn::{layer_norm, linear, merge_heads, split_heads};
 use crate::pretrained::architectures::stack::Stack;
 use crate::pretrained::architectures::{Config, activation, floats, output_of, project};
-use crate::pretrained::{Attend, State};
+use crate::pretrained::{CausalAttention, DecoderState};
 use crate::{Attention, Builder, Result, Scope, Weights, Wire};
 
 pub(super) const EPS: f64 = 1e-5;
@@ -71,11 +71,11 @@ impl Layers {
         p: Scope<'g>,
         mut x: Wire<'g>,
         source: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
     ) -> Result<Wire<'g>> {
         let layer = state.layer("decoder_layer", |g, state| {
             let p = g.root();
-            let usual = Attend::default();
+            let usual = CausalAttention::default();
             let x = g.input("x", floats(("batch", "length", self.stack.width)));
             let source = g.input("source", floats(("batch", "source", self.stack.width)));
             let x = self.attention(p, "self_attn", x, None, |q, k, v| state.attend(q, k, v, usual));

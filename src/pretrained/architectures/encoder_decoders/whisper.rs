@@ -6,7 +6,7 @@ use super::transformer::{EPS, Layers, Norm};
 use super::{EncoderDecoder, Medium, Sizes, architecture};
 use crate::nn::layer_norm;
 use crate::pretrained::architectures::{Architecture, Config, body, require_head};
-use crate::pretrained::{State, Task};
+use crate::pretrained::{DecoderState, Task};
 use crate::{Conv, Result, Scope, Weights, Wire};
 
 /// Frames of the spectrogram for each position of the encoder.
@@ -66,7 +66,7 @@ impl EncoderDecoder for Whisper {
         &self,
         ids: Wire<'g>,
         encoded: Wire<'g>,
-        state: &mut State<'g>,
+        state: &mut DecoderState<'g>,
         weights: &Weights,
     ) -> Result<Wire<'g>> {
         let model = body(ids.builder(), weights, "model");

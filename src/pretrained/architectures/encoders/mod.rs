@@ -164,7 +164,7 @@ impl Head {
             Head::Sequence(1) => Task::Rerank,
             Head::Sequence(_) => Task::ClassifyText,
             Head::Token(_) => Task::Tag,
-            Head::None | Head::Span => Task::Embed,
+            Head::None | Head::Span => Task::EmbedText,
         }
     }
 }

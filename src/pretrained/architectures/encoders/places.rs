@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Config;
 use crate::nn::split_heads;
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::rotary::Rotary;
 use crate::{DType, Result, Wire};
 
@@ -36,6 +36,6 @@ pub(super) fn read_rotary(section: Option<Config>, base: f64, context: usize) ->
 /// Queries, keys and values from one projection that holds all three, with the first two turned by their positions.
 pub(super) fn turned_heads<'g>(rotary: &Rotary, fused: Wire<'g>, heads: usize, head_width: usize) -> [Wire<'g>; 3] {
     let [q, k, v] = fused.split_n(-1).map(|part| split_heads(part, heads));
-    let turn = rotary.turn(fused, head_width, &mut State::of_whole_texts(fused.builder(), None));
+    let turn = rotary.turn(fused, head_width, &mut DecoderState::of_whole_texts(fused.builder(), None));
     [turn.of(q), turn.of(k), v]
 }

@@ -80,7 +80,7 @@ fn vision(config: &Config, backbone: impl Backbone + 'static) -> Result<Architec
 
 impl Vision {
     pub(crate) fn task(&self) -> Task {
-        if self.labels.is_some() { Task::Classify } else { Task::EmbedImage }
+        if self.labels.is_some() { Task::ClassifyImage } else { Task::EmbedImage }
     }
 
     /// From `pixel_values` to `logits`; or, without a head, to `last_hidden_state` and `image_embeds`.

@@ -1,7 +1,7 @@
 //! The probabilities that logits stand for.
 
 use super::argmax;
-use crate::pretrained::Logprob;
+use crate::pretrained::{Logprob, TopLogprob};
 
 const LANES: usize = 16;
 
@@ -48,7 +48,8 @@ pub(crate) fn logprob(logits: &[f32], token: u32, top: usize) -> Logprob {
         best = best[..top.min(logits.len())].to_vec();
         best.sort_by(by_rank);
     }
-    Logprob { token, logprob: logits[token as usize] - total, top: best }
+    let top = best.into_iter().map(|(token, logprob)| TopLogprob { token, logprob }).collect();
+    Logprob { token, logprob: logits[token as usize] - total, top }
 }
 
 #[test]

@@ -49,6 +49,9 @@ impl Sampler {
     /// For the text that follows a prompt. When to stop is the caller's to decide.
     pub fn new(sampling: &Sampling, prompt: &[u32]) -> Result<Sampler> {
         ensure!(sampling.grammar.is_none(), Attribute, "a grammar needs the tokenizer of a `Generator`");
+        if let Some(beams) = sampling.beams {
+            ensure!(beams == 1, Attribute, "a sampler follows one text; a search by {beams} beams needs a `Generator`");
+        }
         Sampler::with_defaults(sampling, &Defaults::read(&Default::default(), 0, &[])?, prompt, usize::MAX, &[], None)
     }
 
@@ -188,7 +191,16 @@ mod tests {
         };
         assert_eq!(draws(Sampling::new().presence_penalty(2.0)), [0, 2, 0, 0, 0]);
         assert_eq!(draws(Sampling::new().frequency_penalty(1.1)), [0, 0, 2, 0, 1]);
-        assert_eq!(draws(Sampling::new().step(|tokens, logits| logits[tokens.len() % 3] += 9.0)), [0, 1, 2, 0, 1]);
+        assert_eq!(
+            draws(Sampling::new().logits_processor(|tokens, logits| logits[tokens.len() % 3] += 9.0)),
+            [0, 1, 2, 0, 1]
+        );
+    }
+
+    #[test]
+    fn beams_are_refused() {
+        assert!(Sampler::new(&Sampling::new().beams(2), &[]).unwrap_err().to_string().contains("2 beams"));
+        assert!(Sampler::new(&Sampling::new().beams(1), &[]).is_ok());
     }
 
     #[test]

@@ -75,6 +75,7 @@ impl Template {
         tokenizer: &Tokenizer,
         asks: bool,
     ) -> Result<Vec<u32>> {
+        tools.map_or(Ok(()), Tools::check)?;
         let tools = tools.filter(|tools| tools.are_offered());
         let encode = |turns: Vec<serde_json::Value>, tools: serde_json::Value| {
             let given = serde_json::json!({"messages": turns, "tools": tools});

@@ -7,7 +7,7 @@ mod resample;
 use std::fmt;
 
 use self::resample::Resampler;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 
 /// Samples a second. No recording of speech is outside these, and the cost of resampling grows with the ratio.
 const RATES: std::ops::RangeInclusive<u32> = 1_000..=1_000_000;
@@ -63,6 +63,9 @@ impl Audio {
     /// One channel of samples between -1 and 1, with `rate` of them in a second.
     pub fn from_samples(samples: Vec<f32>, rate: u32) -> Result<Audio> {
         check_rate(rate)?;
+        if let Some(index) = samples.iter().position(|sample| !sample.is_finite()) {
+            bail!(Value, "the sample of index {index} is {}, and has to be finite", samples[index]);
+        }
         let seconds = Some(samples.len() as f64 / f64::from(rate));
         Ok(Audio { source: Box::new(InMemory { samples: samples.into_iter(), rate }), seconds, resampler: None })
     }

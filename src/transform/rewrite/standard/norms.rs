@@ -21,7 +21,7 @@ pub(super) fn rules() -> Vec<Rewrite> {
         gathering("layer_norm", 2, |x| centred(x[0]) * variance(x[0], x[1]).rsqrt(), plain_layer_norm),
         gathering("layer_norm", 2, |x| centred(x[0]) / variance(x[0], x[1]).sqrt(), plain_layer_norm),
     ];
-    let joining = [
+    let of_rms_norms = [
         gathering(
             "layer_norm",
             2,
@@ -34,6 +34,9 @@ pub(super) fn rules() -> Vec<Rewrite> {
             |x| x[0].rms_norm(filled(x[0], 1), EPS) * x[1],
             |found, x| Some(found.apply("rms_norm", &[x[0], as_row(x[1], x[0])?])),
         ),
+    ];
+    rules.extend(of_rms_norms.map(|rule| rule.for_any("rms_norm")));
+    let of_layer_norms = [
         gathering(
             "layer_norm weight",
             2,
@@ -47,7 +50,7 @@ pub(super) fn rules() -> Vec<Rewrite> {
             |found, x| Some(found.apply("layer_norm", &[x[0], x[1], as_row(x[2], x[0])?])),
         ),
     ];
-    rules.extend(joining.map(|rule| rule.for_any("rms_norm").for_any("layer_norm")));
+    rules.extend(of_layer_norms.map(|rule| rule.for_any("layer_norm")));
     // PyTorch exports a group norm as an instance norm between two reshapes.
     rules.push(gathering("group_norm", 3, reshaped_instance_norm, group_norm).for_any("reshape").for_any("group_norm"));
     rules

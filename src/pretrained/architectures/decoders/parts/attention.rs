@@ -5,7 +5,7 @@ use super::{Kind, Norm};
 use crate::nn::{merge_heads, split_heads};
 use crate::pretrained::architectures::rotary::{Rotary, Turn};
 use crate::pretrained::architectures::{Config, dense, output_of, project};
-use crate::pretrained::{Attend, State};
+use crate::pretrained::{CausalAttention, DecoderState};
 use crate::{Result, Scope, Wire};
 
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub(crate) struct SelfAttention {
     pub has_output_bias: bool,
     pub norms: HeadNorms,
     pub rotary: Option<Rotary>,
-    pub settings: Attend,
+    pub settings: CausalAttention,
     pub has_sinks: bool,
     pub names: AttentionNames,
 }
@@ -66,7 +66,7 @@ impl SelfAttention {
             has_output_bias: has_bias,
             norms: HeadNorms::None,
             rotary: None,
-            settings: Attend::default(),
+            settings: CausalAttention::default(),
             has_sinks: false,
             names: AttentionNames { query_norm: "q_norm", key_norm: "k_norm", output: "o_proj" },
         })
@@ -78,7 +78,7 @@ impl SelfAttention {
         SelfAttention { settings: window.map_or(self.settings, |window| self.settings.window(window)), ..self.clone() }
     }
 
-    pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
         self.output(p, self.mix(p, self.inputs(p, x), state))
     }
 
@@ -93,14 +93,14 @@ impl SelfAttention {
     }
 
     /// From those to what the queries find.
-    pub fn mix<'g>(&self, p: Scope<'g>, [q, k, v]: [Wire<'g>; 3], state: &mut State<'g>) -> Wire<'g> {
+    pub fn mix<'g>(&self, p: Scope<'g>, [q, k, v]: [Wire<'g>; 3], state: &mut DecoderState<'g>) -> Wire<'g> {
         let turn = self.turn(q, state);
         let (q, k) = (self.queries(p, q, turn), self.keys(p, k, turn));
         state.remember(k, split_heads(v, self.key_heads), self.settings);
         merge_heads(state.recall(q, self.has_sinks.then(|| p.param("sinks", [self.heads])), self.settings))
     }
 
-    pub fn turn<'g>(&self, tokens: Wire<'g>, state: &mut State<'g>) -> Option<Turn<'g>> {
+    pub fn turn<'g>(&self, tokens: Wire<'g>, state: &mut DecoderState<'g>) -> Option<Turn<'g>> {
         self.rotary.as_ref().map(|rotary| rotary.turn(tokens, self.head_width, state))
     }
 

@@ -3,7 +3,7 @@
 
 use super::{Norm, by_head, short_conv, softplus};
 use crate::nn::linear_no_bias;
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::{Activation, Config, activation, dense, output_of};
 use crate::{Result, Scope, Wire};
 
@@ -65,7 +65,7 @@ impl DeltaNet {
     }
 
     /// `qkv` are the projections of `x` to those, side by side.
-    pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, qkv: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, qkv: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
         let heads = self.value_heads;
         let size = self.key_width as f64;
         let mixed =

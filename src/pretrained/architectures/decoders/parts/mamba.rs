@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Norm, by_head, short_conv, softplus};
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::{Activation, Config, dense, output_of, project};
 use crate::{Result, Scope, Wire};
 
@@ -30,7 +30,7 @@ impl Mamba {
         Ok(limits.map_or([0.0, f64::INFINITY], |(least, most)| [least, finite(most)]))
     }
 
-    pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut State<'g>) -> Wire<'g> {
+    pub fn of<'g>(&self, p: Scope<'g>, x: Wire<'g>, state: &mut DecoderState<'g>) -> Wire<'g> {
         let Mamba { heads, groups, step_limits: [least, most], .. } = *self;
         let inner = heads * self.head_width;
         let shared = groups * self.state_width;

@@ -14,7 +14,7 @@ pub(super) use feed_forward::{FeedForward, FeedForwardNames};
 pub(super) use kinds::{Kind, kinds, window};
 pub(super) use mamba::Mamba;
 
-use crate::pretrained::State;
+use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::output_of;
 use crate::{DType, Scope, Wire};
 
@@ -60,7 +60,7 @@ pub(super) fn short_conv<'g>(
     x: Wire<'g>,
     taps: usize,
     has_bias: bool,
-    state: &mut State<'g>,
+    state: &mut DecoderState<'g>,
 ) -> Wire<'g> {
     let y = state.convolve(x, p.param("weight", (x.dim(-1), 1, taps)).squeeze(1).t());
     if has_bias { y + p.param("bias", [x.dim(-1)]) } else { y }
