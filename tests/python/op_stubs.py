@@ -33,7 +33,8 @@ def text():
         result = "tuple[Wire, ...]" if op in several else "Wire"
         return f"    def {_ops.method_name(op)}(self, {', '.join(parameters)}) -> {result}: ...\n"
 
-    classes = {"SourceOps": _ops.SOURCES, "WireOps": _ops.ATTRIBUTES.keys() - _ops.SOURCES - _ops.CONTROL}
+    of_wires = _ops.ATTRIBUTES.keys() - _ops.SOURCES - _ops.CONTROL - _ops.INTERNAL
+    classes = {"SourceOps": _ops.SOURCES, "WireOps": of_wires}
     return HEAD + "".join(f"\nclass {name}:\n{''.join(map(stub, sorted(ops)))}" for name, ops in classes.items())
 
 

@@ -87,9 +87,14 @@ def test_every_op_of_the_pinned_files_can_be_written_as_its_method():
         for op in main["ops"]:
             if op["op"] in _ops.CONTROL or not wires.keys() >= set(op.get("in", [])):
                 continue
-            owner, *operands = [wires[name] for name in op.get("in", [])] or [g]
+            operands = [wires[name] for name in op.get("in", [])]
             attributes = {key: value for key, value in op.items() if key in _ops.ATTRIBUTES[op["op"]]}
-            results = getattr(owner, _ops.method_name(op["op"]))(*operands, **attributes)
+            owner, *others = operands or [g]
+            if op["op"] in _ops.INTERNAL:
+                assert not hasattr(owner, op["op"])
+                results = g.op(op["op"], *operands, **attributes)
+            else:
+                results = getattr(owner, _ops.method_name(op["op"]))(*others, **attributes)
             wires |= zip(op["out"], results if isinstance(results, tuple) else [results], strict=True)
             written.add(op["op"])
         sources = {port["name"]: port.get("wire", port["name"]) for port in main["outputs"]}

@@ -104,7 +104,7 @@ def test_inner_wires_params_and_symbols_can_be_reached():
     np.testing.assert_allclose(layer().params_as_inputs("w")(X, w=-W), np.maximum(X @ -W, 0), atol=1e-4)
     assert layer().substitute(batch=3).outputs[0].shape == (3, 32)
     g = marline.Builder()
-    assert g.finish(y=g.arange("i64", stop="n")).run({}, {"n": 3})["y"].tolist() == [0, 1, 2]
+    assert g.finish(y=g.arange("i64", stop="n")).run({}, sizes={"n": 3})["y"].tolist() == [0, 1, 2]
 
 
 def test_rewriting(tmp_path):
@@ -142,3 +142,27 @@ def test_a_published_model_is_a_diagram(checkpoint):
     entry = tiny.answers()["llama"]
     logits = Diagram.from_pretrained(checkpoint("llama"))([entry["prompt"]])
     assert logits[0, -1].argmax() == entry["greedy"][0]
+
+
+def test_gradients_are_by_default_of_the_params_or_else_the_inputs():
+    g = marline.Builder()
+    scaled = g.finish(y=(g.input("x", "f32[n]") * g.param("w", 2.0)).sum())
+    assert [port.name for port in scaled.grad("y").outputs] == ["y", "grad.w"]
+    plain = marline.trace(lambda x, count: (x * count).sum(), "f32[n]", "i64[]")
+    assert [port.name for port in plain.grad("y").outputs] == ["y", "grad.x"]
+
+
+def test_names_come_one_by_one_or_in_a_list():
+    diagram = marline.trace(lambda x: {"a": (-x).named("minus").exp(), "b": x * 2}, "f32[n]")
+    assert diagram.select_outputs(["b", "a"]).outputs == diagram.outputs[::-1]
+    assert diagram.select_outputs("b", "a").outputs == diagram.outputs[::-1]
+    assert diagram.expose(["minus"]).outputs[-1].name == diagram.cut(["minus"]).inputs[-1].name == "minus"
+
+
+def test_likely_slips_are_named_at_once():
+    with pytest.raises(marline.InputError, match=r"marline\.load"):
+        marline.Diagram("model.json")
+    with pytest.raises(marline.InputError, match="a dict of inputs"):
+        layer().run(np.zeros(3, np.float32))
+    with pytest.raises(marline.InputError, match=r"`w` is .* but is given f32\[7\]"):
+        layer().with_weights({"w": np.zeros(7, np.float32)})

@@ -113,7 +113,7 @@ def test_ctrl_c_interrupts_a_generation(prompt, beams, checkpoint):
     generator = marline.Generator(checkpoint("llama", max_position_embeddings=1 << 17), threads=1)
 
     def interrupt():
-        while not generator.active:
+        while not generator._native.active():
             time.sleep(0.01)
         time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGINT)

@@ -13,7 +13,7 @@ PICTURE = tiny.noise("image", 31 * 45 * 3).reshape(31, 45, 3)
 
 
 def in_order(predictions, labels):
-    return [dict(predictions)[label] for label in labels]
+    return [{own.label: own.score for own in predictions}[label] for label in labels]
 
 
 def test_embeddings_are_transformers(checkpoint):
@@ -38,8 +38,12 @@ def test_many_texts_keep_their_order_and_bits(checkpoint):
 def test_what_is_wrong_is_named(checkpoint):
     with pytest.raises(marline.InputError, match="text 1 is a NoneType"):
         marline.Embedder(checkpoint("bert")).embed(["a", None])
+    with pytest.raises(marline.InputError, match="`texts` is .* not a dict"):
+        marline.Embedder(checkpoint("bert")).embed({"text": "a"})
+    with pytest.raises(AttributeError):
+        marline.Embedder(checkpoint("bert")).quantize = "q8"
     with pytest.raises(marline.InputError, match="no prompt `query`"):
-        marline.Embedder(checkpoint("bert")).embed("a", prompt="query")
+        marline.Embedder(checkpoint("bert")).embed("a", prompt_name="query")
     with pytest.raises(marline.InputError, match="q8, bf16 and q4"):
         marline.Embedder(checkpoint("bert"), quantize="q9")
     with pytest.raises(marline.InputError, match="at least 1"):
@@ -53,7 +57,7 @@ def test_reranking(checkpoint):
     texts, scores = (answers()["cross-encoder"][key] for key in ["texts", "scores"])
     reranker = marline.Reranker(checkpoint("cross-encoder"))
     assert_close(reranker.score(texts[0], texts), scores)
-    assert [index for index, _ in reranker.rerank(texts[0], texts)] == np.argsort(scores)[::-1].tolist()
+    assert [own.index for own in reranker.rerank(texts[0], texts)] == np.argsort(scores)[::-1].tolist()
 
 
 def test_classifying_and_tagging_texts(checkpoint):
@@ -73,7 +77,8 @@ def test_classifying_and_tagging_texts(checkpoint):
 
 def test_images(checkpoint):
     predictions = marline.ImageClassifier(checkpoint("vit")).classify(PICTURE)
-    assert_close(np.log([score for _, score in sorted(predictions)]), answers()["vit"]["log_probabilities"])
+    scores = [own.score for own in sorted(predictions, key=lambda own: own.index)]
+    assert_close(np.log(scores), answers()["vit"]["log_probabilities"])
     chosen = marline.ImageClassifier(checkpoint("clip"), labels=LABELS).classify(PICTURE)
     assert_close(in_order(chosen, LABELS), answers()["clip"]["chosen"])
     embedder = marline.ImageEmbedder(checkpoint("clip"))
@@ -88,8 +93,8 @@ def test_generating(checkpoint):
     entry = answers()["llama"]
     generator = marline.Generator(checkpoint("llama"))
     whole = generator.generate(entry["text"], max_tokens=12, logprobs=2)
-    assert (whole.prompt_tokens, whole.tokens, whole.finish) == (entry["prompt"], entry["greedy"], "max_tokens")
-    assert [own.top[0][0] for own in whole.logprobs] == whole.tokens
+    assert (whole.prompt_tokens, whole.tokens, whole.finish) == (entry["prompt"], entry["greedy"], "length")
+    assert [own.top[0].token for own in whole.logprobs] == whole.tokens
     pieces = list(generator.stream(np.array(entry["prompt"]), max_tokens=12))
     assert len(pieces) > 1
     assert "".join(pieces) == whole.text
@@ -107,6 +112,11 @@ def test_sampling_options_reach_the_engine(checkpoint):
     assert re.fullmatch("[0-9]{3}", write(regex="[0-9]{3}").text)
     assert json.loads(write(json_schema={"enum": ["yes", "no"]}).text) in ["yes", "no"]
     assert write(regex="abcdef", stop="de").text == "abc"
+    assert write(grammar='start: "ab"').finish == "stop"
+    assert write(logit_bias={"7": 1e4}).tokens == [7] * 30
+    for name, value in [("top_k", "3"), ("top_p", np.nan), ("logit_bias", [1]), ("tools", [1]), ("tool_choice", {})]:
+        with pytest.raises(marline.InputError, match=f"`{name}`"):
+            write(**{name: value})
     with pytest.raises(marline.InputError, match="unknown field `temprature`"):
         write(temprature=1)
     with pytest.raises(marline.InputError, match="a prompt is"):
@@ -121,16 +131,25 @@ def test_a_chat_goes_through_the_template(tmp_path):
     assert reply.prompt_tokens == generator.generate("user:hi;", max_tokens=1).prompt_tokens
 
 
+def test_openais_tool_choice_names_a_tool(tmp_path):
+    folder = tiny.write("llama", tmp_path)
+    (folder / "chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}{% endfor %}")
+    generator = marline.Generator(folder)
+    chat = [{"role": "user", "content": "hi"}]
+    with pytest.raises(marline.Error, match="not among"):
+        generator.generate(chat, tools=[{"name": "f"}], tool_choice={"type": "function", "function": {"name": "g"}})
+
+
 def test_a_stream_that_is_left_frees_its_place(checkpoint):
     generator = marline.Generator(checkpoint("llama"))
     with generator.stream("a", ignore_eos=True) as stream:
         first = next(stream)
-        assert generator.active == 1
-    assert generator.active == 0
+        assert generator._native.active() == 1
+    assert generator._native.active() == 0
     assert (stream.finish().finish, stream.finish().text[: len(first)]) == ("cancelled", first)
     for _ in generator.stream("a", ignore_eos=True):
         break
-    assert generator.active == 0
+    assert generator._native.active() == 0
 
 
 def test_transcribing(checkpoint, tmp_path):
@@ -144,8 +163,9 @@ def test_transcribing(checkpoint, tmp_path):
 
     transcriber = marline.Transcriber(checkpoint("whisper"))
     heard = transcriber.transcribe(whole_numbers / 32768, rate=16_000, fallback=False)
-    assert (heard.language, heard.seconds) == (answers()["whisper"]["language"], 4)
-    assert heard.text == "".join(segment.text for segment in heard.segments).strip() != ""
+    assert (heard.language, heard.duration) == (answers()["whisper"]["language"], 4)
+    assert heard.segments
+    assert all(segment.text == segment.text.strip() and segment.text in heard.text for segment in heard.segments)
     assert transcriber.transcribe(file.getvalue(), fallback=False) == heard
     assert list(transcriber.stream(tmp_path / "sound.wav", fallback=False)) == heard.segments
     with pytest.raises(marline.FileError):

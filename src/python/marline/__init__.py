@@ -1,19 +1,19 @@
 """A CPU tensor engine whose programs are typed string diagrams."""
 
-import os
+import os as _os
 
 from . import _native
 from ._arrays import load_weights, save_weights
 from ._builder import Builder, Wire, trace
 from ._diagram import Definition, Diagram, load
 from ._errors import DTypeError, Error, FileError, InputError, ModelWarning, PanicError, ShapeError
-from ._generation import Completion, Generator, Logprob, Sampling, Stream, ToolCall
+from ._generation import Completion, Generator, Logprob, Sampling, Stream, ToolCall, TopLogprob
 from ._images import ImageClassifier, ImageEmbedder
 from ._program import Program
 from ._rules import Rule
 from ._session import ExecutionMode, GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions
 from ._speech import Segment, Transcriber, Transcript
-from ._texts import Embedder, Entity, Prediction, Reranker, Tagger, TextClassifier
+from ._texts import Embedder, Entity, Prediction, Ranked, Reranker, Tagger, TextClassifier
 from ._torch import from_torch
 from ._types import Dim, Port
 
@@ -44,6 +44,7 @@ __all__ = [
     "Port",
     "Prediction",
     "Program",
+    "Ranked",
     "Reranker",
     "Rule",
     "Sampling",
@@ -54,6 +55,7 @@ __all__ = [
     "Tagger",
     "TextClassifier",
     "ToolCall",
+    "TopLogprob",
     "Transcriber",
     "Transcript",
     "Wire",
@@ -64,8 +66,8 @@ __all__ = [
     "trace",
 ]
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
+if hasattr(_os, "register_at_fork"):
+    _os.register_at_fork(
         before=_native.before_fork,
         after_in_parent=_native.after_fork_in_parent,
         after_in_child=_native.after_fork_in_child,

@@ -13,7 +13,7 @@ from . import _native
 from ._arrays import Array, Tensors, merged, scoped, to_array, to_tensor
 from ._errors import error
 from ._program import Program, Runner, backend
-from ._types import Path, Port, Size, ports
+from ._types import Path, Port, Size, ports, type_text
 
 if TYPE_CHECKING:
     from ._rules import Rule
@@ -26,6 +26,21 @@ def _listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def _flattened(groups: Iterable[Names]) -> list[str]:
+    return [name for names in groups for name in _listed(names)]
+
+
+def _floats(candidates: list[Port]) -> list[str]:
+    return [port.name for port in candidates if port.dtype in ("f16", "bf16", "f32", "f64")]
+
+
+def _check_shape(param: Port, tensor: _native.Tensor) -> None:
+    dtype, shape = tensor.type()
+    sizes_fit = all(not isinstance(own, int) or own == size for own, size in zip(param.shape, shape, strict=False))
+    if len(shape) != len(param.shape) or not sizes_fit:
+        raise error("weights", f"the param `{param.name}` is {param.type}, but is given {type_text(dtype, shape)}")
+
+
 class Diagram:
     """A typed program with the weights of its params. It never changes: each method gives a new one.
 
@@ -34,6 +49,8 @@ class Diagram:
 
     def __init__(self, native: _native.Diagram, weights: Tensors | Iterable[tuple[str, _native.Tensor]] = ()) -> None:
         """Not for users: see `Builder`, `trace`, `load` and the static methods."""
+        if not isinstance(native, _native.Diagram):
+            raise error("input", "`Diagram` has no constructor; `marline.load` reads a file, and a `Builder` makes one")
         self._native = native
         self._weights: Tensors = dict(weights)
 
@@ -43,7 +60,7 @@ class Diagram:
         return Diagram(_native.Diagram.from_json(text))
 
     @staticmethod
-    def from_onnx(path: Path, sizes: Mapping[str, int] | None = None) -> Diagram:
+    def from_onnx(path: Path, *, sizes: Mapping[str, int] | None = None) -> Diagram:
         """Imports an ONNX file. Its named sizes become symbols, but for those in `sizes`."""
         return Diagram(*_native.Onnx(path, list((sizes or {}).items())).diagram([]))
 
@@ -105,12 +122,16 @@ class Diagram:
 
     def with_weights(self, weights: Mapping[str, ArrayLike] | Path) -> Diagram:
         """With copies of these values for some params, or with those that a file or a checkpoint's folder has."""
+        params = {param.name: param for param in self.params}
         if not isinstance(weights, Mapping):
-            return Diagram(self._native, self._weights | dict(_native.load_tensors(weights)))
-        dtypes = {param.name: param.dtype for param in self.params}
-        if unknown := [name for name in weights if name not in dtypes]:
+            tensors = dict(_native.load_tensors(weights))
+        elif unknown := [name for name in weights if name not in params]:
             raise error("weights", f"the diagram has no param {', '.join(map(repr, unknown))}")
-        tensors = {name: to_tensor(value, dtypes[name]) for name, value in weights.items()}
+        else:
+            tensors = {name: to_tensor(value, params[name].dtype) for name, value in weights.items()}
+        for name, param in params.items():
+            if name in tensors:
+                _check_shape(param, tensors[name])
         return Diagram(self._native, self._weights | tensors)
 
     def __rshift__(self, other: Diagram) -> Diagram:
@@ -139,9 +160,13 @@ class Diagram:
         """Names it, so that a builder can call it or loop over it."""
         return Definition(self, name)
 
-    def grad(self, of: str, wrt: Names) -> Diagram:
-        """Gives the scalar output `of`, then its gradient `grad.NAME` for each input, param or wire in `wrt`."""
-        return self._keeping_weights(self._native.grad(of, _listed(wrt)))
+    def grad(self, of: str, wrt: Names | None = None) -> Diagram:
+        """Gives the scalar output `of`, then its gradient `grad.NAME` for each input, param or wire in `wrt`.
+
+        By default those are the float params or, if there are none, the float inputs.
+        """
+        names = (_floats(self.params) or _floats(self.inputs)) if wrt is None else _listed(wrt)
+        return self._keeping_weights(self._native.grad(of, names))
 
     def reverse_derivative(self) -> Diagram:
         """Takes the inputs and a gradient for each float output, and gives a gradient for each float input."""
@@ -156,16 +181,16 @@ class Diagram:
         names = [port.name for port in self.inputs] if inputs is None else _listed(inputs)
         return self._keeping_weights(self._native.vmap(names, str(batch)))
 
-    def checkpoint(self, *definitions: str) -> Diagram:
+    def checkpoint(self, *definitions: Names) -> Diagram:
         """The same program, whose gradient computes the calls of these definitions again instead of keeping them."""
-        return self._keeping_weights(self._native.checkpoint(definitions))
+        return self._keeping_weights(self._native.checkpoint(_flattened(definitions)))
 
     def rewrite(self, *rules: Rule | Path) -> Diagram:
         """Applies rules, or those that graph files state, until none matches. With none it applies the standard ones."""
         files = [rule._native if hasattr(rule, "_native") else _checked_rules(rule) for rule in rules]
         return self._keeping_weights(self._native.rewrite(files))
 
-    def quantize(self, to: Quantization = "q8") -> Diagram:
+    def quantize(self, to: Quantization) -> Diagram:
         """With its matrices in fewer bits."""
         return Diagram(*self._native.quantize(self._used_weights(), to))
 
@@ -181,29 +206,29 @@ class Diagram:
         """With each call replaced by its definition's ops."""
         return self._keeping_weights(self._native.inline())
 
-    def select_outputs(self, *names: str) -> Diagram:
+    def select_outputs(self, *names: Names) -> Diagram:
         """These outputs alone, with only the ops and inputs that they need."""
-        return self._keeping_weights(self._native.select_outputs(names))
+        return self._keeping_weights(self._native.select_outputs(_flattened(names)))
 
-    def expose(self, *wires: str) -> Diagram:
+    def expose(self, *wires: Names) -> Diagram:
         """With these named wires as further outputs."""
-        return self._keeping_weights(self._native.expose(wires))
+        return self._keeping_weights(self._native.expose(_flattened(wires)))
 
-    def cut(self, *wires: str) -> Diagram:
+    def cut(self, *wires: Names) -> Diagram:
         """With these named wires as further inputs."""
-        return self._keeping_weights(self._native.cut(wires))
+        return self._keeping_weights(self._native.cut(_flattened(wires)))
 
-    def params_as_inputs(self, *names: str) -> Diagram:
+    def params_as_inputs(self, *names: Names) -> Diagram:
         """With these params as further inputs, so that one program serves while they change."""
-        return self._keeping_weights(self._native.params_as_inputs(names))
+        return self._keeping_weights(self._native.params_as_inputs(_flattened(names)))
 
     def prepare(self, *, threads: int | None = None, max_turns: int | None = None) -> Program:
         """Folds constants, chooses kernels and packs weights. `max_turns` limits the `while` loops of each run."""
-        return Program(self, threads, max_turns)
+        return Program(self, threads=threads, max_turns=max_turns)
 
-    def run(self, inputs: Mapping[str, ArrayLike], sizes: Mapping[str, int] | None = None) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, ArrayLike], *, sizes: Mapping[str, int] | None = None) -> dict[str, Array]:
         """Each output by its name. `sizes` has those of symbols that no input's axis gives."""
-        return self._runner.run(inputs, sizes)
+        return self._runner.run(inputs, sizes=sizes)
 
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Any:
         """The only output, or a tuple of them. The first run prepares it."""

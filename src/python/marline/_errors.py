@@ -9,7 +9,7 @@ class Error(Exception):
     """Any failure in marline."""
 
     kind: str = ""
-    """The cause, such as `shape`, `model` or `unsupported`."""
+    """The cause, such as `shape`, `model` or `unsupported`. Later releases may add others."""
     op: str | None = None
     """The op at fault."""
     location: str | None = None

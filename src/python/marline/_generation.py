@@ -6,17 +6,15 @@ import contextlib
 import json
 import operator
 import queue
-import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
-
-import numpy as np
+from typing import Any, Literal, Self, TypeAlias, TypedDict, Unpack
 
 from . import _native
 from ._diagram import Quantization
 from ._errors import error
+from ._options import options_text, value_text
 from ._published import Published, located
 from ._types import Path
 
@@ -37,30 +35,38 @@ class Sampling(TypedDict, total=False):
     repetition_penalty: float
     presence_penalty: float
     frequency_penalty: float
-    logit_bias: Mapping[int, float]
+    logit_bias: Mapping[int, float] | Mapping[str, float]
     stop: str | Sequence[str]
     logprobs: int
     json_schema: Mapping[str, Any]
     regex: str
-    lark: str
+    grammar: str
     tools: Sequence[Mapping[str, Any]]
-    tool_choice: str
+    tool_choice: str | Mapping[str, Any]
 
 
-class ToolCall(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
     id: str
     name: str
     arguments: str
     """An object, as JSON text."""
 
 
-class Logprob(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class TopLogprob:
     token: int
     logprob: float
-    top: list[tuple[int, float]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Logprob:
+    token: int
+    logprob: float
+    top: list[TopLogprob]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Completion:
     text: str
     """All the new text."""
@@ -73,7 +79,7 @@ class Completion:
     prompt_tokens: list[int]
     cached_tokens: int
     finish: str
-    """Why it stopped: `end_token`, `max_tokens`, `context_full`, `stop_string` or `cancelled`."""
+    """Why it stopped: `stop`, `length`, `context` or `cancelled`."""
 
     def __str__(self) -> str:
         return self.text
@@ -141,9 +147,12 @@ class Stream:
 
 def _completion(text: str, logprobs: list[tuple[int, float, list[tuple[int, float]]]]) -> Completion:
     fields = json.loads(text)
-    fields["finish"] = re.sub(r"\B(?=[A-Z])", "_", fields["finish"]).lower()
-    fields["tool_calls"] = [ToolCall(*call) for call in fields["tool_calls"]]
-    return Completion(**fields, logprobs=[Logprob(*logprob) for logprob in logprobs])
+    fields["tool_calls"] = [ToolCall(**call) for call in fields["tool_calls"]]
+    return Completion(**fields, logprobs=[_logprob(*entry) for entry in logprobs])
+
+
+def _logprob(token: int, logprob: float, top: list[tuple[int, float]]) -> Logprob:
+    return Logprob(token=token, logprob=logprob, top=[TopLogprob(token=other, logprob=own) for other, own in top])
 
 
 class Generator(Published[_native.Generator]):
@@ -174,20 +183,15 @@ class Generator(Published[_native.Generator]):
 
     def _load(self, model: _native.Model, pool: _native.Backend) -> _native.Generator:
         draft = None if self._draft is None else _native.Model(self._draft, None, self.quantize)
-        return _native.Generator(model, pool, _to_json(self._engine), draft)
+        return _native.Generator(model, pool, options_text(self._engine), draft)
 
     @property
     def context_length(self) -> int:
         return self._native.context_length()
 
-    @property
-    def active(self) -> int:
-        """How many texts are being written, or wait to be."""
-        return self._native.active()
-
     def stream(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Stream:
         """Queues a prompt: a text to carry on, its tokens, or messages with a `role` and a `content` to answer."""
-        return Stream(self._native.start(_to_json(_prompt(prompt)), _to_json(_options(sampling))))
+        return Stream(self._native.start(options_text(_prompt(prompt)), options_text(_options(sampling))))
 
     def generate(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Completion:
         """The whole continuation or reply."""
@@ -201,19 +205,6 @@ class Generator(Published[_native.Generator]):
         with contextlib.ExitStack() as stack:
             streams = [stack.enter_context(self.stream(prompt, **sampling)) for prompt in prompts]
             return [stream.finish() for stream in streams]
-
-
-def _to_json(value: object) -> str:
-    try:
-        return json.dumps(value, allow_nan=False, default=_plain)
-    except (TypeError, ValueError) as cause:
-        raise error("attribute", f"an option has an impossible value: {cause}") from None
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    raise TypeError(repr(value))
 
 
 def _prompt(prompt: Any) -> dict[str, object]:
@@ -235,27 +226,50 @@ def _turn(message: Mapping[str, Any]) -> dict[str, object]:
     return turn | {"tool_call_id": message.get("tool_call_id")}
 
 
-def _call(call: ToolCall | Mapping[str, Any]) -> ToolCall:
-    """One of marline's own, or one as OpenAI or Transformers spells it."""
+def _call(call: ToolCall | Mapping[str, Any]) -> tuple[str, str, str]:
+    """The id, name and arguments of one of marline's own, or of one as OpenAI or Transformers spells it."""
     if isinstance(call, ToolCall):
-        return call
+        return call.id, call.name, call.arguments
     function = call.get("function", call)
     arguments = function["arguments"]
-    text = arguments if isinstance(arguments, str) else _to_json(arguments)
-    return ToolCall(call.get("id", ""), function["name"], text)
+    text = arguments if isinstance(arguments, str) else value_text("arguments", arguments)
+    return call.get("id", ""), function["name"], text
 
 
 def _options(sampling: Sampling) -> dict[str, object]:
     options: dict[str, Any] = {key: value for key, value in sampling.items() if value is not None}
-    if len(options.keys() & {"json_schema", "regex", "lark"}) > 1:
-        raise error("attribute", "give only one of `json_schema`, `regex` and `lark`")
+    if len(options.keys() & {"json_schema", "regex", "grammar"}) > 1:
+        raise error("attribute", "give only one of `json_schema`, `regex` and `grammar`")
     if isinstance(options.get("stop"), str):
         options["stop"] = [options["stop"]]
-    # JSON has no infinity, but this becomes one as an f32.
-    biases = options.get("logit_bias", {}).items()
-    options["logit_bias"] = [(token, max(float(amount), -1e300)) for token, amount in biases]
-    tools = [tool.get("function", tool) for tool in options.get("tools", [])]
-    if not all("name" in tool for tool in tools):
-        raise error("attribute", "each tool needs a `name`")
-    options["tools"] = [(tool["name"], tool.get("description", ""), tool.get("parameters", {})) for tool in tools]
+    options["logit_bias"] = _biases(options.get("logit_bias", {}))
+    options["tools"] = _tools(options.get("tools", []))
+    if isinstance(options.get("tool_choice"), Mapping):
+        options["tool_choice"] = _chosen_tool(options["tool_choice"])
     return options
+
+
+def _biases(given: Any) -> list[tuple[int, float]]:
+    try:
+        tokens = [int(token) if isinstance(token, str) else operator.index(token) for token in given]
+        # JSON has no infinity, but this becomes one as an f32.
+        amounts = [max(float(amount), -1e300) for amount in given.values()]
+    except (AttributeError, TypeError, ValueError):
+        raise error("attribute", "`logit_bias` is a dict from the numbers of tokens to amounts") from None
+    return list(zip(tokens, amounts, strict=True))
+
+
+def _tools(given: Any) -> list[tuple[str, str, object]]:
+    try:
+        functions = [tool.get("function", tool) for tool in given]
+        return [(own["name"], own.get("description", ""), own.get("parameters", {})) for own in functions]
+    except (AttributeError, KeyError, TypeError):
+        raise error("attribute", "`tools` is a list of dicts, and each tool needs a `name`") from None
+
+
+def _chosen_tool(choice: Mapping[str, Any]) -> object:
+    try:
+        return choice["function"]["name"]
+    except (KeyError, TypeError):
+        wanted = '{"type": "function", "function": {"name": ...}}'
+        raise error("attribute", f"as a dict, `tool_choice` is {wanted}") from None

@@ -12,7 +12,7 @@ from ._arrays import to_array
 from ._diagram import Quantization
 from ._errors import error
 from ._published import Published
-from ._texts import Floats, Prediction, own_labels
+from ._texts import Floats, Prediction, own_labels, predictions
 from ._types import Path
 
 Image: TypeAlias = Path | bytes | ArrayLike
@@ -54,7 +54,7 @@ class ImageClassifier(Published[_native.ImageClassifier]):
 
     def classify(self, image: Image) -> list[Prediction]:
         """Every label, likeliest first, for a PNG or JPEG file, its bytes, or an array of RGB pixels."""
-        return [Prediction(label, score) for _, label, score in self._native.classify(_image(image))]
+        return predictions(self._native.classify(_image(image)))
 
 
 class ImageEmbedder(Published[_native.ImageEmbedder]):

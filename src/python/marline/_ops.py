@@ -8,9 +8,29 @@ from . import _native
 
 ATTRIBUTES = dict(_native.ops())
 # With no operand to be a method of, these are the builder's.
-SOURCES = {"arange", "const", "cosine_window", "dim", "full"}
+SOURCES = {"arange", "cosine_window", "dim", "full"}
 # These take a definition first, so the builder spells them its own way.
 CONTROL = {"call", "if", "scan", "while"}
+# `Builder.constant` writes the first; transformations, importers and the engine the rest. `Builder.op` reaches them.
+INTERNAL = {
+    "const",
+    "after",
+    "check_index",
+    "attention_gradient",
+    "conv_filter_gradient",
+    "extreme_window_gradient",
+    "layer_norm_gradient",
+    "rms_norm_gradient",
+    "block_matmul",
+    "integer_conv",
+    "integer_matmul",
+    "unpack_blocks",
+    "paged_attention",
+    "recurrent_attention",
+    "recurrent_conv",
+    "write_pages",
+    "surviving_boxes",
+}
 
 
 class WireOps:
@@ -38,5 +58,5 @@ def _method(op: str) -> Callable[..., Any]:
     return method
 
 
-for _op in ATTRIBUTES.keys() - CONTROL:
+for _op in ATTRIBUTES.keys() - CONTROL - INTERNAL:
     setattr(SourceOps if _op in SOURCES else WireOps, method_name(_op), _method(_op))

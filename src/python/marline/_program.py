@@ -49,8 +49,11 @@ class Runner:
         self.outputs = ports(diagram.outputs())
         self._native = _native.Program(diagram, list(weights.items()), pool, max_turns)
 
-    def run(self, inputs: Mapping[str, ArrayLike], sizes: Mapping[str, int] | None = None) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, ArrayLike], *, sizes: Mapping[str, int] | None = None) -> dict[str, Array]:
         """Each output by its name. `sizes` has those of symbols that no input's axis gives."""
+        if not isinstance(inputs, Mapping):
+            given = type(inputs).__name__
+            raise error("input", f"`run` takes a dict of inputs by name, not a {given}; a call takes them in order")
         outputs = self._run((), inputs, sizes or {})
         return {port.name: output for port, output in zip(self.outputs, outputs, strict=True)}
 
@@ -76,9 +79,13 @@ class Runner:
 class Program(Runner):
     """A diagram made ready to run, for every size of its symbols and any number of threads at once."""
 
-    def __init__(self, diagram: Diagram, threads: int | None = None, max_turns: int | None = None) -> None:
+    def __init__(self, diagram: Diagram, *, threads: int | None = None, max_turns: int | None = None) -> None:
         super().__init__(diagram._native, diagram._weights, backend(threads), max_turns)
         self._arguments = (diagram, threads, max_turns)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, self._arguments
+        return _unpickled, self._arguments
+
+
+def _unpickled(diagram: Diagram, threads: int | None, max_turns: int | None) -> Program:
+    return Program(diagram, threads=threads, max_turns=max_turns)

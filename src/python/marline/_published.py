@@ -37,11 +37,29 @@ class Published(abc.ABC, Generic[Loaded]):
         `revision` is a branch, tag or commit, and the attribute of that name is the commit that was loaded.
         `threads` gives the model a pool of its own; by default it shares one that has a thread for each core.
         """
-        self.model = located(model)
-        self.revision = revision
-        self.quantize = quantize
-        self.threads = threads
+        self._model = located(model)
+        self._revision = revision
+        self._quantize = quantize
+        self._threads = threads
         self._open()
+
+    @property
+    def model(self) -> str:
+        """The id, or the absolute path."""
+        return self._model
+
+    @property
+    def revision(self) -> str | None:
+        """The commit that was loaded, for a model from the Hub."""
+        return self._revision
+
+    @property
+    def quantize(self) -> Quantization | None:
+        return self._quantize
+
+    @property
+    def threads(self) -> int | None:
+        return self._threads
 
     @abc.abstractmethod
     def _load(self, model: _native.Model, pool: _native.Backend) -> Loaded: ...
@@ -50,7 +68,7 @@ class Published(abc.ABC, Generic[Loaded]):
         model = _native.Model(self.model, self.revision, self.quantize)
         self._native = self._load(model, backend(self.threads))
         # A branch may have moved by the time that another machine reads the pickle.
-        self.revision = model.commit() or self.revision
+        self._revision = model.commit() or self.revision
         for warning in self._native.warnings():
             warn(warning)
 

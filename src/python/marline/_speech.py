@@ -1,12 +1,11 @@
 """Speech to text."""
 
-import json
 import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias, TypedDict, Unpack
+from typing import TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import to_tensor
 from ._errors import error, warn
+from ._options import options_text
 from ._published import Published
 from ._types import Path
 
@@ -21,7 +21,8 @@ Audio: TypeAlias = Path | bytes | ArrayLike
 _Recording: TypeAlias = Path | bytes | tuple[_native.Tensor, int]
 
 
-class Segment(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Segment:
     """A phrase or a sentence, with its times in seconds."""
 
     start: float
@@ -29,11 +30,12 @@ class Segment(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Transcript:
     text: str
     language: str | None
-    seconds: float
+    duration: float
+    """In seconds."""
     segments: list[Segment]
 
 
@@ -74,7 +76,8 @@ class Transcriber(Published[_native.Transcriber]):
     def transcribe(self, audio: Audio, *, rate: int | None = None, **options: Unpack[Options]) -> Transcript:
         """All that is said in a sound file, its bytes, or an array of samples from -1 to 1 at `rate`."""
         segments: list[Segment] = []
-        return Transcript(*self._hear(_recording(audio, rate), options, segments.extend), segments)
+        text, language, duration = self._hear(_recording(audio, rate), options, segments.extend)
+        return Transcript(text=text, language=language, duration=duration, segments=segments)
 
     def stream(self, audio: Audio, *, rate: int | None = None, **options: Unpack[Options]) -> Iterator[Segment]:
         """The segments, as each 30 seconds are heard. Leaving the loop ends the work."""
@@ -108,9 +111,10 @@ class Transcriber(Published[_native.Transcriber]):
     def _hear(
         self, recording: _Recording, options: Options, take: Callable[[list[Segment]], None]
     ) -> tuple[str, str | None, float]:
-        text, language, seconds, warnings = self._native.transcribe(
-            recording, json.dumps(options), lambda segments: take([Segment(*segment) for segment in segments])
-        )
+        def on_passage(segments: list[tuple[float, float, str]]) -> None:
+            take([Segment(start=start, end=end, text=text.strip()) for start, end, text in segments])
+
+        text, language, duration, warnings = self._native.transcribe(recording, options_text(options), on_passage)
         for warning in warnings:
             warn(warning)
-        return text, language, seconds
+        return text, language, duration

@@ -1,7 +1,8 @@
 """Models that read texts: embedding, reranking, classifying and tagging."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias, overload
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +18,23 @@ Floats: TypeAlias = NDArray[np.float32]
 _TEXTS_PER_CALL = 128
 
 
-class Prediction(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    index: int
+    """The label's place among the model's, or among those that were given."""
     label: str
     score: float
 
 
-class Entity(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Ranked:
+    index: int
+    """The text's place among those that were given."""
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entity:
     """Whole words with one label. They are `text[start:end]` of the text that was tagged."""
 
     label: str
@@ -32,7 +44,13 @@ class Entity(NamedTuple):
     score: float
 
 
-def strings(texts: str | Iterable[str]) -> list[str]:
+def predictions(native: list[tuple[int, str, float]]) -> list[Prediction]:
+    return [Prediction(index=index, label=label, score=score) for index, label, score in native]
+
+
+def strings(texts: str | Iterable[str], name: str = "texts") -> list[str]:
+    if isinstance(texts, Mapping | bytes) or not isinstance(texts, Iterable):
+        raise error("input", f"`{name}` is a string or a list of strings, not a {type(texts).__name__}")
     listed = [texts] if isinstance(texts, str) else list(texts)
     for index, text in enumerate(listed):
         if not isinstance(text, str):
@@ -68,15 +86,15 @@ class Embedder(Published[_native.Embedder]):
     def max_tokens(self) -> int:
         return self._native.max_tokens()
 
-    def embed(self, texts: str | Iterable[str], *, prompt: str | None = None, prefix: str | None = None) -> Floats:
+    def embed(self, texts: str | Iterable[str], *, prompt_name: str | None = None, prefix: str | None = None) -> Floats:
         """`[texts, dimensions]`, or one vector for one string.
 
-        `prompt` names one of the model's own prefixes, such as `query`, and `prefix` spells one out.
+        `prompt_name` names one of the model's own prefixes, such as `query`, and `prefix` spells one out.
         """
-        if prompt is not None:
+        if prompt_name is not None:
             if prefix is not None:
-                raise error("attribute", "give `prompt` or `prefix`, not both")
-            prefix = self._native.prompt(prompt)
+                raise error("attribute", "give `prompt_name` or `prefix`, not both")
+            prefix = self._native.prefix(prompt_name)
         listed = strings(texts)
         if len(listed) <= _TEXTS_PER_CALL:
             vectors = self._embed(listed, prefix)
@@ -107,9 +125,10 @@ class Reranker(Published[_native.Reranker]):
             _warn_if_cut(len(cut), self._native.max_tokens())
         return scores
 
-    def rerank(self, query: str, texts: Iterable[str]) -> list[tuple[int, float]]:
+    def rerank(self, query: str, texts: Iterable[str]) -> list[Ranked]:
         """Each text's index and logit, best first."""
-        return sorted(enumerate(self.score(query, texts).tolist()), key=lambda pair: -pair[1])
+        ranked = [Ranked(index=index, score=score) for index, score in enumerate(self.score(query, texts).tolist())]
+        return sorted(ranked, key=lambda own: -own.score)
 
 
 class TextClassifier(Published[_native.TextClassifier]):
@@ -152,7 +171,7 @@ class TextClassifier(Published[_native.TextClassifier]):
             classified, cut = self._native.classify(part, among)
             _warn_if_cut(len(cut), self._native.max_tokens())
             for index, row in zip(indices, classified, strict=True):
-                rows[index] = [Prediction(label, score) for _, label, score in row]
+                rows[index] = predictions(row)
         return rows[0] if isinstance(texts, str) else rows
 
 
@@ -161,7 +180,7 @@ def own_labels(
 ) -> tuple[list[str], str | None, bool] | None:
     if labels is None and (template is not None or multi_label):
         raise error("attribute", "`template` and `multi_label` need `labels`")
-    return None if labels is None else (strings(labels), template, multi_label)
+    return None if labels is None else (strings(labels, "labels"), template, multi_label)
 
 
 class Tagger(Published[_native.Tagger]):
@@ -182,5 +201,8 @@ class Tagger(Published[_native.Tagger]):
         rows: list[list[Entity]] = [[] for _ in listed]
         for indices, part in _parts(listed):
             for index, row in zip(indices, self._native.tag(part), strict=True):
-                rows[index] = [Entity(*entity) for entity in row]
+                rows[index] = [
+                    Entity(label=label, text=text, start=start, end=end, score=score)
+                    for label, text, start, end, score in row
+                ]
         return rows[0] if isinstance(texts, str) else rows
