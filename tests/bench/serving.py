@@ -43,7 +43,7 @@ def time_batch(count: int, folder: Path, threads: int) -> list[float]:
     prompts = [f" {word}" + " and so on" * (PROMPT_TOKENS // 3) for word in words[:count]]
     (folder / "batch.jsonl").write_text("\n".join(map(json.dumps, prompts)))
     flags = ["--max-tokens", language.DECODED_TOKENS, "--ignore-eos", "--temperature", 0, "--threads", threads]
-    lines = marline("generate", MODEL, "--quantize", "q8", "--batch", folder / "batch.jsonl", *flags).splitlines()
+    lines = marline("generate", MODEL, "--quantize", "q8", "--batch-file", folder / "batch.jsonl", *flags).splitlines()
     return [1e3 / sum(json.loads(line)["decode_tokens_per_s"] for line in lines)]
 
 

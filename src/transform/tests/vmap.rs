@@ -205,5 +205,5 @@ fn mistakes_are_named() {
     assert!(refusal(&["x0", "x0"], "b").contains("named twice"));
     assert!(refusal(&[], "b").contains("at least one input"));
     assert!(refusal(&["x0"], "not a size").contains("the input `x0`"));
-    assert!(refusal(&["x0"], "-1").contains("the input `x0`"));
+    assert!(refusal(&["x0"], "-1").contains("a batch cannot have the size -1"));
 }

@@ -17,7 +17,7 @@ fn the_commands_take_onnx_files() {
     }
     folder.with("axis.onnx", Graph::new("x: i64[1]").nodes("y = Unsqueeze 1 x").outputs("y").file(18));
     folder.assert_fails("import axis.onnx -o axis.json", 1, &["Unsqueeze", "`x`"]);
-    folder.assert_fails("import m.ONNX -o m.ONNX", 2, &["would replace"]);
+    folder.assert_fails("import m.ONNX -o m.ONNX", 2, &["writes a graph file"]);
     assert!(!folder.path("axis.json").exists());
 }
 

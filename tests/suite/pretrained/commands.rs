@@ -61,7 +61,7 @@ fn generate_reads_a_prompt_a_conversation_or_a_batch() {
 
     let lines =
         "\"a\\nb\"\r\n\n{\"id\": 7, \"promt\": \"a\"}\n{\"messages\": [{\"role\": \"user\", \"content\": \"Hi\"}]}";
-    let (status, out, errors) = call(&tiny, &["generate", ".", "--max-tokens", "6", "--batch", "-"], lines);
+    let (status, out, errors) = call(&tiny, &["generate", ".", "--max-tokens", "6", "--batch-file", "-"], lines);
     let replies: Vec<Value> = out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!((&replies[0]["tokens"], &replies[1]["id"], &replies[2]["tokens"], status), (&text, &json!(7), &chat, 1));
     assert_mentions(format!("{} {errors}", replies[1]["error"]), &["`prompt`", "1 of 3"]);
