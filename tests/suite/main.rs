@@ -43,4 +43,5 @@ mod scratch;
 mod selecting;
 mod training;
 mod version1;
+mod version1_runs;
 mod wires;

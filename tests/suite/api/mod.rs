@@ -7,5 +7,6 @@
 
 #[cfg(feature = "cli")]
 mod flags;
+mod release_0_2;
 mod signatures;
 mod types;
