@@ -178,7 +178,8 @@ impl Rule for AffineGrid {
 }
 
 impl<'g> Wire<'g> {
-    /// Reads `[n, c, ..]` at the coordinates `[n, places.., axes]`, which list the last axis first and run from -1 to 1.
+    /// Reads `[n, c, ..]` at the coordinates `[n, places.., axes]`, which list the last axis first and run from -1
+    /// to 1.
     #[track_caller]
     pub fn grid_sample(self, grid: Wire<'g>, settings: GridSample) -> Wire<'g> {
         self.then(settings, &[grid])

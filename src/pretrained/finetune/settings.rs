@@ -100,8 +100,8 @@ impl Finetune {
         Finetune { max_tokens: tokens, ..self }
     }
 
-    /// The share of the examples to [evaluate on](super::Finetuning::evaluate) and never train on, rounded down. By default
-    /// a tenth.
+    /// The share of the examples to [evaluate on](super::Finetuning::evaluate) and never train on, rounded down.
+    /// By default a tenth.
     pub fn validation(self, fraction: f64) -> Finetune {
         Finetune { validation: fraction, ..self }
     }

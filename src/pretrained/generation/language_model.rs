@@ -18,7 +18,8 @@ type Logits = Box<dyn for<'g> Fn(Wire<'g>, &mut DecoderState<'g>) -> Result<Wire
 /// A model for a [`Generator`](super::Generator). A published one converts from whatever names a [`Model`].
 ///
 /// One's own is a function from tokens `i64[batch, length]` to logits, which leaves positions and attention to a
-/// [`DecoderState`]. It then runs on the engine as any other does, and gives the [diagram](Self::diagram) to train it by.
+/// [`DecoderState`]. It then runs on the engine as any other does, and gives the [diagram](Self::diagram) to train
+/// it by.
 ///
 /// ```
 /// use marline::nn::{embedding, linear, merge_heads, split_heads};

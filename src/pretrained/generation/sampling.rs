@@ -129,8 +129,8 @@ impl Sampling {
         Sampling { grammar: Some(grammar), ..self }
     }
 
-    /// Adds a function that changes the logits, given the prompt's tokens and the new ones. It comes after the penalties,
-    /// and before the grammar and the temperature.
+    /// Adds a function that changes the logits, given the prompt's tokens and the new ones. It comes after the
+    /// penalties, and before the grammar and the temperature.
     pub fn logits_processor(mut self, process: impl Fn(&[u32], &mut [f32]) + Send + Sync + 'static) -> Sampling {
         self.steps.push(OwnStep(Arc::new(AssertUnwindSafe(Box::new(process)))));
         self
