@@ -21,6 +21,21 @@ fn first_lanes(count: usize) -> [__m256i; 2] {
     }
 }
 
+impl Avx2 {
+    /// `PICK` chooses two of every four lanes, as `vshufps` does.
+    #[inline(always)]
+    fn alternate_lanes<const PICK: i32>(self, next: Self) -> Self {
+        let mut result = self;
+        for (slot, Avx2([low, high])) in result.0.iter_mut().zip([self, next]) {
+            // SAFETY: see `Lanes`.
+            *slot = unsafe {
+                _mm256_castpd_ps(_mm256_permute4x64_pd::<0xd8>(_mm256_castps_pd(_mm256_shuffle_ps::<PICK>(low, high))))
+            };
+        }
+        result
+    }
+}
+
 impl Lanes for Avx2 {
     each_register! { Avx2 2:
         mul_add(a, b, c) _mm256_fmadd_ps(a, b, c);
@@ -120,24 +135,27 @@ impl Lanes for Avx2 {
 
     #[inline(always)]
     unsafe fn store_few(self, target: *mut f32, count: usize) {
-        let [low, high] = first_lanes(count);
+        // A masked store takes a dozen cycles on AMD's processors, so whole halves go without.
         // SAFETY: masked lanes are not written.
         unsafe {
-            _mm256_maskstore_ps(target, low, self.0[0]);
-            _mm256_maskstore_ps(target.wrapping_add(8), high, self.0[1]);
+            if count >= 8 {
+                _mm256_storeu_ps(target, self.0[0]);
+            }
+            if !count.is_multiple_of(8) {
+                let half = if count > 8 { self.0[1] } else { self.0[0] };
+                _mm256_maskstore_ps(target.add(count & 8), first_lanes(count % 8)[0], half);
+            }
         }
     }
 
     #[inline(always)]
     fn even_lanes(self, next: Self) -> Self {
-        let mut result = self;
-        for (slot, Avx2([low, high])) in result.0.iter_mut().zip([self, next]) {
-            // SAFETY: see `Lanes`.
-            *slot = unsafe {
-                _mm256_castpd_ps(_mm256_permute4x64_pd::<0xd8>(_mm256_castps_pd(_mm256_shuffle_ps::<0x88>(low, high))))
-            };
-        }
-        result
+        self.alternate_lanes::<0x88>(next)
+    }
+
+    #[inline(always)]
+    fn odd_lanes(self, next: Self) -> Self {
+        self.alternate_lanes::<0xdd>(next)
     }
 
     #[inline(always)]

@@ -28,6 +28,8 @@ pub const LANES: usize = 16;
 pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
     /// Whether 24 of these fit in registers with room to spare. Otherwise 6 do.
     const PLENTIFUL: bool = false;
+    /// Whether this lives in registers at all, so that work to keep it there pays for its time to compile.
+    const IS_IN_REGISTERS: bool = true;
 
     fn splat(value: f32) -> Self;
     /// `self * factor + addend`, rounded once.
@@ -148,6 +150,13 @@ pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = S
         Self::from_array(lanes)
     }
 
+    /// Lanes 1, 3, 5 and so on.
+    #[inline(always)]
+    fn odd_lanes(self, next: Self) -> Self {
+        const SWAPPED: [u32; LANES] = [1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14];
+        self.shuffle(&SWAPPED).even_lanes(next.shuffle(&SWAPPED))
+    }
+
     /// Lane `i` of the result is lane `from[i] % 16` of this.
     #[inline(always)]
     fn shuffle(self, from: &[u32; LANES]) -> Self {
@@ -249,8 +258,11 @@ pub fn opaque(mut value: isize) -> isize {
 
 /// Implements methods of a vector that is an array of registers, from an expression for one register.
 macro_rules! each_register {
-    ($vector:ident $parts:tt: $($method:ident($own:ident $(, $other:ident)*) $expression:expr;)*) => {$(
-        #[inline(always)]
+    ($vector:ident $parts:tt: $($methods:tt)*) => {
+        super::each_register!(inline(always) $vector $parts: $($methods)*);
+    };
+    (inline($when:ident) $vector:ident $parts:tt: $($method:ident($own:ident $(, $other:ident)*) $expression:expr;)*) => {$(
+        #[inline($when)]
         fn $method(self $(, $other: Self)*) -> Self {
             let mut result = self;
             for part in 0..$parts {
@@ -266,22 +278,25 @@ macro_rules! each_register {
 
 /// `+ - * /` in the same way.
 macro_rules! arithmetic {
-    ($vector:ident $parts:tt: $add:path, $sub:path, $mul:path, $div:path) => {
+    ($vector:ident $parts:tt: $($paths:path),*) => {
+        super::arithmetic!(inline(always) $vector $parts: $($paths),*);
+    };
+    (inline($when:ident) $vector:ident $parts:tt: $add:path, $sub:path, $mul:path, $div:path) => {
         impl std::ops::Add for $vector {
             type Output = Self;
-            super::each_register!($vector $parts: add(a, b) $add(a, b););
+            super::each_register!(inline($when) $vector $parts: add(a, b) $add(a, b););
         }
         impl std::ops::Sub for $vector {
             type Output = Self;
-            super::each_register!($vector $parts: sub(a, b) $sub(a, b););
+            super::each_register!(inline($when) $vector $parts: sub(a, b) $sub(a, b););
         }
         impl std::ops::Mul for $vector {
             type Output = Self;
-            super::each_register!($vector $parts: mul(a, b) $mul(a, b););
+            super::each_register!(inline($when) $vector $parts: mul(a, b) $mul(a, b););
         }
         impl std::ops::Div for $vector {
             type Output = Self;
-            super::each_register!($vector $parts: div(a, b) $div(a, b););
+            super::each_register!(inline($when) $vector $parts: div(a, b) $div(a, b););
         }
     };
 }

@@ -1,4 +1,6 @@
 //! Sixteen lanes in plain Rust, for any processor. It fuses the same multiply-adds as the others, in software if need be.
+//!
+//! Its operations are calls: inlined, their sixteen lanes make the kernels several times as large and slow to compile.
 
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -10,14 +12,16 @@ use super::{LANES, Lanes, arithmetic, each_register};
 #[repr(C)]
 pub struct Portable(pub [f32; LANES]);
 
-arithmetic!(Portable 16: Add::add, Sub::sub, Mul::mul, Div::div);
+arithmetic!(inline(never) Portable 16: Add::add, Sub::sub, Mul::mul, Div::div);
 
 fn mask(set: bool) -> f32 {
     f32::from_bits(if set { !0 } else { 0 })
 }
 
 impl Lanes for Portable {
-    each_register! { Portable 16:
+    const IS_IN_REGISTERS: bool = false;
+
+    each_register! { inline(never) Portable 16:
         sqrt(a) a.sqrt();
         floor(a) libm::floorf(a);
         trunc(a) libm::truncf(a);
@@ -35,7 +39,6 @@ impl Lanes for Portable {
         to_low_bits(a) f32::from_bits(a.to_bits() >> 23);
     }
 
-    // Sixteen calls where the processor has no such instruction: inlined, they would swell every kernel.
     #[inline(never)]
     fn mul_add(self, factor: Self, addend: Self) -> Self {
         Portable(std::array::from_fn(|lane| self.0[lane].mul_add(factor.0[lane], addend.0[lane])))

@@ -1,7 +1,7 @@
 //! Convolution in all its forms, pooling, resampling and group norms, in both layouts, against their definitions.
 
 use super::{CLOSE, Case, input};
-use crate::{Builder, Conv, DType, Dim, Pool, Window, Wire};
+use crate::{Builder, Conv, DType, Dim, Native, Pool, Tensor, Type, Window, Wire};
 
 /// `[n, c, size..]`, with the channels last in memory or not.
 fn picture<'g>(g: &'g Builder, shape: &[usize], are_channels_last: bool) -> Wire<'g> {
@@ -62,6 +62,8 @@ fn few_filters_run_along_the_lines_of_a_planar_picture() {
             let y = x.conv(w, Some(g.param("b", [filters[0]])), conv.clone());
             vec![
                 x.conv(w, None, conv.clone().strides(vec![2; spatial])),
+                x.conv(w, None, conv.clone().strides(&[2, 1][..spatial]).dilation(&[1, 2][2 - spatial..])),
+                x.conv(w, None, conv.clone().strides(&[1, 2][2 - spatial..]).dilation(&[1, 3][2 - spatial..])),
                 x.conv(w, None, conv.clone().dilation(vec![2; spatial])),
                 y.conv_transpose(w, conv.clone().strides(vec![3; spatial]), None).relu(),
             ]
@@ -88,12 +90,56 @@ fn integer_convolutions_are_exact() {
         let (sizes, conv, shape) = geometry(rng, channels, groups);
         let [left, right] = [index % 2, index / 2 % 2].map(|signed| [DType::U8, DType::I8][signed]);
         Case::new(DType::F32, |g| {
-            let typed = |name, dtype, shape: &[usize]| g.root().typed_param(name, crate::Type::new(dtype, shape));
+            let typed = |name, dtype, shape: &[usize]| g.root().typed_param(name, Type::new(dtype, shape));
             let w = typed("w", right, &[&[groups * filters, channels], &sizes[..]].concat());
             let zeros = [typed("zero", left, &[]), typed("zeros", right, &[groups * filters][..index % 3 % 2])];
-            vec![g.input("x", crate::Type::new(left, &shape[..])).integer_conv(w, zeros, conv.clone())]
+            vec![g.input("x", Type::new(left, &shape[..])).integer_conv(w, zeros, conv.clone())]
         })
         .check(if channels > 1 { &["conv.integer"] } else { &[] }, 0.0);
+    }
+}
+
+#[test]
+fn integer_convolutions_through_the_transform_are_exact_at_the_extremes() {
+    let has_transform = cfg!(target_arch = "x86_64") && Native::new().cpu.bytes_per_word() == 2;
+    // The last case's sums are too large for the transform, and the one before has filters off their middle.
+    let cases = [(DType::U8, 32, 0), (DType::I8, 112, 0), (DType::U8, 16, 3), (DType::U8, 128, 0)];
+    for (index, (dtype, channels, filter_zero)) in cases.into_iter().enumerate() {
+        let shape = [2, channels, 6, 9];
+        let mut case = Case::new(DType::F32, |g| {
+            let w = g.root().typed_param("w", Type::new(DType::I8, [16, channels, 3, 3]));
+            let zeros = [g.input("zero", Type::new(dtype, ())), g.full(DType::I8, (), filter_zero)];
+            vec![g.input("x", Type::new(dtype, shape)).integer_conv(
+                w,
+                zeros,
+                Conv::default().padding([[1, 1], [0, 2]]),
+            )]
+        });
+        let kernels: &[&str] = if has_transform && index < 3 { &["conv.integer.winograd"] } else { &[] };
+        case.check(kernels, 0.0);
+        let bytes = |dtype, shape: &[usize], byte: u8| {
+            Tensor::from_bytes(dtype, shape, &vec![byte; shape.iter().product()]).unwrap()
+        };
+        let [least, most] = if dtype == DType::U8 { [0, 255] } else { [0x80, 0x7f] };
+        case.weights.insert("w", bytes(DType::I8, &[16, channels, 3, 3], 0x80));
+        case.inputs = vec![bytes(dtype, &[], least), bytes(dtype, &shape, most)];
+        case.check(kernels, 0.0);
+    }
+}
+
+#[test]
+fn epilogues_in_registers_have_the_bits_of_their_routines() {
+    for (groups, channels, filters) in [(1, 5, 24), (1, 3, 77), (24, 1, 24), (5, 1, 5)] {
+        Case::new(DType::F32, |g| {
+            let x = picture(g, &[2, groups * channels, 4, 15], true);
+            let [bias, scale] = ["bias", "scale"].map(|name| g.param(name, [filters, 1, 1]));
+            let conv = Conv::default().groups(groups as i64);
+            let y = |name| x.conv(g.param(name, [filters, channels, 2, 3]), None, conv.clone());
+            let (clamped, biased) = ((y("a") * scale + bias).maximum(-0.25).minimum(0.5), y("b") + bias);
+            let gated = biased * (biased * 0.75 + 0.5).maximum(0).minimum(1);
+            vec![clamped, gated, (y("c") + bias + gated).relu(), clamped * y("d").relu(), bias * scale + y("e") * 2.0]
+        })
+        .check(&["{mul add maximum minimum}", "{add mul add maximum minimum mul}", "{add add relu}"], 4.0 * CLOSE);
     }
 }
 

@@ -89,7 +89,8 @@ unsafe fn product<V: Lanes>(matrix: Grid, vectors: &[V], results: &mut [V], merg
             for (offset, start) in rows.iter_mut().enumerate() {
                 *start = matrix.at::<f32>(row + offset, 0);
             }
-            let operands = Operands { rows, step: matrix.column, weights: vectors.as_ptr().cast::<f32>(), panel: 0 };
+            let operands =
+                Operands { rows, offset: 0, step: matrix.column, weights: vectors.as_ptr().cast::<f32>(), panel: 0 };
             // SAFETY: the caller's matrix has a row for each result and a column for each vector.
             unsafe { tile::accumulate(&mut sums, operands, vectors.len(), None) };
             for (result, [sum]) in results[row..row + $R].iter_mut().zip(sums) {

@@ -1,8 +1,8 @@
 //! One filter for each channel: the lanes lie along the channels.
 //!
 //! A tile is a few neighbouring places of one line by 16 channels. It reads its pixels through a table of pointers, in
-//! which those outside the image lead to zeros, so the input needs no padded copy. With registers to spare, the common
-//! filters load the pixels under all the places of a tile just once instead.
+//! which those outside the image lead to zeros, so the input needs no padded copy. The common filters have tiles that
+//! load the pixels under all the places of a tile just once instead.
 
 use std::ops::Range;
 
@@ -10,10 +10,11 @@ use smallvec::SmallVec;
 
 use super::Target;
 use crate::backend::native::kernels::Cpu;
+use crate::backend::native::kernels::formula::Ending;
 use crate::backend::native::kernels::matmul::tile::{self, with_rows};
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Scratch;
-use crate::backend::native::simd::{LANES, Lanes, per_isa};
+use crate::backend::native::simd::{LANES, Lanes, opaque, per_isa, prefetch};
 use crate::backend::native::value::Value;
 use crate::error::Result;
 use crate::ops::primitive::Sliding;
@@ -42,6 +43,10 @@ struct Line<'a> {
     /// A pixel of zeros.
     zeros: *const f32,
     sums: Grid,
+    ending: Option<&'a Ending>,
+    /// The lines of the input that the next line of the result is the first to read.
+    upcoming: Grid,
+    upcoming_lines: usize,
 }
 
 impl Cpu {
@@ -51,6 +56,8 @@ impl Cpu {
         let (channels, places) = (weights.width(), target.line_length());
         let longest = (SEGMENT / channels).max(1).next_multiple_of(WIDE_TILE * tile::ROWS);
         let zeros = self.zeroed(DType::F32, &[channels], &[0])?;
+        let input_lines = Grid { row: x.strides[axes.len() - 1], column: x.strides[axes.len()], ..Grid::of(x) };
+        let upcoming_lines = axes.len().checked_sub(2).map_or(0, |down| axes[down].stride);
         let segments = places.div_ceil(longest);
         let cycles = places.min(longest) * channels.div_ceil(LANES) * (weights.shape[0] + 8);
         self.pool.try_for_ranges(target.lines() * segments, cycles, |tasks| {
@@ -59,8 +66,16 @@ impl Cpu {
                 let range = first..places.min(first + longest);
                 let output = target.line(index);
                 let stage = output.stage(DType::F32, range.len(), channels)?;
+                // SAFETY: a line has places.
+                let ending = unsafe { output.ending(self.isa) };
+                let rows = rows_of_line(x, weights, axes, target.shape(), index);
+                let last_read = rows.last().map_or(x.start(), |row| row.pixels.cast_mut().cast());
+                let upcoming = Grid { start: last_read, ..input_lines }.from(1, 0);
                 let line = Line {
-                    rows: &rows_of_line(x, weights, axes, target.shape(), index),
+                    rows: &rows,
+                    ending: ending.as_ref(),
+                    upcoming,
+                    upcoming_lines,
                     sliding: axes[axes.len() - 1],
                     length: x.shape[axes.len()],
                     pitch: x.strides[axes.len()],
@@ -71,7 +86,9 @@ impl Cpu {
                 // SAFETY: the rows lie within `x` and the weights, and each task has its own places.
                 unsafe {
                     filter(self.isa, &line, range.clone())?;
-                    output.finish(self.isa, line.sums, range, 0..channels)?;
+                    if ending.is_none() {
+                        output.finish(self.isa, line.sums, range, 0..channels)?;
+                    }
                 }
             }
             Ok(())
@@ -107,17 +124,41 @@ per_isa! {
         let Sliding { size, stride, dilation, .. } = line.sliding;
         // SAFETY: the caller's promises pass through.
         unsafe {
-            if const { V::PLENTIFUL } && line.channels >= LANES && (stride == 1 || dilation == 1) {
+            if const { V::IS_IN_REGISTERS } && line.channels >= wide_lanes::<V>() && (stride == 1 || dilation == 1) {
                 match (size, stride) {
                     (3, 1) => return wide_tiles::<V, 3, 1>(line, places),
-                    (3, 2) => return wide_tiles::<V, 3, 2>(line, places),
-                    (5, 1) => return wide_tiles::<V, 5, 1>(line, places),
-                    (5, 2) => return wide_tiles::<V, 5, 2>(line, places),
-                    (7, 1) => return wide_tiles::<V, 7, 1>(line, places),
+                    // With half vectors, these are slower than through pointers.
+                    (3, 2) if const { V::PLENTIFUL } => return wide_tiles::<V, 3, 2>(line, places),
+                    (5, 1) if const { V::PLENTIFUL } => return wide_tiles::<V, 5, 1>(line, places),
+                    (5, 2) if const { V::PLENTIFUL } => return wide_tiles::<V, 5, 2>(line, places),
+                    (7, 1) if const { V::PLENTIFUL } => return wide_tiles::<V, 7, 1>(line, places),
                     _ => {}
                 }
             }
             through_pointers::<V>(line, places)
+        }
+    }
+}
+
+impl Line<'_> {
+    /// Asks for a tile's share of what the next line will read, and of what the next tiles will write, in the
+    /// order in which those lie in memory.
+    #[inline(always)]
+    fn look_ahead(&self, first: usize, places: usize, channel: usize) {
+        // Longer strides pass over pixels.
+        if self.upcoming_lines.max(self.sliding.stride) > 2 {
+            return;
+        }
+        let pixels = places * self.sliding.stride;
+        for line in 0..self.upcoming_lines {
+            let start = self.upcoming.at::<f32>(line, first * self.sliding.stride).wrapping_add(channel * pixels);
+            for vector in 0..pixels {
+                prefetch(start.wrapping_add(vector * LANES));
+            }
+        }
+        let next_sums = self.sums.at::<f32>(first + places, 0).wrapping_add(channel * places);
+        for vector in 0..places {
+            prefetch(next_sums.wrapping_add(vector * LANES));
         }
     }
 }
@@ -179,7 +220,8 @@ unsafe fn pointed_tile<V: Lanes, const T: usize>(
     channel: usize,
     lanes: usize,
 ) {
-    let mut totals = [V::zero(); T];
+    let mut totals = [[V::zero()]; T];
+    line.look_ahead(first, T, channel);
     // SAFETY: every entry leads to a pixel's channels, each row has its weights, and the places are the caller's own.
     unsafe {
         for (index, row) in line.rows.iter().enumerate() {
@@ -187,15 +229,21 @@ unsafe fn pointed_tile<V: Lanes, const T: usize>(
             for _ in 0..line.sliding.size {
                 let weight = V::load_up_to(weights, lanes);
                 for place in 0..T {
-                    totals[place] =
-                        V::load_up_to((*pixels.add(place)).add(channel), lanes).mul_add(weight, totals[place]);
+                    let pixel = V::load_up_to((*pixels.add(place)).add(channel), lanes);
+                    totals[place][0] = pixel.mul_add(weight, totals[place][0]);
                 }
                 pixels = pixels.wrapping_add(table.tap);
                 weights = weights.wrapping_add(line.channels);
             }
         }
+        if const { V::IS_IN_REGISTERS }
+            && let Some(ending) = line.ending
+        {
+            ending.apply(&mut totals, |place| first + place, channel, lanes);
+        }
+        let sums = line.sums;
         for place in 0..T {
-            totals[place].store_up_to(line.sums.at(first + place, channel), lanes);
+            totals[place][0].store_up_to(sums.at(first + place, channel), lanes);
         }
     }
 }
@@ -208,7 +256,7 @@ unsafe fn wide_tiles<V: Lanes, const K: usize, const S: usize>(line: &Line, plac
         for first in (start..places.end).step_by(WIDE_TILE * spacing) {
             let tile = Tile { line, first, spacing, count: (places.end - first).div_ceil(spacing).min(WIDE_TILE) };
             // SAFETY: the caller's places.
-            unsafe { tile.unrolled::<V, WIDE_TILE, K, S>() };
+            unsafe { tile.unrolled::<V, K, S>() };
         }
     }
     Ok(())
@@ -229,47 +277,75 @@ impl Tile<'_> {
         (self.first * self.line.sliding.stride) as isize - self.line.sliding.before as isize
     }
 
-    /// For filters of `K` taps that move `S` pixels, on 16 channels or more.
+    /// For filters of `K` taps that move `S` pixels, on [`wide_lanes`] channels or more.
     #[inline(always)]
-    unsafe fn unrolled<V: Lanes, const T: usize, const K: usize, const S: usize>(&self) {
-        const MOST_PIXELS: usize = 17;
-        let Line { rows, length, pitch, channels, sums, .. } = *self.line;
-        let (corner, spacing, span) = (self.corner(), self.spacing as isize, (T - 1) * S + K);
-        let is_inside = |pixel: usize| ((corner + pixel as isize * spacing) as usize) < length;
-        let is_all_inside = is_inside(0) && is_inside(span - 1);
-        for channel in (0..channels).step_by(LANES) {
+    unsafe fn unrolled<V: Lanes, const K: usize, const S: usize>(&self) {
+        let Line { rows, length, pitch, channels, sums, ending, .. } = *self.line;
+        let (corner, spacing, lanes) = (self.corner(), self.spacing as isize, wide_lanes::<V>());
+        let mut inside = 0u32;
+        for pixel in 0..(WIDE_TILE - 1) * S + K {
+            inside |= u32::from(((corner + pixel as isize * spacing) as usize) < length) << pixel;
+        }
+        let place_of = |place: usize| self.first + place.min(self.count - 1) * self.spacing;
+        for channel in (0..channels).step_by(lanes) {
+            if channel % LANES == 0 {
+                self.line.look_ahead(self.first, WIDE_TILE, channel);
+            }
             // The last vector steps back to end with the pixel.
-            let channel = channel.min(channels - LANES);
-            let mut totals = [V::zero(); T];
+            let channel = channel.min(channels - lanes);
+            let mut totals = [[V::zero()]; WIDE_TILE];
             // SAFETY: pixels within the line, taps of the row, and the tile's own places.
             unsafe {
                 for row in rows {
-                    let start = row.pixels.wrapping_offset(corner * pitch).wrapping_add(channel);
-                    let mut pixels = [V::zero(); MOST_PIXELS];
-                    if is_all_inside {
-                        for pixel in 0..span {
-                            pixels[pixel] = V::load(start.offset(pixel as isize * spacing * pitch));
-                        }
-                    } else {
-                        for pixel in 0..span {
-                            if is_inside(pixel) {
-                                pixels[pixel] = V::load(start.wrapping_offset(pixel as isize * spacing * pitch));
-                            }
-                        }
-                    }
+                    let mut weights = [V::zero(); K];
                     for tap in 0..K {
-                        let weight = V::load(row.weights.add(tap * channels + channel));
-                        for place in 0..T {
-                            totals[place] = pixels[place * S + tap].mul_add(weight, totals[place]);
-                        }
+                        weights[tap] = V::load_up_to(row.weights.add(tap * channels + channel), lanes);
                     }
+                    let start = row.pixels.wrapping_offset(corner * pitch).wrapping_add(channel);
+                    slide::<V, K, S>(&mut totals, weights, start, spacing * pitch, inside);
                 }
-                for place in 0..T {
+                if let Some(ending) = ending {
+                    ending.apply(&mut totals, place_of, channel, lanes);
+                }
+                for place in 0..WIDE_TILE {
                     if place < self.count {
-                        totals[place].store(sums.at(self.first + place * self.spacing, channel));
+                        totals[place][0].store_up_to(sums.at(self.first + place * self.spacing, channel), lanes);
                     }
                 }
             }
         }
     }
+}
+
+/// The channels of a wide tile. With few registers it takes half a vector, and the compiler drops the other half.
+const fn wide_lanes<V: Lanes>() -> usize {
+    if V::PLENTIFUL { LANES } else { LANES / 2 }
+}
+
+/// Adds one row of the filters to a tile's sums. `inside` has a bit for each pixel that is no padding.
+#[inline(always)]
+unsafe fn slide<V: Lanes, const K: usize, const S: usize>(
+    totals: &mut [[V; 1]; WIDE_TILE],
+    weights: [V; K],
+    mut pixels: *const f32,
+    step: isize,
+    inside: u32,
+) {
+    // The compiler would not unroll a loop this long.
+    macro_rules! each_pixel {
+        ($($pixel:literal)*) => {$(
+            if const { $pixel < (WIDE_TILE - 1) * S + K } {
+                // SAFETY: a pixel within the caller's line.
+                let x = if inside >> $pixel & 1 == 1 { unsafe { V::load_up_to(pixels, wide_lanes::<V>()) } } else { V::zero() };
+                for place in 0..WIDE_TILE {
+                    if let Some(&weight) = weights.get(usize::wrapping_sub($pixel, place * S)) {
+                        totals[place][0] = x.mul_add(weight, totals[place][0]);
+                    }
+                }
+                pixels = pixels.wrapping_offset(opaque(step));
+            }
+        )*};
+    }
+    each_pixel!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+    let _ = pixels;
 }

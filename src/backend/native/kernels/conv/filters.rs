@@ -18,6 +18,9 @@ pub enum Filters {
     Depthwise(Value),
     /// For each point of the transform and each group, `[channels, filters]`.
     Winograd(Vec<Panels>),
+    /// The direct form is for filters whose zero points turn out not to be the middle of their range.
+    #[cfg(target_arch = "x86_64")]
+    IntegerWinograd(winograd::IntegerPoints, Groups),
 }
 
 /// For each group, `[taps * channels, filters]`.
@@ -65,7 +68,15 @@ impl Filters {
             let order: Sizes = [0].into_iter().chain(2..filters.rank()).chain([1]).collect();
             let matrix = cpu.reshape(filters.permuted(&order), &[count, taps, channels])?;
             let pack = |group| BytePanels::new(cpu, arena, matrix.clone().sliced(0, (group * each) as isize, 1, each));
-            return Ok(Filters::Direct(Groups::Bytes(for_each_group(groups, pack)?)));
+            let direct = Groups::Bytes(for_each_group(groups, pack)?);
+            #[cfg(target_arch = "x86_64")]
+            if groups == 1
+                && winograd::suits(axes, channels, each, reuse)
+                && let Some(points) = winograd::IntegerPoints::new(cpu, arena, &matrix)?
+            {
+                return Ok(Filters::IntegerWinograd(points, direct));
+            }
+            return Ok(Filters::Direct(direct));
         }
         if winograd::suits(axes, channels, each, reuse) {
             return winograd::transform_filters(cpu, arena, filters, groups).map(Filters::Winograd);
@@ -90,6 +101,8 @@ impl Filters {
             Filters::Direct(Groups::Bytes(_)) => "conv.integer",
             Filters::Depthwise(_) => "conv.depthwise",
             Filters::Winograd(_) => "conv.winograd",
+            #[cfg(target_arch = "x86_64")]
+            Filters::IntegerWinograd(..) => "conv.integer.winograd",
         }
     }
 
@@ -100,6 +113,8 @@ impl Filters {
             }
             Filters::Direct(Groups::Bytes(panels)) => panels.iter().map(BytePanels::bytes).sum(),
             Filters::Depthwise(matrix) => 4 * matrix.len(),
+            #[cfg(target_arch = "x86_64")]
+            Filters::IntegerWinograd(points, _) => points.bytes(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Convolution with the channels last in memory, where a patch is a few runs of adjacent elements and needs no copy.
 
+mod deal;
 mod depthwise;
 mod direct;
 mod filters;
@@ -12,6 +13,7 @@ mod winograd;
 pub use self::filters::{Filters, Reuse};
 pub use self::target::Target;
 pub use self::transposed::Phases;
+use self::winograd::Points;
 use super::Cpu;
 use crate::backend::native::value::{Sizes, Value};
 use crate::error::Result;
@@ -80,14 +82,23 @@ impl Cpu {
         axes: &[Sliding],
         target: &Target,
     ) -> Result<()> {
+        let winograd = |x: Value, points: Points| {
+            let matrices = target.as_matrices(self)?.expect("only a whole result has these filters");
+            // SAFETY: the caller's promise.
+            unsafe { self.winograd(&self.contiguous(x)?, points, axes, target.shape(), &matrices.line(0)) }
+        };
         // SAFETY: the caller's promise.
         unsafe {
             match filters {
                 Filters::Depthwise(weights) => self.depthwise(&self.with_dense_rows(x)?, weights, axes, target),
-                Filters::Winograd(points) => {
-                    let matrices = target.as_matrices(self)?.expect("only a whole result has these filters");
-                    self.winograd(&self.contiguous(x)?, points, axes, target.shape(), &matrices.line(0))
-                }
+                Filters::Winograd(points) => winograd(x, Points::Floats(points)),
+                #[cfg(target_arch = "x86_64")]
+                Filters::IntegerWinograd(points, groups) => match input {
+                    Input::Bytes([zero, filter_zeros]) if self.right_zeros(filter_zeros.clone(), 1)?.is_empty() => {
+                        winograd(x, Points::Integers(points, self.widen::<i32>(zero.clone())?.elements::<i32>()[0]))
+                    }
+                    _ => self.direct(x, input, groups, axes, target),
+                },
                 Filters::Direct(groups) => self.direct(x, input, groups, axes, target),
             }
         }

@@ -1,8 +1,10 @@
 //! Elementwise f32 regions, run as a small program over blocks that stay in the first-level cache.
 
 mod block;
+mod ending;
 mod evaluate;
 
+pub use self::ending::Ending;
 use crate::interpreter::fusion::{Formula, Function};
 use crate::ops::primitive::MapOp;
 use crate::types::DType;

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::backend::native::kernels::cast::convert;
-use crate::backend::native::kernels::formula::Routine;
+use crate::backend::native::kernels::formula::{Ending, Routine};
 use crate::backend::native::layout::{Grid, Grids};
 use crate::backend::native::memory::Scratch;
-use crate::backend::native::simd::Isa;
+use crate::backend::native::simd::{Isa, Level};
 use crate::error::Result;
 use crate::types::DType;
 
@@ -53,6 +53,17 @@ impl<'a> Output<'a> {
     pub fn residual(&self) -> Option<Grid> {
         let mut operands = self.epilogue.iter().flat_map(|own| &own.operands);
         operands.find(|grid| grid.row != 0 && grid.column == 1 && grid.dtype == DType::F32).copied()
+    }
+
+    /// The epilogue as something that tiles do for themselves, in place of [`finish`](Self::finish), if it can be.
+    ///
+    /// # Safety
+    /// The result is not empty.
+    pub unsafe fn ending(&self, isa: Isa) -> Option<Ending> {
+        let suits = self.result.dtype == DType::F32 && isa.level() != Level::Portable;
+        let Epilogue { routine, operands } = self.epilogue.as_ref().filter(|_| suits)?;
+        // SAFETY: the operands have the result's shape.
+        unsafe { routine.as_ending(operands) }
     }
 
     /// Room for that many sums of this dtype, unless the result can hold them.

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use half::{bf16, f16};
+use smallvec::SmallVec;
 
 use super::epilogue::{batches, tallest_batch};
 use super::lhs::Lhs;
 use super::pairs::{self, Pairing};
 use super::panels::Panels;
-use super::tile::{self, Ahead, Operands, Weight, with_rows};
+use super::strips::{Block, multiply_narrow_rows, multiply_rows};
+use super::tile::{self, Ahead};
 use super::{Part, Product, STREAM_AHEAD};
 use crate::backend::native::kernels::cast::convert;
 use crate::backend::native::layout::Grid;
 use crate::backend::native::memory::Scratch;
-use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa, prefetch};
+use crate::backend::native::simd::{Isa, LANES, per_isa, prefetch};
 use crate::error::Result;
 use crate::types::DType;
 
@@ -24,6 +25,7 @@ pub const FEW_ROWS: usize = 3;
 
 #[derive(Clone, Copy)]
 pub enum Rhs<'a> {
+    /// Panels of floats; or of `I32` for pairs of `i16`, at most [`DEPTH`] deep, with a left factor of such words.
     Packed(&'a Panels),
     /// bf16 panels, for a left factor of [pairs].
     Pairs(&'a Panels, Pairing),
@@ -34,23 +36,8 @@ pub enum Rhs<'a> {
 impl Rhs<'_> {
     /// Whether tiles of any height read it as it is.
     pub(super) fn is_ready(&self) -> bool {
-        matches!(self, Rhs::Packed(panels) if panels.dtype == DType::F32)
+        matches!(self, Rhs::Packed(panels) if panels.dtype.size() == 4)
     }
-}
-
-/// Some rows times one block of weights.
-pub(super) struct Block<'a> {
-    lhs: &'a Lhs<'a>,
-    result: Grid,
-    /// Whether the result holds sums to add to.
-    adds: bool,
-    columns: Range<usize>,
-    depth: Range<usize>,
-    weights: Grid,
-    /// Elements from one panel of `weights` to the next.
-    panel: usize,
-    /// An operand of the epilogue as large as the result.
-    residual: Option<Grid>,
 }
 
 /// # Safety
@@ -69,6 +56,8 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
     let staged = if is_deep { rows.len() } else { tallest_batch(columns.len()) };
     let stage = product.output.stage(DType::F32, staged, columns.len())?;
     let residual = product.output.residual();
+    // SAFETY: no product is empty.
+    let ending = unsafe { product.output.ending(isa) };
     for first in (0..product.depth.max(1)).step_by(longest) {
         let depth = first..product.depth.min(first + longest);
         let (weights, panel) = match rhs {
@@ -81,20 +70,35 @@ pub(super) unsafe fn multiply(isa: Isa, product: &Product, lhs: &Lhs, rhs: &Rhs,
             }
         };
         let mut ahead = look_ahead(rhs, part, &depth, weights);
+        let runs: SmallVec<[_; 9]> = lhs.runs(depth.clone()).collect();
 
         for batch in batches(rows.clone(), columns.len()) {
             let result = stage.sums_from(if is_deep { rows.start } else { batch.start }, columns.start);
             let adds = part.adds || first > 0;
-            let block =
-                Block { lhs, result, adds, columns: columns.clone(), depth: depth.clone(), weights, panel, residual };
+            let is_last = depth.end == product.depth;
+            let ending = ending.as_ref().filter(|_| is_last);
+            let block = Block {
+                lhs,
+                result,
+                adds,
+                columns: columns.clone(),
+                depth: depth.len(),
+                runs: &runs,
+                weights,
+                panel,
+                residual,
+                ending,
+            };
             // SAFETY: these rows and columns are the task's own.
             unsafe {
                 match rhs {
                     Rhs::Pairs(_, pairing) => pairing.multiply_rows(&block, batch.clone(), &mut ahead),
                     _ if weights.dtype == DType::F32 => multiply_rows(isa, &block, batch.clone(), &mut ahead),
+                    #[cfg(target_arch = "x86_64")]
+                    _ if weights.dtype == DType::I32 => super::shorts::multiply_rows(&block, batch.clone(), &mut ahead),
                     _ => multiply_narrow_rows(isa, &block, batch.clone(), ahead),
                 }
-                if depth.end == product.depth {
+                if is_last && ending.is_none() {
                     product.output.finish(isa, result, batch, columns.clone())?;
                 }
             }
@@ -166,120 +170,4 @@ fn look_ahead(rhs: &Rhs, part: &Part, depth: &Range<usize>, current: Grid) -> Ah
         () => panels.from(0, part.next_column.next_multiple_of(LANES)).start,
     };
     Ahead { start, panel: panels.depth * step, pace: (2 * step * rows_per_word).div_ceil(passes) }
-}
-
-per_isa! {
-    unsafe fn multiply_rows<V>(block: &Block, rows: Range<usize>, ahead: &mut Ahead) {
-        // SAFETY: the caller's promises pass through.
-        unsafe { strips::<V, f32>(block, rows, ahead) }
-    }
-}
-
-per_isa! {
-    /// At most [`FEW_ROWS`], on weights that are halves.
-    unsafe fn multiply_narrow_rows<V>(block: &Block, rows: Range<usize>, ahead: Ahead) {
-        // SAFETY: the caller's promises pass through.
-        unsafe {
-            with_rows!(rows.len(), R => if const { R <= FEW_ROWS } {
-                match block.weights.dtype {
-                    DType::BF16 => strip::<V, bf16, R>(block, rows.start, ahead),
-                    _ => strip::<V, f16, R>(block, rows.start, ahead),
-                }
-            })
-        }
-    }
-}
-
-#[inline(always)]
-pub(super) unsafe fn strips<V: Lanes, W: Weight<V>>(block: &Block, rows: Range<usize>, ahead: &mut Ahead) {
-    let mut row = rows.start;
-    // With one panel, six chains are too few for two multiply-add units.
-    while const { V::PLENTIFUL } && block.columns.len() <= LANES && row + 8 <= rows.end {
-        // SAFETY: the caller's rows.
-        unsafe { compute::<V, W, 8, 1>(block, row, 0, *ahead) };
-        row += 8;
-    }
-    while row < rows.end {
-        let count = tile::next_rows(rows.end - row);
-        // SAFETY: the caller's rows.
-        unsafe { with_rows!(count, R => strip::<V, W, R>(block, row, *ahead)) };
-        ahead.start = ahead.start.wrapping_add(ahead.pace * (block.depth.len() / 2));
-        row += count;
-    }
-}
-
-/// `R` rows across the block, in tiles as wide as the registers allow.
-#[inline(always)]
-unsafe fn strip<V: Lanes, W: Weight<V>, const R: usize>(block: &Block, row: usize, ahead: Ahead) {
-    let (panels, mut panel) = (block.columns.len().div_ceil(LANES), 0);
-    macro_rules! tile {
-        ($width:literal) => {{
-            // SAFETY: the caller's rows, and panels of the block.
-            unsafe { compute::<V, W, R, $width>(block, row, panel, ahead) };
-            $width
-        }};
-    }
-    while panel < panels {
-        panel += match panels - panel {
-            // Five go as three and two, since a tile of one panel waits on its loads.
-            3 | 5 if const { V::PLENTIFUL && R > FEW_ROWS } => tile!(3),
-            4.. if const { V::PLENTIFUL || R == 1 } => tile!(4),
-            2.. if const { V::PLENTIFUL || R <= 2 } => tile!(2),
-            _ => tile!(1),
-        };
-    }
-}
-
-#[inline(always)]
-unsafe fn compute<V: Lanes, W: Weight<V>, const R: usize, const P: usize>(
-    block: &Block,
-    row: usize,
-    panel: usize,
-    mut ahead: Ahead,
-) {
-    ahead.start = ahead.start.wrapping_add(panel * ahead.panel);
-    let column = block.columns.start + panel * LANES;
-    let corner = block.result.at::<f32>(row, column);
-    // What the tile and its epilogue will touch arrives while it is computed.
-    prefetch_tile::<R, P>(corner, block.result.row);
-    if let Some(residual) = block.residual {
-        prefetch_tile::<R, P>(residual.at(row, column), residual.row);
-    }
-    let mut starts = [std::ptr::null(); R];
-    for r in 0..R {
-        starts[r] = block.lhs.row(row + r);
-    }
-    let mut sums = [[V::zero(); P]; R];
-    let mut weights = block.weights.start.cast::<W>().wrapping_add(panel * block.panel).cast_const();
-    for (offset, length) in block.lhs.runs(block.depth.clone()) {
-        let mut rows = starts;
-        rows.iter_mut().for_each(|start| *start = start.wrapping_offset(offset));
-        let operands = Operands { rows, step: block.lhs.step(), weights, panel: block.panel };
-        // SAFETY: one run of each row, and as many rows of the panels.
-        unsafe { tile::accumulate(&mut sums, operands, length, Some(&mut ahead)) };
-        weights = weights.wrapping_add(length * LANES);
-    }
-
-    // Only the last panel can be short.
-    let last = block.columns.end - column - (P - 1) * LANES;
-    for r in 0..R {
-        for p in 0..P {
-            // SAFETY: the tile's own part of the result.
-            unsafe {
-                let target = corner.offset(r as isize * block.result.row).add(p * LANES);
-                let count = if p + 1 < P { LANES } else { last };
-                if block.adds { V::load_up_to(target, count) + sums[r][p] } else { sums[r][p] }
-                    .store_up_to(target, count);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn prefetch_tile<const R: usize, const P: usize>(corner: *const f32, pitch: isize) {
-    for r in 0..R {
-        for p in 0..P {
-            prefetch(corner.wrapping_offset(r as isize * pitch).wrapping_add(p * LANES));
-        }
-    }
 }

@@ -12,6 +12,9 @@ pub mod lhs;
 pub mod pairs;
 pub mod panels;
 pub mod quantized;
+#[cfg(target_arch = "x86_64")]
+mod shorts;
+mod strips;
 pub mod tile;
 
 use std::ops::Range;

@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
-use super::float::Block;
 use super::panels::Panels;
+use super::strips::Block;
 use super::tile::Ahead;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::layout::Grid;
@@ -100,7 +100,7 @@ mod x86 {
     use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use super::super::float::strips;
+    use super::super::strips::strips;
     use super::super::tile::Weight;
     use super::{Ahead, Block, Range};
     use crate::backend::native::simd::Lanes;
@@ -136,7 +136,7 @@ mod x86 {
 
 #[cfg(test)]
 mod emulated {
-    use super::super::float::strips;
+    use super::super::strips::strips;
     use super::super::tile::Weight;
     use super::{Ahead, Block, Range};
     use crate::backend::native::simd::Lanes;

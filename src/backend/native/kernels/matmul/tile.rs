@@ -17,6 +17,9 @@ pub fn next_rows(left: usize) -> usize {
 
 /// A type that weights are stored in.
 pub trait Weight<V: Lanes>: Copy {
+    /// Otherwise the sums are bits, to be stored as they are.
+    const ARE_FLOATS: bool = true;
+
     unsafe fn load(source: *const Self) -> V;
 
     #[inline(always)]
@@ -47,10 +50,11 @@ pub struct Ahead {
     pub pace: usize,
 }
 
-/// The operands of a tile. Element `k` of row `r` is at `rows[r] + k * step`; a panel has 16 adjacent weights for each `k`.
+/// The operands of a tile. Element `k` of row `r` is at `rows[r] + offset + k * step`; a panel has 16 adjacent weights for each `k`.
 #[derive(Clone, Copy)]
 pub struct Operands<W, const R: usize> {
     pub rows: [*const f32; R],
+    pub offset: isize,
     pub step: isize,
     pub weights: *const W,
     /// Elements from one panel to the next.
@@ -64,12 +68,12 @@ pub struct Operands<W, const R: usize> {
 #[inline(always)]
 pub unsafe fn accumulate<V: Lanes, W: Weight<V>, const R: usize, const P: usize>(
     sums: &mut [[V; P]; R],
-    Operands { rows, step, weights, panel }: Operands<W, R>,
+    Operands { rows, offset, step, weights, panel }: Operands<W, R>,
     depth: usize,
     mut ahead: Option<&mut Ahead>,
 ) {
     // One offset for all the rows. Left to itself, the compiler keeps more pointers than there are registers.
-    let mut offset = -step;
+    let mut offset = offset - step;
     macro_rules! advance {
         ($k:expr) => {
             offset = opaque(offset + step);

@@ -2,8 +2,12 @@
 
 mod filters;
 mod gradient;
+#[cfg(target_arch = "x86_64")]
+mod integers;
 
 pub(super) use self::filters::transform_filters;
+#[cfg(target_arch = "x86_64")]
+pub(super) use self::integers::IntegerPoints;
 use super::Reuse;
 use crate::backend::native::kernels::Cpu;
 use crate::backend::native::kernels::matmul::epilogue::Output;
@@ -12,7 +16,7 @@ use crate::backend::native::kernels::matmul::lhs::Lhs;
 use crate::backend::native::kernels::matmul::panels::Panels;
 use crate::backend::native::kernels::matmul::{Factors, Product};
 use crate::backend::native::layout::Grid;
-use crate::backend::native::simd::{LANES, Lanes, per_isa};
+use crate::backend::native::simd::{Isa, LANES, Lanes, per_isa};
 use crate::backend::native::value::Value;
 use crate::error::Result;
 use crate::ops::primitive::Sliding;
@@ -33,6 +37,48 @@ pub(super) fn suits(axes: &[Sliding], channels: usize, filters: usize, reuse: Re
     let plain = axes.len() == 2 && axes.iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1));
     let needed = if channels * filters <= MOST_FILTERS { Reuse::Much } else { Reuse::Ample };
     plain && channels.min(filters) >= FEWEST_CHANNELS && reuse >= needed
+}
+
+/// Transformed filters, and with them the arithmetic.
+#[derive(Clone, Copy)]
+pub(super) enum Points<'a> {
+    Floats(&'a [Panels]),
+    /// For bytes with this zero point.
+    #[cfg(target_arch = "x86_64")]
+    Integers(&'a IntegerPoints, i32),
+}
+
+impl<'a> Points<'a> {
+    /// The panels, and the dtypes of the input's points and of the sums.
+    fn parts(self) -> (&'a [Panels], DType, DType) {
+        match self {
+            Points::Floats(panels) => (panels, DType::F32, DType::F32),
+            #[cfg(target_arch = "x86_64")]
+            Points::Integers(points, _) => (&points.0, DType::I16, DType::I32),
+        }
+    }
+
+    unsafe fn transform_input(self, isa: Isa, band: &Band) {
+        // SAFETY: the caller's band; integer points exist only with their instructions.
+        unsafe {
+            match self {
+                Points::Floats(_) => transform_input(isa, band),
+                #[cfg(target_arch = "x86_64")]
+                Points::Integers(_, zero) => integers::transform_input(band, zero),
+            }
+        }
+    }
+
+    unsafe fn transform_output(self, isa: Isa, band: &Band) {
+        // SAFETY: as above.
+        unsafe {
+            match self {
+                Points::Floats(_) => transform_output(isa, band),
+                #[cfg(target_arch = "x86_64")]
+                Points::Integers(..) => integers::transform_output(band),
+            }
+        }
+    }
 }
 
 /// A row of tiles of one image, and the transformed values of its tiles.
@@ -56,14 +102,15 @@ impl Cpu {
     ///
     /// # Safety
     /// The output is fresh, and has a row for each place of `shape`, which is the one that these filters and axes give.
-    pub(super) unsafe fn winograd(
+    pub(super) unsafe fn winograd<'p>(
         &self,
         x: &Value,
-        filters: &[Panels],
+        points: Points<'p>,
         axes: &[Sliding],
         shape: &[usize],
         output: &Output,
     ) -> Result<()> {
+        let (filters, point_dtype, sum_dtype) = points.parts();
         let (channels, count, groups) = (x.width(), shape[3], filters.len() / (IN * IN));
         let (height, width) = (shape[1], shape[2]);
         let (down, across) = (height.div_ceil(OUT), width.div_ceil(OUT));
@@ -72,38 +119,37 @@ impl Cpu {
         let working_set = WORKING_SET.max(IN * IN * channels * count / groups / 4);
         let at_once = bands.div_ceil((bands * across * IN * IN * (channels + count)).div_ceil(working_set));
         // One more cache line keeps the 36 points out of one another's cache sets.
-        let stage = |size: usize| Value::new(DType::F32, &[IN * IN, at_once * across * size + LANES]);
-        let (inputs, outputs) = (stage(channels)?, stage(count)?);
+        let stage =
+            |dtype: DType, size: usize| Value::new(dtype, &[IN * IN, at_once * across * size + 64 / dtype.size()]);
+        let (inputs, outputs) = (stage(point_dtype, channels)?, stage(sum_dtype, count)?);
         for first in (0..bands).step_by(at_once) {
             let bands = at_once.min(bands - first);
             let before = [axes[0].before, axes[1].before];
             let input_band = |index: usize| Band::of(x, (first + index, [down, across]), before, &inputs, index);
-            let product = |(index, panels): (usize, _)| {
+            let product = |(index, panels): (usize, &'p Panels)| {
                 let (point, group) = (index / groups, index % groups);
                 let matrix = |stage: &Value, size: usize| {
-                    Grid::of_floats(Grid::of(stage).at(point, group * size / groups), size)
+                    let start = Grid::of(stage).from(point, group * size / groups).start;
+                    Grid::of_floats(start.cast(), size * stage.dtype.size() / 4)
                 };
                 Product {
                     rows: bands * across,
-                    depth: channels / groups,
+                    depth: panels.depth,
                     columns: count / groups,
-                    factors: Factors::Float(
-                        Lhs::matrix(matrix(&inputs, channels), channels / groups),
-                        Rhs::Packed(panels),
-                    ),
+                    factors: Factors::Float(Lhs::matrix(matrix(&inputs, channels), panels.depth), Rhs::Packed(panels)),
                     output: Output::plain(matrix(&outputs, count)),
                 }
             };
             // SAFETY: each band has its own tiles of the stages and its own rows of the result, and each product a point.
             unsafe {
                 self.pool.for_each(bands, bands * across * channels * 20, &|index| {
-                    transform_input(self.isa, &input_band(index));
+                    points.transform_input(self.isa, &input_band(index));
                 });
                 self.multiply(&filters.iter().enumerate().map(product).collect::<Vec<_>>())?;
                 self.pool.try_for_each(bands, bands * across * count * 20, |index| {
                     let (image, top) = ((first + index) / down * height, (first + index) % down * OUT);
                     let rows = (image + top) * width..(image + height.min(top + OUT)) * width;
-                    let stage = output.stage(DType::F32, rows.len(), count)?;
+                    let stage = output.stage(sum_dtype, rows.len(), count)?;
                     let sums = stage.sums_from(rows.start, 0);
                     let band = Band {
                         pixels: sums.from(rows.start, 0),
@@ -115,7 +161,7 @@ impl Cpu {
                         points: Grid::of_floats(outputs.start(), count).from(index * across, 0),
                         point: outputs.width(),
                     };
-                    transform_output(self.isa, &band);
+                    points.transform_output(self.isa, &band);
                     output.finish(self.isa, sums, rows, 0..count)
                 })?;
             }
@@ -135,14 +181,15 @@ impl Band {
         staged: usize,
     ) -> Band {
         let (height, width, channels) = (images.shape[1], images.shape[2], images.shape[3]);
+        let rows_of = |x: &Value| Grid { dtype: x.dtype, ..Grid::of_floats(x.start(), channels) };
         Band {
-            pixels: Grid::of_floats(images.start(), channels).from(index / down * height * width, 0),
+            pixels: rows_of(images).from(index / down * height * width, 0),
             height,
             width,
             channels,
             corner: [(index % down * OUT) as isize - before[0] as isize, -(before[1] as isize)],
             tiles: across,
-            points: Grid::of_floats(stage.start(), channels).from(staged * across, 0),
+            points: rows_of(stage).from(staged * across, 0),
             point: stage.width(),
         }
     }
@@ -152,7 +199,7 @@ impl Band {
     unsafe fn line<V: Lanes, const N: usize>(&self, tile: usize, row: usize, channel: usize) -> [V; N] {
         let mut line = [V::zero(); N];
         for column in 0..N {
-            if let Some(pixel) = self.pixel(tile, row, column, channel) {
+            if let Some(pixel) = self.pixel::<f32>(tile, row, column, channel) {
                 // SAFETY: a pixel within the image, which the caller vouches for.
                 line[column] = unsafe { V::load_up_to(pixel, self.channels - channel) };
             }
@@ -162,16 +209,16 @@ impl Band {
 
     /// A channel of a tile's pixel, unless that lies outside the image.
     #[inline(always)]
-    fn pixel(&self, tile: usize, row: usize, column: usize, channel: usize) -> Option<*mut f32> {
+    fn pixel<T>(&self, tile: usize, row: usize, column: usize, channel: usize) -> Option<*mut T> {
         let (y, x) =
             ((self.corner[0] + row as isize) as usize, (self.corner[1] + (tile * OUT + column) as isize) as usize);
         (y < self.height && x < self.width)
-            .then(|| self.pixels.start.cast::<f32>().wrapping_add((y * self.width + x) * self.channels + channel))
+            .then(|| self.pixels.start.cast::<T>().wrapping_add((y * self.width + x) * self.channels + channel))
     }
 
     #[inline(always)]
-    fn point(&self, tile: usize, row: usize, column: usize, channel: usize) -> *mut f32 {
-        self.points.start.cast::<f32>().wrapping_add((row * IN + column) * self.point + tile * self.channels + channel)
+    fn point<T>(&self, tile: usize, row: usize, column: usize, channel: usize) -> *mut T {
+        self.points.start.cast::<T>().wrapping_add((row * IN + column) * self.point + tile * self.channels + channel)
     }
 }
 
@@ -240,7 +287,7 @@ per_isa! {
                     for column in 0..IN {
                         let mut line = [V::zero(); IN];
                         for (row, value) in line.iter_mut().enumerate() {
-                            *value = V::load_up_to(band.point(tile, row, column, channel), left);
+                            *value = V::load_up_to(band.point::<f32>(tile, row, column, channel), left);
                         }
                         for (row, value) in from_points(line).into_iter().enumerate() {
                             turned[row][column] = value;
