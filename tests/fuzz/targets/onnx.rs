@@ -1,4 +1,5 @@
-//! An ONNX file is refused, or gives a diagram that survives saving, lowers, and has a tensor for each param.
+//! An ONNX file is refused, or gives a diagram that has a tensor for each param, survives saving, lowers, runs and
+//! exports.
 
 #![no_main]
 
@@ -6,7 +7,7 @@ use std::hint::black_box;
 
 use marline::onnx::Model;
 use marline::{DType, Port, Tensor};
-use marline_fuzz::protobuf;
+use marline_fuzz::{protobuf, running};
 
 /// Zeros for a small input, with 2 for each symbol.
 fn zeros(port: &Port) -> Option<(&str, Tensor)> {
@@ -35,6 +36,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         marline_fuzz::assert_survives_saving(&diagram);
         black_box(diagram.lowered_listing().ok());
+        // Exporting works out constants, so it too is only for what is small.
+        if running::run(&diagram, &weights, [2, 0, 1, 2, 3][bytes.len() % 5]).is_some() {
+            black_box(marline::onnx::export(&diagram, &weights, folder.path().join("again.onnx")).ok());
+        }
     }
 });
 
