@@ -251,6 +251,15 @@ pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>)
     nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
 }
 
+/// Runs another crate's code on what a file gave. Such code may panic on a damaged file, which is the file's fault.
+#[cfg(feature = "pretrained")]
+pub(crate) fn guarded<T>(kind: ErrorKind, what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::new(kind, format!("{what} is damaged: {}", cause.unwrap_or("its reader gave up"))))
+    })
+}
+
 /// The items with commas between them.
 pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

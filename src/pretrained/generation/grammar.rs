@@ -7,7 +7,7 @@ use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{Matcher, ParserFactory};
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error, guarded};
 use crate::limits;
 use crate::pretrained::Tokenizer;
 
@@ -57,8 +57,11 @@ pub(super) struct Grammars(ParserFactory);
 
 impl Grammars {
     pub fn new(tokenizer: &Tokenizer) -> Result<Grammars> {
+        guarded(ErrorKind::Model, "the model's tokenizer", || Grammars::of_words(tokenizer.all_bytes()?.to_vec()))
+    }
+
+    fn of_words(mut words: Vec<Vec<u8>>) -> Result<Grammars> {
         // The parser's end token is one that no model has. Theirs are allowed wherever the grammar may end.
-        let mut words = tokenizer.all_bytes()?.to_vec();
         words.push([&[TokTrie::SPECIAL_TOKEN_MARKER][..], b"<end of grammar>"].concat());
         let info = TokRxInfo::new(words.len() as u32, words.len() as u32 - 1);
         let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(TokTrie::from(&info, &words)));

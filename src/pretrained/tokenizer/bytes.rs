@@ -2,7 +2,7 @@
 
 use llguidance::toktrie::TokTrie;
 
-use super::Tokenizer;
+use super::{Tokenizer, failed, guarded};
 use crate::error::{Result, error};
 
 impl Tokenizer {
@@ -14,7 +14,7 @@ impl Tokenizer {
                 .filter(|name| !name.is_empty())
                 .unwrap_or(bytes)
                 .to_vec(),
-            None => self.inner.decode(&[token], false).unwrap_or_default().into_bytes(),
+            None => guarded(|| self.inner.decode(&[token], false).map_err(failed)).unwrap_or_default().into_bytes(),
         }
     }
 
@@ -26,7 +26,7 @@ impl Tokenizer {
             let json = serde_json::to_value(&self.inner).map_err(|cause| unusable(cause.to_string()))?;
             llguidance::token_bytes_from_tokenizer_json(&json).map_err(|cause| unusable(cause.to_string()))
         };
-        self.bytes.get_or_init(spell).as_deref().map_err(Clone::clone)
+        self.bytes.get_or_init(|| guarded(spell)).as_deref().map_err(Clone::clone)
     }
 
     /// No token stands for more bytes of a text.

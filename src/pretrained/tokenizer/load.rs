@@ -8,7 +8,7 @@ use tokenizers::{ModelWrapper, PaddingDirection, TruncationDirection};
 use super::added::Added;
 use super::family::Family;
 use super::marian::SourceSide;
-use super::{Tokenizer, failed, gguf};
+use super::{Tokenizer, failed, gguf, guarded};
 use crate::Result;
 use crate::formats::read_json;
 use crate::pretrained::checkpoint::Checkpoint;
@@ -71,6 +71,10 @@ const INERT: &[&str] = &[
 impl Tokenizer {
     /// With its `tokenizer_config.json`, which also holds a chat template and a length limit.
     pub(in crate::pretrained) fn of_checkpoint(checkpoint: &Checkpoint) -> Result<(Tokenizer, Config)> {
+        guarded(|| Tokenizer::read(checkpoint))
+    }
+
+    fn read(checkpoint: &Checkpoint) -> Result<(Tokenizer, Config)> {
         let config = checkpoint.optional("tokenizer_config.json")?;
         config.ignore(INERT);
         let family = Family::of(&config, &checkpoint.config)?;

@@ -20,7 +20,7 @@ use std::sync::OnceLock;
 use tokenizers::normalizers::{Lowercase, Sequence};
 use tokenizers::{Encoding, Model, OffsetType, PostProcessor, PreTokenizer, TruncationDirection, TruncationParams};
 
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::formats::read_json;
 
 pub(super) use disguise::Disguise;
@@ -62,6 +62,11 @@ fn failed(cause: tokenizers::Error) -> Error {
     error!(Model, "the model's tokenizer failed: {cause}")
 }
 
+/// The `tokenizers` crate checks little of a file as it loads, and panics on a flaw when it meets one.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    crate::error::guarded(ErrorKind::Model, "the model's tokenizer", work)
+}
+
 impl Tokenizer {
     /// A published model's, with all the settings in its files.
     pub fn load(model: impl Into<super::Model>) -> Result<Tokenizer> {
@@ -70,12 +75,12 @@ impl Tokenizer {
 
     /// From a `tokenizer.json` of Hugging Face's, and nothing else.
     pub fn open(path: impl AsRef<Path>) -> Result<Tokenizer> {
-        Tokenizer::plain(read_json(path.as_ref())?)
+        guarded(|| Tokenizer::plain(read_json(path.as_ref())?))
     }
 
     /// From the text of such a file.
     pub fn from_json(text: &str) -> Result<Tokenizer> {
-        Tokenizer::plain(crate::formats::parse_json(text)?)
+        guarded(|| Tokenizer::plain(crate::formats::parse_json(text)?))
     }
 
     fn plain(mut inner: tokenizers::Tokenizer) -> Result<Tokenizer> {
@@ -96,15 +101,16 @@ impl Tokenizer {
     /// Makes every text lower case. As a normalizer, this leaves the special tokens in it alone.
     pub(super) fn lower_case(&mut self) -> Result<()> {
         let all = [Lowercase.into()].into_iter().chain(self.inner.get_normalizer().cloned());
-        self.inner.with_normalizer(Some(Sequence::new(all.collect()))).map(drop).map_err(failed)
+        let normalizer = Sequence::new(all.collect());
+        guarded(|| self.inner.with_normalizer(Some(normalizer)).map(drop).map_err(failed))
     }
 
     /// A text's tokens, with those that the model expects around it.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        match &self.source_side {
+        guarded(|| match &self.source_side {
             Some(source_side) => source_side.encode(text),
             None => Ok(self.inner.encode_fast(text, true).map_err(failed)?.get_ids().to_vec()),
-        }
+        })
     }
 
     /// The tokens of a text in which nothing is special, with nothing added around it.
@@ -121,6 +127,10 @@ impl Tokenizer {
 
     /// The tokens of a text in which some special ones are hidden, with nothing added around it.
     pub(super) fn encode_disguised(&self, text: &str, disguise: &Disguise) -> Result<Vec<u32>> {
+        guarded(|| self.encode_revealing(text, disguise))
+    }
+
+    fn encode_revealing(&self, text: &str, disguise: &Disguise) -> Result<Vec<u32>> {
         let mut pieces = self.inner.get_added_vocabulary().extract_and_normalize(self.inner.get_normalizer(), text);
         let reveal = |piece: &mut tokenizers::NormalizedString| {
             piece.map(|letter| disguise.reveal(letter));
@@ -136,7 +146,7 @@ impl Tokenizer {
 
     /// The text of these tokens, without the special ones.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
-        let text = self.inner.decode(ids, true).map_err(failed)?;
+        let text = guarded(|| self.inner.decode(ids, true).map_err(failed))?;
         Ok(if self.tidies_spaces { spacing::tidy(text) } else { text })
     }
 
@@ -184,7 +194,7 @@ impl Tokenizer {
         for part in std::iter::once(&mut first).chain(&mut second) {
             part.take_overflowing();
         }
-        let whole = self.inner.post_process(first, second, true).map_err(failed)?;
+        let whole = guarded(|| self.inner.post_process(first, second, true).map_err(failed))?;
         let segments = if self.has_segments { whole.get_type_ids().to_vec() } else { vec![0; whole.len()] };
         Ok(Tokens { ids: whole.get_ids().to_vec(), segments, truncated })
     }
@@ -200,7 +210,7 @@ impl Tokenizer {
                 true => &text[text.floor_char_boundary(text.len().saturating_sub(bytes))..],
                 false => &text[..text.ceil_char_boundary(bytes)],
             };
-            let encoding = self.inner.encode_fast(part, false).map_err(failed)?;
+            let encoding = guarded(|| self.inner.encode_fast(part, false).map_err(failed))?;
             if part.len() == text.len() || encoding.len() > enough {
                 return Ok(encoding);
             }

@@ -6,7 +6,7 @@ use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::{Normalizer, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer};
 
-use super::{Tokenizer, failed};
+use super::{Tokenizer, failed, guarded};
 use crate::Result;
 
 /// All of a text's tokens, and the words that they spell.
@@ -29,7 +29,7 @@ impl Tokenizer {
     /// Words end at spaces, punctuation and Chinese characters, as BERT's do, whatever the tokenizer: SentencePiece
     /// alone would make a comma part of the name before it.
     pub(in crate::pretrained) fn words(&self, text: &str) -> Result<Words> {
-        let encoding = self.inner.encode(text, true).map_err(failed)?;
+        let encoding = guarded(|| self.inner.encode(text, true).map_err(failed))?;
         let all = encoding.get_ids();
         let is_added = encoding.get_special_tokens_mask();
         let start = is_added.iter().take_while(|&&is_added| is_added == 1).count();

@@ -7,7 +7,7 @@ use std::path::Path;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::jpeg;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error, guarded};
 
 const MOST_PIXELS: u64 = 1 << 28;
 
@@ -29,6 +29,10 @@ impl Image {
 
     /// Decodes a PNG or JPEG, turns it as its EXIF data says, makes grey into RGB and drops alpha.
     pub fn decode(bytes: &[u8]) -> Result<Image> {
+        guarded(ErrorKind::Format, "the image", || Image::read(bytes))
+    }
+
+    fn read(bytes: &[u8]) -> Result<Image> {
         let failed = |cause: ImageError| error!(Format, "cannot decode the image as PNG or JPEG: {cause}");
         let format = image::guess_format(bytes).map_err(failed)?;
         ensure!(
