@@ -33,3 +33,6 @@ pub(crate) const DIM_ALLOWANCE: usize = 2_000_000;
 /// Bytes of a grammar, a JSON Schema, or the schemas of all the tools of one prompt.
 #[cfg(feature = "pretrained")]
 pub(crate) const GRAMMAR_BYTES: usize = 256 << 10;
+/// The highest id of a token, where a table of them all is needed.
+#[cfg(feature = "pretrained")]
+pub(crate) const TOKEN_ID: u32 = 4_000_000;

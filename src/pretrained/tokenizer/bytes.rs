@@ -3,7 +3,8 @@
 use llguidance::toktrie::TokTrie;
 
 use super::{Tokenizer, failed, guarded};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
+use crate::limits;
 
 impl Tokenizer {
     /// A token's own bytes, or a special one's name. They may be a part of a character.
@@ -21,6 +22,10 @@ impl Tokenizer {
     /// With a marker before each special token's name.
     pub(crate) fn all_bytes(&self) -> Result<&[Vec<u8>]> {
         let spell = || {
+            // Both crates below take time and memory for each id up to the highest, used or not.
+            let highest = self.inner.get_vocab(false).into_values().max().unwrap_or(0);
+            let most = limits::TOKEN_ID;
+            ensure!(highest <= most, Limit, "the tokenizer has a token with the id {highest}; the limit is {most}");
             let unusable =
                 |cause: String| error!(Unsupported, "a grammar needs a tokenizer that spells every byte: {cause}");
             let json = serde_json::to_value(&self.inner).map_err(|cause| unusable(cause.to_string()))?;
