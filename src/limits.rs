@@ -36,3 +36,11 @@ pub(crate) const GRAMMAR_BYTES: usize = 256 << 10;
 /// The highest id of a token, where a table of them all is needed.
 #[cfg(feature = "pretrained")]
 pub(crate) const TOKEN_ID: u32 = 4_000_000;
+/// Instructions of a chat template for one conversation. Each 64 bytes that it makes count as one more.
+#[cfg(feature = "pretrained")]
+pub(crate) const TEMPLATE_STEPS: u64 = 20_000_000;
+/// Bytes that a chat template may write, besides [`TEMPLATE_GROWTH`] for each byte of the conversation as JSON.
+#[cfg(feature = "pretrained")]
+pub(crate) const TEMPLATE_BYTES: usize = 1 << 20;
+#[cfg(feature = "pretrained")]
+pub(crate) const TEMPLATE_GROWTH: usize = 16;

@@ -8,6 +8,8 @@ use crate::pretrained::tokenizer::Disguise;
 /// A namespace can be made to hold itself.
 const DEEPEST: usize = 128;
 const WIDEST_INDENT: usize = 1024;
+/// A list can hold another many times over at no cost, and the engine counts only a filter's finished text.
+const LONGEST: usize = 16 << 20;
 
 struct Writer<'a> {
     text: String,
@@ -36,7 +38,7 @@ pub(super) fn tojson(value: &Value, arguments: &[Value], disguise: &Disguise) ->
     };
     let [after_item, after_key] = match argument(2, "separators")? {
         Some(pair) => {
-            let separators: Vec<String> = pair.try_iter()?.map(|separator| separator.to_string()).collect();
+            let separators: Vec<String> = pair.try_iter()?.take(3).map(|separator| separator.to_string()).collect();
             separators.try_into().map_err(|_| invalid("takes two separators"))?
         }
         None => [if indent.is_some() { "," } else { ", " }, ": "].map(String::from),
@@ -64,6 +66,7 @@ impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
         match value.kind() {
             _ if depth > DEEPEST => return Err(invalid("met a value that is nested too deeply")),
+            _ if self.text.len() > LONGEST => return Err(invalid(format!("would write more than {LONGEST} bytes"))),
             ValueKind::String => self.string(&value.to_string()),
             ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => self.collection(value, depth)?,
             _ => self.text += &scalar(value)?,
@@ -73,25 +76,28 @@ impl Writer<'_> {
 
     fn collection(&mut self, collection: &Value, depth: usize) -> Result<(), Error> {
         let is_map = collection.kind() == ValueKind::Map;
-        let mut items: Vec<Value> = collection.try_iter()?.collect();
+        let mut items: Box<dyn Iterator<Item = Value>> = Box::new(collection.try_iter()?);
         if is_map && self.sorts_keys {
-            items.sort();
+            let mut keys = Vec::from_iter(items);
+            keys.sort();
+            items = Box::new(keys.into_iter());
         }
+        let mut is_empty = true;
         self.text.push(if is_map { '{' } else { '[' });
-        for (index, item) in items.iter().enumerate() {
-            if index > 0 {
+        for item in items {
+            if !std::mem::take(&mut is_empty) {
                 self.text += &self.after_item;
             }
             self.new_line(depth + 1);
             if is_map {
-                self.string(&item.as_str().map_or_else(|| scalar(item), |key| Ok(key.into()))?);
+                self.string(&item.as_str().map_or_else(|| scalar(&item), |key| Ok(key.into()))?);
                 self.text += &self.after_key;
-                self.value(&collection.get_item(item)?, depth + 1)?;
+                self.value(&collection.get_item(&item)?, depth + 1)?;
             } else {
-                self.value(item, depth + 1)?;
+                self.value(&item, depth + 1)?;
             }
         }
-        if !items.is_empty() {
+        if !is_empty {
             self.new_line(depth);
         }
         self.text.push(if is_map { '}' } else { ']' });

@@ -14,9 +14,10 @@ use minijinja::{Environment, ErrorKind, Value, context};
 
 pub(super) use self::dialect::Dialect;
 use super::{Message, Tools};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, ensure, error, guarded};
 use crate::formats::read_text;
 use crate::hub::Files;
+use crate::limits;
 use crate::pretrained::config::Config;
 use crate::pretrained::tokenizer::{Disguise, Tokenizer};
 
@@ -82,13 +83,13 @@ impl Template {
             let mut texts = vec![self.source.as_str()];
             turns::strings(&given, &mut texts);
             let disguise = tokenizer.disguise(&texts);
-            let text = self.render(
-                &turns::with_strings(&given, &|text| disguise.hide(text)),
-                &tokenizer.named,
-                &disguise,
-                asks,
-            );
-            let text = text.map_err(|cause| error!(Model, "the model's chat template failed: {cause}"))?;
+            let given = turns::with_strings(&given, &|text| disguise.hide(text));
+            let render = || self.render(&given, &tokenizer.named, &disguise, asks).map_err(failed);
+            let text = guarded(crate::ErrorKind::Model, "the model's chat template", render)?;
+            // Tokenizing takes a hundred times a text's memory.
+            let bytes = text.len();
+            let most = limits::TEMPLATE_BYTES + limits::TEMPLATE_GROWTH * given.to_string().len();
+            ensure!(bytes <= most, Limit, "the model's chat template wrote {bytes} bytes; the limit here is {most}");
             tokenizer.encode_disguised(&text, &disguise)
         };
         if self.dialect != Dialect::Described {
@@ -117,9 +118,23 @@ impl Template {
     }
 }
 
+fn failed(cause: minijinja::Error) -> Error {
+    // Within a macro, the cause is wrapped in another error.
+    let mut causes = std::iter::successors(Some(&cause), |cause| std::error::Error::source(*cause)?.downcast_ref());
+    if causes.any(|cause| cause.kind() == ErrorKind::OutOfFuel) {
+        return error!(
+            Limit,
+            "the model's chat template takes too many steps; the limit is {}",
+            limits::TEMPLATE_STEPS
+        );
+    }
+    error!(Model, "the model's chat template failed: {cause}")
+}
+
 /// Jinja as Python has it, with Transformers' additions.
 fn environment<'a>(disguise: Disguise) -> Result<Environment<'a>, minijinja::Error> {
     let mut jinja = Environment::new();
+    jinja.set_fuel(Some(limits::TEMPLATE_STEPS));
     jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     jinja.add_function("raise_exception", |message: String| -> Result<String, minijinja::Error> {
