@@ -13,6 +13,8 @@ mod digits;
 mod dims;
 mod draw;
 mod files;
+#[cfg(feature = "cli")]
+mod findings;
 mod functors;
 mod fusion;
 mod gradients;
