@@ -36,6 +36,9 @@ pub(crate) const GRAMMAR_BYTES: usize = 256 << 10;
 /// The highest id of a token, where a table of them all is needed.
 #[cfg(feature = "pretrained")]
 pub(crate) const TOKEN_ID: u32 = 4_000_000;
+/// Bytes of a chat template.
+#[cfg(feature = "pretrained")]
+pub(crate) const TEMPLATE_SOURCE_BYTES: usize = 256 << 10;
 /// Instructions of a chat template for one conversation. Each 64 bytes that it makes count as one more.
 #[cfg(feature = "pretrained")]
 pub(crate) const TEMPLATE_STEPS: u64 = 20_000_000;

@@ -46,8 +46,10 @@ fn a_chat_template_cannot_run_away() {
     };
     let endless =
         "{% for a in range(99999) %}{% for b in range(99999) %}{% set c = 'c' * 9999 %}{% endfor %}{% endfor %}";
-    for template in [endless, "{{ 'a' * 9999999 }}"] {
+    for template in [endless, "{{ 'a' * 9999999 }}", &"a".repeat(300_000)] {
         assert_eq!(encode(template).unwrap_err().kind(), Limit, "{template}");
     }
+    let chain = format!("{{{{ 0{} }}}}", "|abs".repeat(60_000));
+    assert_eq!(encode(&chain).unwrap(), encode("0").unwrap());
     assert_refused(encode("{{ [[[1] * 999] * 999] | tojson(indent=999) }}"), &["tojson", "more than"]);
 }

@@ -85,7 +85,7 @@ impl Template {
             let disguise = tokenizer.disguise(&texts);
             let given = turns::with_strings(&given, &|text| disguise.hide(text));
             let render = || self.render(&given, &tokenizer.named, &disguise, asks).map_err(failed);
-            let text = guarded(crate::ErrorKind::Model, "the model's chat template", render)?;
+            let text = self.on_deep_stack(|| guarded(crate::ErrorKind::Model, "the model's chat template", render))?;
             // Tokenizing takes a hundred times a text's memory.
             let bytes = text.len();
             let most = limits::TEMPLATE_BYTES + limits::TEMPLATE_GROWTH * given.to_string().len();
@@ -99,6 +99,19 @@ impl Template {
         // Some templates refuse a system message.
         encode(turns::spelt_out(messages, tools, true), ().into()).or_else(|cause| {
             if tools.is_some() { encode(turns::spelt_out(messages, tools, false), ().into()) } else { Err(cause) }
+        })
+    }
+
+    /// The engine recurses along a chain of operators, which only the template's length bounds.
+    fn on_deep_stack(&self, render: impl FnOnce() -> Result<String> + Send) -> Result<String> {
+        const STACK: usize = 256 << 20;
+        let bytes = self.source.len();
+        let most = limits::TEMPLATE_SOURCE_BYTES;
+        ensure!(bytes <= most, Limit, "the model's chat template has {bytes} bytes; the limit is {most}");
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, render);
+            let thread = thread.map_err(|cause| error!(Limit, "cannot start a thread for a chat template: {cause}"))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
