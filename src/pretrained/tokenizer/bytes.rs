@@ -2,8 +2,9 @@
 
 use llguidance::toktrie::TokTrie;
 
-use super::Tokenizer;
-use crate::error::{Result, error};
+use super::{Tokenizer, failed, guarded};
+use crate::error::{Result, ensure, error};
+use crate::limits;
 
 impl Tokenizer {
     /// A token's own bytes, or a special one's name. They may be a part of a character.
@@ -14,19 +15,23 @@ impl Tokenizer {
                 .filter(|name| !name.is_empty())
                 .unwrap_or(bytes)
                 .to_vec(),
-            None => self.inner.decode(&[token], false).unwrap_or_default().into_bytes(),
+            None => guarded(|| self.inner.decode(&[token], false).map_err(failed)).unwrap_or_default().into_bytes(),
         }
     }
 
     /// With a marker before each special token's name.
     pub(crate) fn all_bytes(&self) -> Result<&[Vec<u8>]> {
         let spell = || {
+            // Both crates below take time and memory for each id up to the highest, used or not.
+            let highest = self.inner.get_vocab(false).into_values().max().unwrap_or(0);
+            let most = limits::TOKEN_ID;
+            ensure!(highest <= most, Limit, "the tokenizer has a token with the id {highest}; the limit is {most}");
             let unusable =
                 |cause: String| error!(Unsupported, "a grammar needs a tokenizer that spells every byte: {cause}");
             let json = serde_json::to_value(&self.inner).map_err(|cause| unusable(cause.to_string()))?;
             llguidance::token_bytes_from_tokenizer_json(&json).map_err(|cause| unusable(cause.to_string()))
         };
-        self.bytes.get_or_init(spell).as_deref().map_err(Clone::clone)
+        self.bytes.get_or_init(|| guarded(spell)).as_deref().map_err(Clone::clone)
     }
 
     /// No token stands for more bytes of a text.
