@@ -138,26 +138,8 @@ fn read_header(reader: &mut dyn Read, length: u64) -> Result<Header> {
 /// Reorders elements that were stored with the first axis moving fastest.
 fn to_row_major(stored: &Tensor) -> Result<Tensor> {
     let shape = stored.shape();
-    let width = stored.dtype().size();
-    let strides: Vec<usize> = (0..shape.len()).map(|axis| width * shape[..axis].iter().product::<usize>()).collect();
-    Tensor::filled_by(stored.dtype(), shape.to_vec(), |bytes| {
-        // The index counts through the result like an odometer, and `offset` follows it through the stored bytes.
-        let mut index = vec![0; shape.len()];
-        let mut offset = 0;
-        for element in bytes.chunks_exact_mut(width) {
-            element.copy_from_slice(&stored.as_bytes()[offset..][..width]);
-            for axis in (0..shape.len()).rev() {
-                if index[axis] + 1 < shape[axis] {
-                    index[axis] += 1;
-                    offset += strides[axis];
-                    break;
-                }
-                offset -= index[axis] * strides[axis];
-                index[axis] = 0;
-            }
-        }
-        Ok(())
-    })
+    let strides = Vec::from_iter((0..shape.len()).map(|axis| shape[..axis].iter().product::<usize>()));
+    Tensor::from_strided(stored.dtype(), shape, &strides, stored.as_bytes())
 }
 
 /// What precedes the data. Its length does not depend on the first axis, so that it can be written again in place.

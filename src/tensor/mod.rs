@@ -5,6 +5,7 @@ mod element;
 #[cfg(any(test, feature = "ndarray-0_17"))]
 mod ndarray_0_17;
 mod print;
+mod strided;
 pub(crate) mod working;
 
 use std::hash::{Hash, Hasher};

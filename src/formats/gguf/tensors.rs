@@ -149,17 +149,7 @@ impl Located {
         let rows = self.shape[0];
         let columns = self.shape[1];
         let dtype = if self.format.is_some() { DType::F32 } else { self.dtype };
-        let load = move || {
-            let matrix = numbers.get()?;
-            let size = dtype.size();
-            Tensor::filled_by(dtype, vec![columns, rows], |bytes| {
-                for (index, element) in bytes.chunks_exact_mut(size).enumerate() {
-                    element
-                        .copy_from_slice(&matrix.as_bytes()[(index % rows * columns + index / rows) * size..][..size]);
-                }
-                Ok(())
-            })
-        };
+        let load = move || Tensor::from_strided(dtype, &[columns, rows], &[1, columns], numbers.get()?.as_bytes());
         Stored::Lazy(Type::new(dtype, [columns, rows]), Arc::new(load))
     }
 }

@@ -156,25 +156,9 @@ impl View {
             if self.is_dense() {
                 return Tensor::filled_by(self.dtype, self.shape.clone(), read);
             }
-            self.gather(Tensor::filled_by(DType::U8, vec![span.len()], read)?.as_bytes())
+            let spanned = Tensor::filled_by(DType::U8, vec![span.len()], read)?;
+            Tensor::from_strided(self.dtype, &self.shape, &self.strides, spanned.as_bytes())
         };
         Ok(Stored::Lazy(ty, Arc::new(load)))
-    }
-
-    /// Its elements in row-major order, from the bytes of its span.
-    fn gather(&self, span: &[u8]) -> Result<Tensor> {
-        let size = self.dtype.size();
-        Tensor::filled_by(self.dtype, self.shape.clone(), |bytes| {
-            for (index, element) in bytes.chunks_exact_mut(size).enumerate() {
-                let mut rest = index;
-                let mut at = 0;
-                for (length, stride) in self.shape.iter().zip(&self.strides).rev() {
-                    at += rest % length * stride;
-                    rest /= length;
-                }
-                element.copy_from_slice(&span[at * size..][..size]);
-            }
-            Ok(())
-        })
     }
 }

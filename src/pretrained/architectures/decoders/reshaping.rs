@@ -47,13 +47,11 @@ pub(super) fn some_rows(stack: &Stored, first: usize, step: usize, count: usize)
 pub(super) fn transposed(stack: &Stored) -> Result<Stored> {
     let ty = stack.ty()?;
     let [count, rows, columns] = sizes(stack)?[..] else { return Err(error!(Weights, "{ty} is no stack of matrices")) };
-    let size = ty.dtype().size();
-    remade(stack, vec![count, columns, rows], move |source, target| {
-        for (index, element) in target.chunks_exact_mut(size).enumerate() {
-            let (matrix, column, row) = (index / (rows * columns), index / rows % columns, index % rows);
-            element.copy_from_slice(&source[((matrix * rows + row) * columns + column) * size..][..size]);
-        }
-    })
+    let dtype = ty.dtype();
+    let shape = [count, columns, rows];
+    let stack = stack.clone();
+    let load = move || Tensor::from_strided(dtype, &shape, &[rows * columns, 1, columns], stack.get()?.as_bytes());
+    Ok(Stored::Lazy(Type::new(dtype, shape), Arc::new(load)))
 }
 
 /// The parts end to end along their first axis, or along a new one.
