@@ -26,6 +26,7 @@ mod config;
 mod embedder;
 mod finetune;
 mod generation;
+mod hearing;
 mod image_embedder;
 mod labels;
 mod merged;

@@ -10,7 +10,7 @@ use super::text::{EncoderSide, Takes, TextSide};
 use super::{Completion, Finish, Generation, LanguageModel, Prompt, Sampling};
 use crate::Backend;
 use crate::error::{Result, ensure};
-use crate::pretrained::{Model, Task, Tokenizer, speech};
+use crate::pretrained::{Model, Task, Tokenizer, hearing};
 
 /// A language model with its tokenizer, chat template and KV cache. Threads that share one are batched together, and
 /// each text has the same bits as it has alone. A prompt that starts as an earlier one did costs only its new tokens.
@@ -119,7 +119,7 @@ impl<B: Backend> Generator<B> {
         Generation::start(&self.engine, &self.text, prompt.into(), sampling)
     }
 
-    pub(crate) fn speech(&self) -> Option<&speech::Settings> {
+    pub(crate) fn speech(&self) -> Option<&hearing::Settings> {
         if let Some(EncoderSide { takes: Takes::Sound(settings), .. }) = &self.text.encoder {
             Some(settings)
         } else {

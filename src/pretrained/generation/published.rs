@@ -9,7 +9,7 @@ use crate::pretrained::architectures::{Architecture, EncoderDecoder, Medium};
 use crate::pretrained::checkpoint::Checkpoint;
 use crate::pretrained::config::Config;
 use crate::pretrained::state::{self, DecoderState, Form, Ports};
-use crate::pretrained::{Task, Tokenizer, speech};
+use crate::pretrained::{Task, Tokenizer, hearing};
 use crate::{DType, Type, Weights, Wire};
 
 pub(super) fn describe(
@@ -51,7 +51,7 @@ fn encoder_decoder(
     let max_tokens = generation.limit("max_new_tokens")?.or(generation.limit("max_length")?.map(|length| length - 1));
     let takes = match sizes.medium {
         Medium::Text { vocabulary } => Takes::Text { vocabulary },
-        Medium::Sound { bands, frames } => Takes::Sound(speech::Settings::read(
+        Medium::Sound { bands, frames } => Takes::Sound(hearing::Settings::read(
             checkpoint,
             &generation,
             &text.tokenizer,

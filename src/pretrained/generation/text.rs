@@ -7,7 +7,7 @@ use super::defaults::Defaults;
 use super::grammar::Grammars;
 use super::template::Template;
 use crate::error::{Result, bail, ensure};
-use crate::pretrained::{Tokenizer, speech};
+use crate::pretrained::{Tokenizer, hearing};
 
 /// What only an encoder-decoder has.
 pub(super) struct EncoderSide {
@@ -20,7 +20,7 @@ pub(super) struct EncoderSide {
 
 pub(super) enum Takes {
     Text { vocabulary: usize },
-    Sound(speech::Settings),
+    Sound(hearing::Settings),
 }
 
 pub(super) struct TextSide {

@@ -1,10 +1,7 @@
 //! Speech to text with Whisper: everything that it needs outside its diagram.
 
 mod audio;
-mod languages;
-mod log_mel;
 mod options;
-mod settings;
 mod silence;
 mod timestamps;
 mod transcriber;
@@ -14,7 +11,6 @@ mod window;
 
 pub use audio::Audio;
 pub use options::TranscribeOptions;
-pub(super) use settings::Settings;
 pub use transcriber::Transcriber;
 pub use transcript::{Passage, Segment, Transcript};
 pub use transcription::Transcription;

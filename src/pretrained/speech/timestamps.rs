@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::settings::Tokens;
 use crate::pretrained::generation::{argmax, log_total};
+use crate::pretrained::hearing::Tokens;
 
 /// Rules out the tokens that cannot follow those that have been written.
 pub(super) fn restrict(written: &[u32], logits: &mut [f32], tokens: Tokens, latest_start: Option<usize>) {

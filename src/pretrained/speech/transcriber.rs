@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use super::{Audio, Settings, TranscribeOptions, Transcript, Transcription};
+use super::{Audio, TranscribeOptions, Transcript, Transcription};
 use crate::Backend;
 use crate::error::{Result, error};
+use crate::pretrained::hearing::Settings;
 use crate::pretrained::{Activity, EngineOptions, Generator, Model, Task};
 
 /// Whisper, with its tokenizer and KV cache. Threads that share one are batched together.

@@ -1,6 +1,6 @@
 //! What a transcriber gives.
 
-use super::languages::LANGUAGES;
+use crate::pretrained::hearing::LANGUAGES;
 
 /// All that was said in a recording.
 #[derive(Clone, Debug)]

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use super::languages::code_of;
 use super::timestamps::{self, Timed};
 use super::window::{Reading, Window};
 use super::{Audio, Passage, Segment, TranscribeOptions, Transcriber, Transcript, silence};
 use crate::Backend;
 use crate::error::{Error, Result, ensure, error, listed};
+use crate::pretrained::hearing::code_of;
 
 /// Samples of silence that are left before a sound. A window's text has to start within its first second.
 const LEAD: usize = 5 * silence::FRAME;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
-use super::{Settings, TranscribeOptions, timestamps};
+use super::{TranscribeOptions, timestamps};
 use crate::pretrained::generation::Source;
+use crate::pretrained::hearing::Settings;
 use crate::pretrained::{Generator, Sampling};
 use crate::{Backend, Result};
 

@@ -5,7 +5,8 @@
 
 use serde_json::json;
 
-use super::parts::{Experts, FeedForward, Kind, Norm, Router, pre_normed};
+use super::norm::Norm;
+use super::parts::{Experts, FeedForward, Kind, Router, pre_normed};
 use super::reshaping::{remade, sizes, some_rows, transposed};
 use super::transformer::{Trunk, layer};
 use crate::error::bail;

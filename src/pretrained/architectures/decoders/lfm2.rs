@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
+use super::norm::Norm;
 use super::parts::{
-    AttentionNames, Experts, FeedForward, FeedForwardNames, HeadNorms, Kind, Norm, Router, SelfAttention, kinds,
-    short_conv,
+    AttentionNames, Experts, FeedForward, FeedForwardNames, HeadNorms, Kind, Router, SelfAttention, kinds, short_conv,
 };
 use super::transformer::{Trunk, TrunkNames, layer};
 use crate::Result;

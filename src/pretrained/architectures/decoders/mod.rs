@@ -11,6 +11,7 @@ mod lfm2;
 mod llama;
 mod multimodal;
 mod nemotron;
+mod norm;
 mod olmo;
 mod parts;
 mod phi;

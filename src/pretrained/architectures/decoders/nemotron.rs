@@ -3,7 +3,8 @@
 
 use serde_json::json;
 
-use super::parts::{Experts, FeedForward, Mamba, Norm, Router, SelfAttention};
+use super::norm::Norm;
+use super::parts::{Experts, FeedForward, Mamba, Router, SelfAttention};
 use super::transformer::{Trunk, TrunkNames, layer};
 use crate::pretrained::architectures::{Architecture, Config, activation, dense};
 use crate::{Result, Scope, Wire};

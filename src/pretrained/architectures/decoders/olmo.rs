@@ -3,9 +3,8 @@
 
 use serde_json::json;
 
-use super::parts::{
-    DeltaNames, DeltaNet, FeedForward, HeadNorms, Kind, Norm, SelfAttention, kinds, pre_normed, window,
-};
+use super::norm::Norm;
+use super::parts::{DeltaNames, DeltaNet, FeedForward, HeadNorms, Kind, SelfAttention, kinds, pre_normed, window};
 use super::reshaping::joined;
 use super::transformer::{Trunk, layer};
 use crate::pretrained::DecoderState;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::head::{Head, Words};
-use super::parts::Norm;
+use super::norm::Norm;
 use super::{Decoder, multimodal, stacking};
 use crate::pretrained::DecoderState;
 use crate::pretrained::architectures::{Architecture, Config, body, floats, output_of};

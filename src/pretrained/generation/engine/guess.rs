@@ -6,8 +6,6 @@ use super::reader::{Reader, Sequence};
 use crate::Result;
 use crate::pretrained::generation::sampler::argmax;
 
-/// The most guesses for one text in one step.
-pub(super) const MOST_GUESSES: usize = 11;
 /// Beyond this a longer match says no more about what follows it.
 const LONGEST_MATCH: usize = 8;
 

@@ -5,13 +5,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::guess::MOST_GUESSES;
 use super::reader::{Reader, Sequence};
 use super::sources::Source;
 use crate::error::{Result, error};
 use crate::pretrained::generation::sampler::{Branch, guide};
 use crate::pretrained::generation::writer::Writer;
 use crate::pretrained::generation::{Finish, Piece};
+
+/// The most guesses for one text in one step.
+pub(super) const MOST_GUESSES: usize = 11;
 
 /// What passes between a job and whoever waits for it.
 #[derive(Default)]

@@ -22,7 +22,7 @@ pub(crate) use sources::Source;
 
 use self::budget::CellPlan;
 use self::cells::CELLS_PER_TEXT;
-use self::guess::MOST_GUESSES;
+use self::job::MOST_GUESSES;
 use self::reader::Reader;
 use self::scheduler::Scheduler;
 use self::step::{OnBackend, Pool, Step};

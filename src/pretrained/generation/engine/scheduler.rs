@@ -7,8 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Activity;
 use super::budget::CHUNK;
-use super::guess::{self, MOST_GUESSES};
-use super::job::{Companion, Job};
+use super::guess;
+use super::job::{Companion, Job, MOST_GUESSES};
 use super::reader::Reader;
 use crate::error::{Result, error};
 

@@ -14,33 +14,9 @@ pub(super) use feed_forward::{FeedForward, FeedForwardNames};
 pub(super) use kinds::{Kind, kinds, window};
 pub(super) use mamba::Mamba;
 
+use super::norm::Norm;
 use crate::pretrained::DecoderState;
-use crate::pretrained::architectures::output_of;
-use crate::{DType, Scope, Wire};
-
-/// A root-mean-square norm.
-#[derive(Clone, Copy)]
-pub(super) struct Norm {
-    pub eps: f64,
-    /// Whether its weights are stored less one.
-    pub is_centred: bool,
-}
-
-impl Norm {
-    pub fn new(eps: f64) -> Norm {
-        Norm { eps, is_centred: false }
-    }
-
-    pub fn of<'g>(self, p: Scope<'g>, x: Wire<'g>) -> Wire<'g> {
-        let weight = p.param("weight", [x.dim(-1)]);
-        output_of(p, x.rms_norm(if self.is_centred { weight + 1.0 } else { weight }, self.eps))
-    }
-
-    /// With one fixed weight for all channels.
-    pub fn scaled(self, x: Wire, weight: f64) -> Wire {
-        x.rms_norm(x.builder().full(DType::F32, [x.dim(-1)], weight), self.eps)
-    }
-}
+use crate::{Scope, Wire};
 
 /// Llama's layer: a mixer of tokens and then a feed-forward block, each added to the states after a norm of them.
 pub(super) fn pre_normed<'g>(

@@ -1,7 +1,7 @@
 //! The languages that Whisper has tokens for, by code and by name.
 
 #[rustfmt::skip]
-pub(super) const LANGUAGES: &[(&str, &str)] = &[
+pub(crate) const LANGUAGES: &[(&str, &str)] = &[
     ("af", "afrikaans"), ("am", "amharic"), ("ar", "arabic"), ("as", "assamese"), ("az", "azerbaijani"),
     ("ba", "bashkir"), ("be", "belarusian"), ("bg", "bulgarian"), ("bn", "bengali"), ("bo", "tibetan"),
     ("br", "breton"), ("bs", "bosnian"), ("ca", "catalan"), ("cs", "czech"), ("cy", "welsh"), ("da", "danish"),
@@ -23,7 +23,7 @@ pub(super) const LANGUAGES: &[(&str, &str)] = &[
 ];
 
 /// The code of a language given as `fr`, `fr-CA`, `French` or `<|fr|>`.
-pub(super) fn code_of(language: &str) -> Option<&'static str> {
+pub(crate) fn code_of(language: &str) -> Option<&'static str> {
     let language = language.trim().trim_matches(['<', '|', '>']).to_lowercase();
     let language = language.split(['-', '_']).next().unwrap_or_default();
     LANGUAGES.iter().find(|&&(code, name)| language == code || language == name).map(|&(code, _)| code)

@@ -15,19 +15,19 @@ pub(crate) struct Settings {
     pub log_mel: LogMel,
     /// The samples that the encoder takes, and the positions that it gives.
     pub window: usize,
-    pub(super) positions: usize,
-    pub(super) tokens: Tokens,
+    pub positions: usize,
+    pub tokens: Tokens,
     /// Each language's code and token. A model for English alone is told none.
-    pub(super) languages: Vec<(&'static str, u32)>,
+    pub languages: Vec<(&'static str, u32)>,
     /// What the checkpoint does unless the caller says otherwise.
-    pub(super) language: Option<&'static str>,
-    pub(super) translates: bool,
+    pub language: Option<&'static str>,
+    pub translates: bool,
     /// The latest timestamp that a window's text may start with.
-    pub(super) latest_start: Option<usize>,
+    pub latest_start: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     /// Those before it are text.
     pub end: u32,
     pub start: u32,
@@ -92,7 +92,7 @@ impl Settings {
         })
     }
 
-    pub(super) fn seconds(&self, samples: u64) -> f64 {
+    pub fn seconds(&self, samples: u64) -> f64 {
         samples as f64 / self.log_mel.rate as f64
     }
 }
