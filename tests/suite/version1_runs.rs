@@ -67,3 +67,19 @@ fn a_run_resumes_to_its_recorded_weights() -> Result<()> {
     assert_recorded(&resumed, "resumed.safetensors");
     Ok(())
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_fine_tuning_resumes_to_its_recorded_adapter() -> Result<()> {
+    let folder = Folder::new();
+    for part in ["base", "tuned"] {
+        std::fs::create_dir(folder.path(part)).unwrap();
+        for file in std::fs::read_dir(stored("finetune").join(part)).unwrap().map(|file| file.unwrap()) {
+            std::fs::copy(file.path(), folder.path(part).join(file.file_name())).unwrap();
+        }
+    }
+    std::fs::copy(stored("finetune/data.jsonl"), folder.path("data.jsonl")).unwrap();
+    folder.stdout("finetune base --data data.jsonl -o tuned --rank 2 --batch-size 2 --lr 0.01 --epochs 2 --resume");
+    assert_recorded(&Weights::open(folder.path("tuned/adapter_model.safetensors"))?, "finetune/resumed.safetensors");
+    Ok(())
+}
