@@ -2,13 +2,13 @@
 
 use std::arch::x86_64::*;
 
-use super::{Lanes, arithmetic, each_register};
+use super::{Lanes, apart, arithmetic, each_register};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Avx2(pub [__m256; 2]);
 
-arithmetic!(Avx2 2: _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_div_ps);
+arithmetic!(Avx2 [0 1]: _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_div_ps);
 
 /// Masks for the first `count` of 16 lanes.
 #[inline(always)]
@@ -37,7 +37,12 @@ impl Avx2 {
 }
 
 impl Lanes for Avx2 {
-    each_register! { Avx2 2:
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        apart!(work, "avx2,fma,f16c")
+    }
+
+    each_register! { Avx2 [0 1]:
         mul_add(a, b, c) _mm256_fmadd_ps(a, b, c);
         sqrt(a) _mm256_sqrt_ps(a);
         floor(a) _mm256_floor_ps(a);

@@ -2,19 +2,24 @@
 
 use std::arch::x86_64::*;
 
-use super::{Lanes, arithmetic, each_register};
+use super::{Lanes, apart, arithmetic, each_register};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Avx512(pub [__m512; 1]);
 
-arithmetic!(Avx512 1: _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_div_ps);
+arithmetic!(Avx512 [0]: _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_div_ps);
 
 // Masks pass through vectors, as on the other sets; the compiler keeps them in mask registers.
 impl Lanes for Avx512 {
     const PLENTIFUL: bool = true;
 
-    each_register! { Avx512 1:
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        apart!(work, "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")
+    }
+
+    each_register! { Avx512 [0]:
         mul_add(a, b, c) _mm512_fmadd_ps(a, b, c);
         sqrt(a) _mm512_sqrt_ps(a);
         floor(a) _mm512_roundscale_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(a);

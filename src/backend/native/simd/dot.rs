@@ -65,6 +65,12 @@ pub trait Dot: Copy {
     fn add_products(self, weights: Self::Factors, activations: i32) -> Self;
     fn to_floats(self) -> Self::Floats;
 
+    /// As [`Lanes::apart`], with the features of the dot products too.
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        Self::Floats::apart(work)
+    }
+
     /// As [`load`](Self::load), for `add_raw_products`.
     #[inline(always)]
     unsafe fn load_raw(source: *const i8) -> Self::Factors {
@@ -125,6 +131,7 @@ pub use x86::{Vnni, Widening, in_order};
 mod x86 {
     use std::arch::x86_64::*;
 
+    use super::super::apart;
     use super::super::avx2::Avx2;
     use super::super::avx512::Avx512;
     use super::Dot;
@@ -190,6 +197,11 @@ mod x86 {
         type Factors = __m512i;
 
         #[inline(always)]
+        fn apart(work: impl FnOnce()) {
+            apart!(work, "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")
+        }
+
+        #[inline(always)]
         fn start(total: i32) -> Self {
             // SAFETY: see `Dot`.
             Vnni(unsafe { _mm512_set1_epi32(-128 * total) })
@@ -234,6 +246,7 @@ pub use arm::NeonSums;
 mod arm {
     use std::arch::aarch64::*;
 
+    use super::super::apart;
     use super::super::neon::Neon;
     use super::Dot;
 
@@ -254,6 +267,11 @@ mod arm {
     impl<const SDOT: bool> Dot for NeonSums<SDOT> {
         type Floats = Neon;
         type Factors = [int8x16_t; 4];
+
+        #[inline(always)]
+        fn apart(work: impl FnOnce()) {
+            if SDOT { apart!(work, "dotprod") } else { apart!(work) }
+        }
 
         #[inline(always)]
         fn start(_: i32) -> Self {

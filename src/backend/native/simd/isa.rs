@@ -118,4 +118,17 @@ macro_rules! per_isa {
     };
 }
 
-pub(in crate::backend::native) use per_isa;
+/// The body of [`Lanes::apart`](super::Lanes::apart), for a type that is named only under these features.
+macro_rules! apart {
+    ($work:ident $(, $features:literal)?) => {{
+        #[inline(never)]
+        $(#[target_feature(enable = $features)])?
+        unsafe fn run(work: impl FnOnce()) {
+            work()
+        }
+        // SAFETY: the features are present wherever the type is named.
+        unsafe { run($work) }
+    }};
+}
+
+pub(in crate::backend::native) use {apart, per_isa};

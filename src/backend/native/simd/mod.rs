@@ -17,8 +17,8 @@ pub mod transpose;
 
 use std::ops::{Add, Div, Mul, Sub};
 
-pub(super) use self::isa::per_isa;
 pub use self::isa::{Isa, Level};
+pub(super) use self::isa::{apart, per_isa};
 
 pub const LANES: usize = 16;
 
@@ -30,6 +30,10 @@ pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = S
     const PLENTIFUL: bool = false;
     /// Whether this lives in registers at all, so that work to keep it there pays for its time to compile.
     const IS_IN_REGISTERS: bool = true;
+
+    /// Runs an `#[inline(always)]` closure as a function of its own, with this vector's features. The time to compile a
+    /// function grows faster than its length, so a kernel with many variants keeps them apart.
+    fn apart(work: impl FnOnce());
 
     fn splat(value: f32) -> Self;
     /// `self * factor + addend`, rounded once.
@@ -264,16 +268,24 @@ macro_rules! each_register {
     (inline($when:ident) $vector:ident $parts:tt: $($method:ident($own:ident $(, $other:ident)*) $expression:expr;)*) => {$(
         #[inline($when)]
         fn $method(self $(, $other: Self)*) -> Self {
-            let mut result = self;
-            for part in 0..$parts {
-                let ($own, $($other,)*) = (self.0[part], $($other.0[part],)*);
+            $vector(super::each_part!($parts PART => {
+                let ($own, $($other,)*) = (self.0[PART], $($other.0[PART],)*);
                 // SAFETY: see `Lanes`: the features are present.
                 #[allow(unused_unsafe, reason = "the portable vector needs none")]
-                { result.0[part] = unsafe { $expression }; }
-            }
-            result
+                unsafe { $expression }
+            }))
         }
     )*};
+}
+
+/// An array of `$value` for each index. A loop would be inlined thousands of times in a kernel, and each unrolled slowly.
+macro_rules! each_part {
+    ([$($index:literal)*] $part:ident => $value:expr) => {
+        [$({
+            const $part: usize = $index;
+            $value
+        }),*]
+    };
 }
 
 /// `+ - * /` in the same way.
@@ -301,4 +313,4 @@ macro_rules! arithmetic {
     };
 }
 
-use {arithmetic, each_register};
+use {arithmetic, each_part, each_register};

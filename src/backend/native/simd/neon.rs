@@ -2,18 +2,23 @@
 
 use std::arch::aarch64::*;
 
-use super::{Lanes, arithmetic, each_register};
+use super::{Lanes, apart, arithmetic, each_register};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Neon(pub [float32x4_t; 4]);
 
-arithmetic!(Neon 4: vaddq_f32, vsubq_f32, vmulq_f32, vdivq_f32);
+arithmetic!(Neon [0 1 2 3]: vaddq_f32, vsubq_f32, vmulq_f32, vdivq_f32);
 
 use {vreinterpretq_f32_u32 as floats, vreinterpretq_u32_f32 as bits};
 
 impl Lanes for Neon {
-    each_register! { Neon 4:
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        apart!(work)
+    }
+
+    each_register! { Neon [0 1 2 3]:
         mul_add(a, b, c) vfmaq_f32(c, a, b);
         sqrt(a) vsqrtq_f32(a);
         floor(a) vrndmq_f32(a);

@@ -6,13 +6,13 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use half::{bf16, f16};
 
-use super::{LANES, Lanes, arithmetic, each_register};
+use super::{LANES, Lanes, apart, arithmetic, each_register};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Portable(pub [f32; LANES]);
 
-arithmetic!(inline(never) Portable 16: Add::add, Sub::sub, Mul::mul, Div::div);
+arithmetic!(inline(never) Portable [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15]: Add::add, Sub::sub, Mul::mul, Div::div);
 
 fn mask(set: bool) -> f32 {
     f32::from_bits(if set { !0 } else { 0 })
@@ -21,7 +21,12 @@ fn mask(set: bool) -> f32 {
 impl Lanes for Portable {
     const IS_IN_REGISTERS: bool = false;
 
-    each_register! { inline(never) Portable 16:
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        apart!(work)
+    }
+
+    each_register! { inline(never) Portable [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15]:
         sqrt(a) a.sqrt();
         floor(a) libm::floorf(a);
         trunc(a) libm::truncf(a);

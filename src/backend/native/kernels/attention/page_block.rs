@@ -80,8 +80,8 @@ per_isa! {
             // SAFETY: the caller's promises pass through.
             unsafe {
                 with_rows!(count, R => match block.keys.dtype {
-                    DType::F16 => strip::<V, f16, R>(block, own, &mut weights, partials, done == 0),
-                    _ => strip::<V, f32, R>(block, own, &mut weights, partials, done == 0),
+                    DType::F16 => V::apart(#[inline(always)] || strip::<V, f16, R>(block, own, &mut weights, partials, done == 0)),
+                    _ => V::apart(#[inline(always)] || strip::<V, f32, R>(block, own, &mut weights, partials, done == 0)),
                 })
             }
             done += count;

@@ -103,14 +103,19 @@ mod x86 {
     use super::super::strips::strips;
     use super::super::tile::Weight;
     use super::{Ahead, Block, Range};
-    use crate::backend::native::simd::Lanes;
     use crate::backend::native::simd::avx512::Avx512;
+    use crate::backend::native::simd::{Lanes, apart};
 
     #[derive(Clone, Copy)]
     #[repr(transparent)]
     struct Pair(u32);
 
     impl Weight<Avx512> for Pair {
+        #[inline(always)]
+        fn apart(work: impl FnOnce()) {
+            apart!(work, "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512bf16")
+        }
+
         #[inline(always)]
         unsafe fn load(source: *const Pair) -> Avx512 {
             // SAFETY: the caller has 16 words there.

@@ -73,12 +73,28 @@ pub(super) unsafe fn strips<V: Lanes, W: Weight<V>>(block: &Block, rows: Range<u
         row += 8;
     }
     while row < rows.end {
-        let count = tile::next_rows(rows.end - row);
         // SAFETY: the caller's rows.
-        unsafe { with_rows!(count, R => strip::<V, W, R>(block, row, *ahead)) };
-        ahead.start = ahead.start.wrapping_add(ahead.pace * (block.depth / 2));
-        row += count;
+        with_rows!(tile::next_rows(rows.end - row), R => W::apart(#[inline(always)] || unsafe {
+            row = strips_of::<V, W, R>(block, row..rows.end, ahead);
+        }));
     }
+}
+
+/// Strips for as long as they have `R` rows. Gives the row after them.
+#[inline(always)]
+unsafe fn strips_of<V: Lanes, W: Weight<V>, const R: usize>(
+    block: &Block,
+    rows: Range<usize>,
+    ahead: &mut Ahead,
+) -> usize {
+    let mut row = rows.start;
+    while tile::next_rows(rows.end - row) == R {
+        // SAFETY: the caller's rows.
+        unsafe { strip::<V, W, R>(block, row, *ahead) };
+        ahead.start = ahead.start.wrapping_add(ahead.pace * (block.depth / 2));
+        row += R;
+    }
+    row
 }
 
 /// `R` rows across the block, in tiles as wide as the registers allow.

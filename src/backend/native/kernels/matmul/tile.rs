@@ -26,6 +26,12 @@ pub trait Weight<V: Lanes>: Copy {
     fn add_product(x: V, weights: V, sums: V) -> V {
         x.mul_add(weights, sums)
     }
+
+    /// As [`Lanes::apart`], with the features of `add_product` too.
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        V::apart(work)
+    }
 }
 
 macro_rules! weights {

@@ -153,11 +153,11 @@ per_dot! {
         // SAFETY: the caller's promises pass through.
         unsafe {
             match Kind::of(task.panels.format).expect("only such formats are claimed") {
-                Kind::FourBits => strips::<D, 4, false>(task, rows),
-                Kind::FiveBits => strips::<D, 5, false>(task, rows),
-                Kind::SixBitsInHalves => strips::<D, 6, false>(task, rows),
-                Kind::Table => strips::<D, 4, true>(task, rows),
-                Kind::Bytes => strips::<D, 8, true>(task, rows),
+                Kind::FourBits => D::apart(#[inline(always)] || strips::<D, 4, false>(task, rows)),
+                Kind::FiveBits => D::apart(#[inline(always)] || strips::<D, 5, false>(task, rows)),
+                Kind::SixBitsInHalves => D::apart(#[inline(always)] || strips::<D, 6, false>(task, rows)),
+                Kind::Table => D::apart(#[inline(always)] || strips::<D, 4, true>(task, rows)),
+                Kind::Bytes => D::apart(#[inline(always)] || strips::<D, 8, true>(task, rows)),
             }
         }
     }
