@@ -110,6 +110,16 @@ fn convolutions_take_their_own_paths_with_an_epilogue() {
 }
 
 #[test]
+fn small_groups_of_filters_are_transformed_in_several_parts() {
+    Case::new(DType::F32, |g| {
+        let (x, residual) = (input(g, "x", &[1, 32, 27, 34]), input(g, "residual", &[1, 34, 27, 34]));
+        let settings = Conv::default().padding([[1, 1]; 2]).groups(2);
+        vec![(x.conv(g.param("w", [34, 16, 3, 3]), Some(g.param("b", [34])), settings) + residual).relu()]
+    })
+    .check(&["conv.winograd.3x3"], 10.0 * CLOSE);
+}
+
+#[test]
 fn rows_have_kernels_of_their_own() {
     Case::new(DType::F16, |g| {
         let x = input(g, "x", &[3, 40, 150]).swap_axes(0, 1);

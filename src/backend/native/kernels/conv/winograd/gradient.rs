@@ -35,7 +35,9 @@ impl Cpu {
         for first in (0..bands).step_by(at_once) {
             let bands = at_once.min(bands - first);
             self.pool.for_each(bands, bands * across * (channels + count) * 20, &|index| {
-                let band = |of, stage, before| Band::of(of, (first + index, [down, across]), before, stage, index);
+                let band = |of: &Value, stage, before| {
+                    Band::of(of, 0..of.width(), (first + index, [down, across]), before, stage, index)
+                };
                 // SAFETY: each band has its own tiles of both stages.
                 unsafe {
                     transform_input(self.isa, &band(&x, &inputs, [axes[0].before, axes[1].before]));

@@ -1,10 +1,14 @@
 //! Winograd's F(4×4, 3×3), at the points 0, ±1, ±2 and ∞: 36 products give the 16 results that directly take 144.
 
+mod band;
 mod filters;
 mod gradient;
 #[cfg(target_arch = "x86_64")]
 mod integers;
 
+use std::ops::Range;
+
+use self::band::Band;
 pub(super) use self::filters::transform_filters;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::integers::IntegerPoints;
@@ -32,6 +36,9 @@ const FEWEST_CHANNELS: usize = 16;
 const MOST_FILTERS: usize = 256 * 256;
 /// Elements of the transformed input and output to hold at a time.
 const WORKING_SET: usize = 1 << 20;
+/// The same for a part that one thread keeps to itself, and the largest group whose filters fit in its cache beside that.
+const OWN_WORKING_SET: usize = 1 << 16;
+const SMALL_FILTERS: usize = 40 * 40;
 
 pub(super) fn suits(axes: &[Sliding], channels: usize, filters: usize, reuse: Reuse) -> bool {
     let plain = axes.len() == 2 && axes.iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1));
@@ -81,20 +88,25 @@ impl<'a> Points<'a> {
     }
 }
 
-/// A row of tiles of one image, and the transformed values of its tiles.
-struct Band {
-    /// A row for each pixel of the image, or of the result.
-    pixels: Grid,
-    height: usize,
-    width: usize,
-    channels: usize,
-    /// The pixel at the first tile's corner; in the padding if negative.
-    corner: [isize; 2],
-    tiles: usize,
-    /// A row for each tile, at the first point.
-    points: Grid,
-    /// Elements from one point to the next.
-    point: usize,
+/// One convolution, as [`Cpu::winograd`] is given it.
+struct Job<'a> {
+    x: &'a Value,
+    points: Points<'a>,
+    /// The padding above and to the left.
+    before: [usize; 2],
+    shape: &'a [usize],
+    output: &'a Output<'a>,
+    groups: usize,
+    /// Tiles in a column and in a row of one image.
+    down: usize,
+    across: usize,
+}
+
+impl Job<'_> {
+    /// The channels and the filters of one group.
+    fn group_sizes(&self) -> [usize; 2] {
+        [self.x.width() / self.groups, self.shape[3] / self.groups]
+    }
 }
 
 impl Cpu {
@@ -102,123 +114,98 @@ impl Cpu {
     ///
     /// # Safety
     /// The output is fresh, and has a row for each place of `shape`, which is the one that these filters and axes give.
-    pub(super) unsafe fn winograd<'p>(
+    pub(super) unsafe fn winograd(
         &self,
         x: &Value,
-        points: Points<'p>,
+        points: Points,
         axes: &[Sliding],
         shape: &[usize],
         output: &Output,
     ) -> Result<()> {
-        let (filters, point_dtype, sum_dtype) = points.parts();
-        let (channels, count, groups) = (x.width(), shape[3], filters.len() / (IN * IN));
-        let (height, width) = (shape[1], shape[2]);
-        let (down, across) = (height.div_ceil(OUT), width.div_ceil(OUT));
+        let groups = points.parts().0.len() / (IN * IN);
+        let (down, across) = (shape[1].div_ceil(OUT), shape[2].div_ceil(OUT));
+        let job = Job { x, points, before: [axes[0].before, axes[1].before], shape, output, groups, down, across };
+        let [channels, count] = job.group_sizes();
         let bands = x.shape[0] * down;
+        let each_group = bands * across * IN * IN * (channels + count);
+        let bands_within = |elements: usize, working_set: usize| bands.div_ceil(elements.div_ceil(working_set));
+
+        // With small filters a part stays in one thread's cache through all three stages.
+        let at_once = bands_within(each_group, OWN_WORKING_SET);
+        let tasks = bands.div_ceil(at_once) * groups;
+        if channels * count <= SMALL_FILTERS && tasks >= 2 * self.pool.threads() {
+            return self.pool.try_for_each(tasks, each_group * groups, |task| {
+                let (first, group) = (task / groups * at_once, task % groups);
+                // SAFETY: the caller's promise; each task has its own bands of its own group.
+                unsafe { self.winograd_part(&job, first..bands.min(first + at_once), group..group + 1) }
+            });
+        }
+
         // Each part reads all the filters.
-        let working_set = WORKING_SET.max(IN * IN * channels * count / groups / 4);
-        let at_once = bands.div_ceil((bands * across * IN * IN * (channels + count)).div_ceil(working_set));
+        let at_once = bands_within(each_group * groups, WORKING_SET.max(IN * IN * channels * count * groups / 4));
+        (0..bands).step_by(at_once).try_for_each(|first| {
+            // SAFETY: the caller's promise.
+            unsafe { self.winograd_part(&job, first..bands.min(first + at_once), 0..groups) }
+        })
+    }
+
+    /// Transforms, multiplies and transforms back. Each stage is shared among the threads, unless they are busy.
+    ///
+    /// # Safety
+    /// As for [`winograd`](Self::winograd). No other thread uses these bands of these groups.
+    unsafe fn winograd_part(&self, job: &Job, bands: Range<usize>, groups: Range<usize>) -> Result<()> {
+        let &Job { x, points, before, shape, down, across, .. } = job;
+        let (filters, point_dtype, sum_dtype) = points.parts();
+        let (height, width) = (shape[1], shape[2]);
+        let [own_channels, own_filters] = job.group_sizes();
+        let channels = groups.start * own_channels..groups.end * own_channels;
+        let count = groups.len() * own_filters;
+        let output = job.output.from(0, groups.start * own_filters);
+        let tiles = bands.len() * across;
         // One more cache line keeps the 36 points out of one another's cache sets.
-        let stage =
-            |dtype: DType, size: usize| Value::new(dtype, &[IN * IN, at_once * across * size + 64 / dtype.size()]);
-        let (inputs, outputs) = (stage(point_dtype, channels)?, stage(sum_dtype, count)?);
-        for first in (0..bands).step_by(at_once) {
-            let bands = at_once.min(bands - first);
-            let before = [axes[0].before, axes[1].before];
-            let input_band = |index: usize| Band::of(x, (first + index, [down, across]), before, &inputs, index);
-            let product = |(index, panels): (usize, &'p Panels)| {
-                let (point, group) = (index / groups, index % groups);
-                let matrix = |stage: &Value, size: usize| {
-                    let start = Grid::of(stage).from(point, group * size / groups).start;
-                    Grid::of_floats(start.cast(), size * stage.dtype.size() / 4)
-                };
-                Product {
-                    rows: bands * across,
-                    depth: panels.depth,
-                    columns: count / groups,
-                    factors: Factors::Float(Lhs::matrix(matrix(&inputs, channels), panels.depth), Rhs::Packed(panels)),
-                    output: Output::plain(matrix(&outputs, count)),
-                }
+        let stage = |dtype: DType, size: usize| Value::new(dtype, &[IN * IN, tiles * size + 64 / dtype.size()]);
+        let (inputs, outputs) = (stage(point_dtype, channels.len())?, stage(sum_dtype, count)?);
+        let product = |index: usize| {
+            let (point, group) = (index / groups.len(), index % groups.len());
+            let panels = &filters[point * job.groups + groups.start + group];
+            let matrix = |stage: &Value, size: usize| {
+                let start = Grid::of(stage).from(point, group * size).start;
+                Grid::of_floats(start.cast(), groups.len() * size * stage.dtype.size() / 4)
             };
-            // SAFETY: each band has its own tiles of the stages and its own rows of the result, and each product a point.
-            unsafe {
-                self.pool.for_each(bands, bands * across * channels * 20, &|index| {
-                    points.transform_input(self.isa, &input_band(index));
-                });
-                self.multiply(&filters.iter().enumerate().map(product).collect::<Vec<_>>())?;
-                self.pool.try_for_each(bands, bands * across * count * 20, |index| {
-                    let (image, top) = ((first + index) / down * height, (first + index) % down * OUT);
-                    let rows = (image + top) * width..(image + height.min(top + OUT)) * width;
-                    let stage = output.stage(sum_dtype, rows.len(), count)?;
-                    let sums = stage.sums_from(rows.start, 0);
-                    let band = Band {
-                        pixels: sums.from(rows.start, 0),
-                        height: height - top,
-                        width,
-                        channels: count,
-                        corner: [0, 0],
-                        tiles: across,
-                        points: Grid::of_floats(outputs.start(), count).from(index * across, 0),
-                        point: outputs.width(),
-                    };
-                    points.transform_output(self.isa, &band);
-                    output.finish(self.isa, sums, rows, 0..count)
-                })?;
+            Product {
+                rows: tiles,
+                depth: panels.depth,
+                columns: own_filters,
+                factors: Factors::Float(Lhs::matrix(matrix(&inputs, own_channels), panels.depth), Rhs::Packed(panels)),
+                output: Output::plain(matrix(&outputs, own_filters)),
             }
+        };
+        // SAFETY: each band has its own tiles of the stages and its own rows of the result, and each product a point.
+        unsafe {
+            self.pool.for_each(bands.len(), tiles * channels.len() * 20, &|index| {
+                let band = Band::of(x, channels.clone(), (bands.start + index, [down, across]), before, &inputs, index);
+                points.transform_input(self.isa, &band);
+            });
+            self.multiply(&Vec::from_iter((0..IN * IN * groups.len()).map(product)))?;
+            self.pool.try_for_each(bands.len(), tiles * count * 20, |index| {
+                let (image, top) = ((bands.start + index) / down * height, (bands.start + index) % down * OUT);
+                let rows = (image + top) * width..(image + height.min(top + OUT)) * width;
+                let stage = output.stage(sum_dtype, rows.len(), count)?;
+                let sums = stage.sums_from(rows.start, 0);
+                let band = Band {
+                    pixels: sums.from(rows.start, 0),
+                    height: height - top,
+                    width,
+                    channels: count,
+                    corner: [0, 0],
+                    tiles: across,
+                    points: Grid::of_floats(outputs.start(), count).from(index * across, 0),
+                    point: outputs.width(),
+                };
+                points.transform_output(self.isa, &band);
+                output.finish(self.isa, sums, rows, 0..count)
+            })
         }
-        Ok(())
-    }
-}
-
-impl Band {
-    /// The row of tiles `index`, counted through all the row-major images, which have so many tiles down and across and
-    /// this much padding before them. Its points are the band `staged` of a stage that has a row for each point.
-    fn of(
-        images: &Value,
-        (index, [down, across]): (usize, [usize; 2]),
-        before: [usize; 2],
-        stage: &Value,
-        staged: usize,
-    ) -> Band {
-        let (height, width, channels) = (images.shape[1], images.shape[2], images.shape[3]);
-        let rows_of = |x: &Value| Grid { dtype: x.dtype, ..Grid::of_floats(x.start(), channels) };
-        Band {
-            pixels: rows_of(images).from(index / down * height * width, 0),
-            height,
-            width,
-            channels,
-            corner: [(index % down * OUT) as isize - before[0] as isize, -(before[1] as isize)],
-            tiles: across,
-            points: rows_of(stage).from(staged * across, 0),
-            point: stage.width(),
-        }
-    }
-
-    /// Up to 16 channels of the first pixels of a tile's row, with zeros for those outside the image.
-    #[inline(always)]
-    unsafe fn line<V: Lanes, const N: usize>(&self, tile: usize, row: usize, channel: usize) -> [V; N] {
-        let mut line = [V::zero(); N];
-        for column in 0..N {
-            if let Some(pixel) = self.pixel::<f32>(tile, row, column, channel) {
-                // SAFETY: a pixel within the image, which the caller vouches for.
-                line[column] = unsafe { V::load_up_to(pixel, self.channels - channel) };
-            }
-        }
-        line
-    }
-
-    /// A channel of a tile's pixel, unless that lies outside the image.
-    #[inline(always)]
-    fn pixel<T>(&self, tile: usize, row: usize, column: usize, channel: usize) -> Option<*mut T> {
-        let (y, x) =
-            ((self.corner[0] + row as isize) as usize, (self.corner[1] + (tile * OUT + column) as isize) as usize);
-        (y < self.height && x < self.width)
-            .then(|| self.pixels.start.cast::<T>().wrapping_add((y * self.width + x) * self.channels + channel))
-    }
-
-    #[inline(always)]
-    fn point<T>(&self, tile: usize, row: usize, column: usize, channel: usize) -> *mut T {
-        self.points.start.cast::<T>().wrapping_add((row * IN + column) * self.point + tile * self.channels + channel)
     }
 }
 
