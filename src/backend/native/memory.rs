@@ -153,6 +153,11 @@ impl Buffer {
         if capacity > RECYCLED_BYTES {
             return Buffer::lasting(capacity);
         }
+        // A block that another test has freed would hide the shortage.
+        #[cfg(test)]
+        if super::tests::shortage::is_rationed() {
+            return Buffer::lasting(capacity);
+        }
         let found = Recycler::lock().take(capacity);
         let Some(block) = found.or_else(|| Block::new(capacity)) else {
             Recycler::lock().lent -= capacity;

@@ -10,7 +10,7 @@ mod maths;
 mod narrow;
 mod pages;
 mod pictures;
-mod shortage;
+pub(super) mod shortage;
 
 use super::Native;
 use super::simd::Isa;

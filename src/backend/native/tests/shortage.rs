@@ -9,8 +9,8 @@ use crate::{Backend, Builder, DType, ErrorKind, Native, Ndarray, Pool, Result, T
 const LARGE: usize = 100_000;
 
 thread_local! {
-    /// How many more large allocations this thread may make.
-    static ALLOWED: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// How many more large allocations this thread may make, if they are rationed.
+    static ALLOWED: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 struct Rationed;
@@ -18,8 +18,12 @@ struct Rationed;
 #[global_allocator]
 static ALLOCATOR: Rationed = Rationed;
 
+pub fn is_rationed() -> bool {
+    ALLOWED.get().is_some()
+}
+
 fn is_allowed(layout: Layout) -> bool {
-    layout.size() < LARGE || ALLOWED.replace(ALLOWED.get().saturating_sub(1)) > 0
+    layout.size() < LARGE || ALLOWED.replace(ALLOWED.get().map(|left| left.saturating_sub(1))) != Some(0)
 }
 
 // SAFETY: it is the system's allocator, except that it sometimes says no.
@@ -41,9 +45,9 @@ type Build = for<'g> fn(Wire<'g>) -> Wire<'g>;
 fn run_rationed(backend: impl Backend, dtype: DType, shape: &[usize], build: Build, allowed: usize) -> Result<()> {
     let (g, x) = (Builder::new(), Tensor::zeros(dtype, shape)?);
     let program = g.finish([("y", build(g.input("x", x.ty())))])?.prepare(backend, &Weights::new())?;
-    ALLOWED.set(allowed);
+    ALLOWED.set(Some(allowed));
     let outcome = program.run(&[x]);
-    ALLOWED.set(usize::MAX);
+    ALLOWED.set(None);
     outcome.map(drop)
 }
 
